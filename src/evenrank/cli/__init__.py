@@ -1,0 +1,60 @@
+"""The command line: thin shells that import the library only once a command runs."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from evenrank.cli import terminal
+from evenrank.cli.demo import demo
+from evenrank.cli.rank import rank
+from evenrank.cli.rerank import rerank
+from evenrank.cli.serve import serve
+from evenrank.errors import InputError
+
+app = App(
+    name="evenrank",
+    help="Leaderboards and recommendation lists that are fair over several attributes at once.",
+    help_epilogue="Exit status: 0 done, 1 a threshold that you set was not met, 2 bad input.",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=(), show_default=lambda value: str(value or "") or None),
+    result_action="return_value",
+)
+_COMMANDS: tuple[Callable[..., object], ...] = (demo, rank, rerank, serve)
+for order, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=order)
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and give its exit status."""
+    try:
+        with terminal.showing_progress():
+            status = app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except (InputError, CycloptsError) as error:
+        terminal.say(f"evenrank: {error}")
+        return 2
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # The reader has what it wanted. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (MemoryError, OSError) as error:
+        terminal.say(f"evenrank: {str(error) or 'out of memory'}")
+        return 2
+    return int(status or 0)
+
+
+def main() -> None:
+    """The `evenrank` program."""
+    # Importing Numba makes very many objects, and collecting garbage among them is wasted time.
+    gc.set_threshold(200_000)
+    # Leaving through an exception lets a half-written file be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    status = run()
+    gc.freeze()
+    sys.exit(status)

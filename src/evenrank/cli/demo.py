@@ -1,0 +1,67 @@
+"""`evenrank demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import evenrank as er
+from evenrank.cli import rank, terminal
+
+_PROTECT = {"seller_size": ["small"]}
+_SHARE = 0.3
+
+
+def demo(
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])] = Path("evenrank-demo"),
+    seed: int = 0,
+) -> None:
+    """Run both jobs on a generated marketplace, and write its tables and audit reports.
+
+    For example:
+      evenrank demo
+
+    Args:
+        output: The folder to write to.
+        seed: The seed of the generator.
+    """
+    import polars as pl
+
+    from evenrank.datasets.marketplace import Marketplace
+    from evenrank.evaluation import evaluate_lists
+    from evenrank.tables.writing import make_folder, write_table
+
+    market, folder = Marketplace(seed=seed), make_folder(output)
+    for name in ("ratings", "users", "items", "candidates", "test"):
+        write_table(getattr(market, name), folder / f"{name}.csv")
+    terminal.say(
+        f"All the data here is generated: a marketplace of {market.n_users:,} users and "
+        f"{market.n_items:,} items.",
+        "",
+        "1. A leaderboard that gives no gender or age less say",
+    )
+    board = er.rank(market.ratings, users=market.users, by=["gender", "age"], scale=(1, 5))
+    terminal.show_table(board.items.head(5), err=True)
+    terminal.say(*rank.describe(board.summary))
+
+    terminal.say("", f"2. Lists that show small sellers more: OFAiR, and a target of {_SHARE:.0%}")
+    methods = {
+        "before": er.OFAiR(relevance_weight=1),
+        "OFAiR": er.OFAiR(),
+        "Targets": er.Targets(share=_SHARE),
+    }
+    rows = []
+    for name, method in methods.items():
+        reranker = er.Reranker(
+            market.items, protect=_PROTECT, history=market.ratings, method=method
+        )
+        lists = reranker.fit(market.candidates).rerank(market.candidates)
+        metrics = evaluate_lists(lists, items=market.items, protect=_PROTECT, test=market.test)
+        rows.append(
+            {"lists": name} | {m: metrics.overall[m] for m in ("share", "exposure", "ndcg")}
+        )
+    terminal.show_table(pl.DataFrame(rows), err=True)
+    write_table(board.items, folder / "board.csv")
+    write_table(lists, folder / "lists.csv")
+    terminal.say(f"The tables are in {folder}, for you to try the other commands on.")

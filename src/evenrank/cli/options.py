@@ -1,0 +1,202 @@
+"""Options that several commands share, and their spellings as the library's arguments."""
+
+import csv
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+
+from cyclopts import Parameter
+
+from evenrank.errors import InputError, check_choice
+
+if TYPE_CHECKING:
+    from evenrank.reputation.panel import RankingMethod
+    from evenrank.tables.reading import ReadOptions
+
+Value = TypeVar("Value")
+Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+ListLength = Annotated[int, Parameter(name="-k", help="The length of a list.")]
+
+
+def split_list(text: str) -> list[str]:
+    """Comma-separated values, quoted as in CSV."""
+    cells = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def split_lists(texts: Iterable[str]) -> list[str]:
+    """The values of an option that may be repeated, a list, or both."""
+    return [value for text in texts for value in split_list(text)]
+
+
+def assignments(
+    texts: Iterable[str], example: str, convert: Callable[[str], Value]
+) -> list[tuple[str, Value]]:
+    """Each NAME=VALUE as a pair; `example` shows the option's right form in an error."""
+    pairs = []
+    for text in texts:
+        name, _, value = (part.strip() for part in text.partition("="))
+        try:
+            if not (name and value):
+                raise ValueError
+            pairs.append((name, convert(value)))
+        except ValueError:
+            raise InputError(f"{text!r} is not of the form {example}.") from None
+    return pairs
+
+
+def share(text: str) -> float:
+    """A share, written as 0.03 or as 3%."""
+    return float(text.removesuffix("%")) / 100 if text.endswith("%") else float(text)
+
+
+def value_shares(texts: Iterable[str], option: str) -> dict[str, dict[str, float]]:
+    """Each FEATURE=VALUE:SHARE, by feature and value."""
+
+    def convert(text: str) -> list[tuple[str, float]]:
+        parts = [part.rsplit(":", 1) for part in split_list(text)]
+        return [(value.strip(), share(number)) for value, number in parts]
+
+    shares: dict[str, dict[str, float]] = {}
+    for feature, values in assignments(texts, f"{option} country=CA:0.03", convert):
+        shares.setdefault(feature, {}).update(values)
+    return shares
+
+
+def build_method(methods: Mapping[str, type[Value]], name: str, **settings: object) -> Value:
+    """The named method with the settings that were given; one that it lacks is an error."""
+    check_choice("--method", name, methods)
+    method: Any = methods[name]
+    given = {setting: value for setting, value in settings.items() if value is not None}
+    for setting in sorted(given.keys() - {field.name for field in fields(method)}):
+        raise InputError(f"--{setting.replace('_', '-')} does not apply to the method {name}.")
+    built: Value = method(**given)
+    return built
+
+
+@Parameter(name="*", group="Reading and reporting")
+@dataclass(frozen=True, kw_only=True)
+class Common:
+    """Options of every command that reads tables."""
+
+    columns: tuple[str, ...] = ()
+    """Your names for standard columns, as in user_id=reviewer,rating=stars."""
+    missing: tuple[str, ...] = ()
+    """Texts that mean "no value", besides an empty cell, as in NULL,?."""
+    bins: tuple[str, ...] = ()
+    """Cut a number into classes, as in age=18,25,35. Repeatable."""
+    unrated: float | None = None
+    """A rating that means "not rated"; those rows are left out."""
+    encoding: str | None = None
+    """The encoding of text files, if not UTF-8, UTF-16 or Windows-1252."""
+    json: bool = False
+    """Print the summary as JSON on standard output."""
+
+    def reading(self) -> "ReadOptions":
+        """The reading options that were given."""
+        columns = assignments(split_lists(self.columns), "--columns user_id=reviewer", str)
+        bins = assignments(
+            self.bins, "--bins age=18,25,35", lambda text: list(map(float, split_list(text)))
+        )
+        options = {
+            "columns": dict(columns),
+            "missing": split_lists(self.missing),
+            "bins": dict(bins),
+            "unrated": self.unrated,
+            "encoding": self.encoding,
+        }
+        given: Any = {name: value for name, value in options.items() if value not in (None, [], {})}
+        return given  # type: ignore[no-any-return]
+
+
+@Parameter(name="*", group="Raters")
+@dataclass(frozen=True, kw_only=True)
+class Raters:
+    """Options of the commands that weigh raters."""
+
+    users: Path | None = None
+    """A table of user_id and attributes."""
+    by: tuple[str, ...] = ()
+    """The attributes whose groups get the same say, as in gender,age."""
+    scale: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    """The lowest and highest rating, as in 1:5; by default, those found."""
+    min_group: int = 2
+    """Under agreement, smaller groups do not set the common mean and deviation."""
+
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments of `er.rank` and its kin."""
+        scale = None
+        if self.scale is not None:
+            try:
+                low, high = map(float, self.scale.split(":"))
+            except ValueError:
+                raise InputError(f"{self.scale!r} is not of the form --scale 1:5.") from None
+            scale = low, high
+        by = split_lists(self.by)
+        return {"users": self.users, "by": by, "scale": scale, "min_group": self.min_group}
+
+
+@Parameter(name="*", group="Method")
+@dataclass(frozen=True, kw_only=True)
+class Ranking:
+    """The choice of a ranking method."""
+
+    method: str = "robust"
+    """robust, agreement (the published method), bayes or mean."""
+    penalty: float | None = None
+    """Under agreement, how much disagreement costs a rater: its λ, 0.5 by default."""
+    target: Literal["least", "overall"] | None = None
+    """Under agreement, the mean and deviation that every group gets; least by default."""
+    prior_ratings: float | None = None
+    """Under robust and bayes, how many ratings the overall mean is worth; estimated by default."""
+
+    def build(self) -> "RankingMethod":
+        """The method."""
+        from evenrank.reputation.scoring import METHODS
+
+        return build_method(
+            METHODS,
+            self.method.lower(),
+            penalty=self.penalty,
+            target=self.target,
+            prior_ratings=self.prior_ratings,
+        )
+
+
+@Parameter(name="*", group="Items")
+@dataclass(frozen=True, kw_only=True)
+class Catalogue:
+    """Options of the commands that re-rank or judge lists."""
+
+    items: Path | None = None
+    """A table of item_id and features."""
+    protect: tuple[str, ...] = ()
+    """Values to give more exposure, as in genre=Horror,Music; quoted as in CSV. Repeatable."""
+    protect_rare: tuple[str, ...] = ()
+    """Also protect values rarer than a share of the history, as in country=0.01."""
+    history: Path | None = None
+    """A table of the user_id and item_id that users have had."""
+    features: tuple[str, ...] = ()
+    """The features to use; by default, every column that is not nearly unique."""
+    cap: tuple[str, ...] = ()
+    """The most items of one value in a list, as in seller=2. Repeatable."""
+
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments of `er.Reranker` and its kin."""
+        if self.items is None:
+            raise InputError("Name the table of item features with --items FILE.")
+        protect: dict[str, list[str]] = {}
+        for feature, values in assignments(
+            self.protect, "--protect genre=Horror,Music", split_list
+        ):
+            protect.setdefault(feature, []).extend(values)
+        rare = assignments(split_lists(self.protect_rare), "--protect-rare country=0.01", share)
+        return {
+            "items": self.items,
+            "protect": protect,
+            "protect_rare": dict(rare),
+            "history": self.history,
+            "features": split_lists(self.features) or None,
+            "caps": dict(assignments(split_lists(self.cap), "--cap seller=2", int)),
+        }

@@ -1,0 +1,98 @@
+"""`evenrank rank`."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import evenrank as er
+from evenrank.cli import terminal
+from evenrank.cli.options import Common, Output, Ranking, Raters
+
+
+def rank(
+    ratings: Path,
+    /,
+    *,
+    output: Output = None,
+    min_count: int = 1,
+    items: Path | None = None,
+    per: str | None = None,
+    half_life: float | None = None,
+    exclude: Path | None = None,
+    explain: str | None = None,
+    raters_out: Path | None = None,
+    bombings_out: Path | None = None,
+    raters: Raters = Raters(),
+    ranking: Ranking = Ranking(),
+    common: Common = Common(),
+) -> None:
+    """Turn ratings into a leaderboard that resists spam and gives no group less say.
+
+    For example:
+      evenrank rank ratings.csv --users users.csv --by gender,age -o board.csv
+
+    Args:
+        ratings: A table of user_id, item_id, rating, and perhaps timestamp.
+        output: The board, as .csv, .tsv, .parquet, .jsonl or .xlsx; by default, standard output.
+        min_count: Leave items with fewer ratings off the board.
+        items: A table of item_id and the column that --per names.
+        per: Make a board for each value of this column of --items.
+        half_life: The days after which a rating counts half.
+        exclude: A table of item_id, start and end: periods to leave out.
+        explain: Show why this item has its score, in place of the board on standard output.
+        raters_out: Write each rater's reputation here. This is personal data.
+        bombings_out: Write the item-periods that look like a review bombing here, for review.
+    """
+    from evenrank.tables.writing import check_outputs, check_table_format, write_table
+
+    outputs = output, raters_out, bombings_out
+    check_outputs(outputs, (ratings, raters.users, items, exclude))
+    check_table_format(*outputs)
+    arguments, reading = raters.arguments(), common.reading()
+    board = er.rank(
+        ratings,
+        method=ranking.build(),
+        min_count=min_count,
+        items=items,
+        per=per,
+        half_life=half_life,
+        exclude=exclude,
+        **arguments,
+        **reading,
+    )
+    summary = dict(board.summary)
+    why = None if explain is None else board.explain(explain)
+    if bombings_out is not None:
+        suspects = er.find_bombings(ratings, scale=arguments["scale"], exclude=exclude, **reading)
+        write_table(suspects, bombings_out)
+        summary["periods_to_review"] = len(suspects)
+    if raters_out is not None:
+        # Raw and corrected values side by side would reveal each rater's group.
+        write_table(board.raters.select("user_id", "reputation"), raters_out)
+    if why is None or output is not None:
+        terminal.deliver(board.items, output, as_json=common.json)
+    if why is not None:
+        summary["explanation"] = why.to_dicts()
+        terminal.deliver(why, None, as_json=common.json)
+    terminal.report(summary, describe(summary), as_json=common.json)
+
+
+def describe(summary: Mapping[str, Any]) -> Iterator[str]:
+    """A board's summary in words."""
+    low, high = summary["scale"]
+    yield (
+        f"Ranked {summary['items']:,} items from {summary['ratings']:,} ratings by "
+        f"{summary['raters']:,} raters with {summary['method']}, on the scale {low:g}:{high:g}"
+        + (" (inferred)." if summary["scale_inferred"] else ".")
+    )
+    if summary["disparity"]:
+        yield f"Largest gap in mean reputation between classes, over {summary['groups']:,} groups:"
+    for row in summary["disparity"]:
+        yield (
+            f"  {row['attribute']}: {row['before']:.4f} before, {row['after']:.4f} after; "
+            f"least weight per rating {row['least_weight_per_rating']:.1%} of everyone's"
+        )
+    counts = ("groups_under_min_group", "items_under_min_count")
+    yield from terminal.counted({name.capitalize(): summary[name] for name in counts})
+    if "periods_to_review" in summary:
+        yield f"Periods that look like a bombing: {summary['periods_to_review']:,}"

@@ -1,0 +1,26 @@
+"""The one way that a kernel is compiled.
+
+Numba's cache watches only the file that a kernel is in, so a compiled helper lives in the same
+file as its callers. Kernels never take functions as arguments, which would miss the cache.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, release the GIL, and cache wherever a folder is writable."""
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with suppress(RuntimeError):  # A read-only install and home: each process compiles anew.
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def inlined(function: Function) -> Function:
+    """A helper that is compiled into its callers, which spares reference counting per call."""
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))

@@ -1,0 +1,30 @@
+"""Where long work says what it is doing. Nothing is shown unless a shell listens."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextvars import ContextVar
+from typing import TypeVar
+
+Step = TypeVar("Step")
+
+listener: ContextVar[Callable[[str, int, int | None], None] | None] = ContextVar(
+    "listener", default=None
+)
+
+
+def announce(doing: str, done: int = 0, total: int | None = None) -> None:
+    """Say what is under way and, where known, how far it has come."""
+    if show := listener.get():
+        show(doing, done, total)
+
+
+def track(steps: Collection[Step], doing: str) -> Iterator[Step]:
+    """Yield the steps while counting them off; work inside a step stays quiet."""
+    show = listener.get()
+    listener.set(None)
+    try:
+        for done, step in enumerate(steps):
+            if show:
+                show(doing, done, len(steps))
+            yield step
+    finally:
+        listener.set(show)

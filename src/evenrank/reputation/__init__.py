@@ -1,0 +1,1 @@
+"""Ratings to scores: a file per method, reputation independence, and their kernels."""

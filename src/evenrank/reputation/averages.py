@@ -1,0 +1,37 @@
+"""The two baselines, under which every rater counts the same."""
+
+from dataclasses import dataclass
+
+from evenrank.errors import check_number
+from evenrank.reputation.panel import Fit, Panel, RankingMethod, Sums, Weighed
+from evenrank.reputation.spread import estimate_spread
+
+
+@dataclass(frozen=True)
+class Mean(RankingMethod):
+    """The plain mean of each item's ratings."""
+
+    name = "mean"
+
+    def fit(self, panel: Panel, plain: Sums) -> Fit:
+        return Fit(panel.shards.then(Weighed.equally))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bayes(RankingMethod):
+    """The Bayesian average: (Σ ratings + m·overall mean) / (count + m).
+
+    Attributes:
+        prior_ratings: m. By default it is estimated from the data.
+    """
+
+    name = "bayes"
+    prior_ratings: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.prior_ratings is not None:
+            check_number("prior_ratings", self.prior_ratings, 0)
+
+    def fit(self, panel: Panel, plain: Sums) -> Fit:
+        prior = estimate_spread(plain, panel.layout.span, self.prior_ratings).prior
+        return Fit(panel.shards.then(Weighed.equally), prior=prior)

@@ -1,0 +1,57 @@
+"""What each group's raters add up to, and the same by class."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from evenrank.arrays import Floats, ratio, sums_by
+from evenrank.reputation.panel import Layout, Weighed
+from evenrank.tables.groups import Groups
+
+
+class GroupTotals(NamedTuple):
+    """Sums over each group's raters."""
+
+    raters: Floats
+    ratings: Floats
+    decayed_ratings: Floats
+    raw_reputation: Floats
+    reputation: Floats
+    weight: Floats
+
+
+def item_and_group_totals(layout: Layout, weighed: Weighed) -> tuple[Floats, GroupTotals]:
+    """One shard's sums by tier and item, and by group."""
+    shard = weighed.shard
+    by_item, rater_weights = layout.sums_by_tier(weighed)
+    by_rater = (
+        np.ones(len(shard.groups)),
+        shard.counts,
+        shard.decayed_counts,
+        weighed.raw_reputation,
+        weighed.reputation,
+        rater_weights,
+    )
+    return by_item, GroupTotals(*(sums_by(shard.groups, each, layout.groups) for each in by_rater))
+
+
+def class_table(totals: GroupTotals, groups: Groups) -> pl.DataFrame:
+    """Each class's size, mean reputation before and after, and weight per rating (everyone: 1)."""
+    everyone = totals.weight.sum() / totals.decayed_ratings.sum()
+    parts = []
+    for attribute, labels, codes in zip(
+        groups.attributes, groups.labels, groups.classes.T, strict=True
+    ):
+        summed = GroupTotals(*(sums_by(codes, each, len(labels)) for each in totals))
+        columns = {
+            "attribute": attribute,
+            "class": labels,
+            "raters": summed.raters.astype(np.int64),
+            "ratings": summed.ratings.astype(np.int64),
+            "raw_reputation": ratio(summed.raw_reputation, summed.raters),
+            "reputation": ratio(summed.reputation, summed.raters),
+            "weight_per_rating": ratio(summed.weight, summed.decayed_ratings) / everyone,
+        }
+        parts.append(pl.DataFrame(columns).filter(pl.col("raters") > 0))
+    return pl.concat(parts) if parts else pl.DataFrame()

@@ -1,0 +1,97 @@
+"""From a method's weights to each item's score, its interval, and the parts that explain it."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank.arrays import Floats, Ints
+from evenrank.errors import InputError
+from evenrank.progress import announce
+from evenrank.reputation.agreement import Agreement
+from evenrank.reputation.averages import Bayes, Mean
+from evenrank.reputation.group_totals import GroupTotals, item_and_group_totals
+from evenrank.reputation.panel import (
+    Layout,
+    Panel,
+    RankingMethod,
+    RatingShard,
+    Weighed,
+    merge_tiers,
+)
+from evenrank.reputation.robust import Robust
+from evenrank.reputation.spread import estimate_spread, half_widths
+from evenrank.shards import Shards
+
+METHODS: dict[str, type[RankingMethod]] = {
+    method.name: method for method in (Robust, Agreement, Mean, Bayes)
+}
+
+
+class Scores(NamedTuple):
+    """Results by item, in the ratings' own units, and by group."""
+
+    score: Floats
+    mean: Floats
+    count: Ints  # type: ignore[assignment]
+    low: Floats
+    high: Floats
+    parts: dict[str, Floats]
+    """What each stage added to the plain mean."""
+    groups: GroupTotals
+    weighed: Shards[Weighed]
+
+
+def checked_method(method: object) -> RankingMethod:
+    """The method to use; `Robust` by default."""
+    if method is None:
+        return Robust()
+    if not isinstance(method, RankingMethod):
+        raise InputError(f"method must be such as er.Robust() or er.Agreement(), not {method!r}.")
+    return method
+
+
+def score_items(panel: Panel, method: RankingMethod) -> Scores:
+    """Run a method over all the shards."""
+    announce("Weighing raters")
+    layout = panel.layout
+    plain = layout.sums(panel.shards.then(_without_decay))
+    fit = method.fit(panel, plain)
+    by_tier, groups = fit.weighed.total(partial(item_and_group_totals, layout))
+    sums, prior = merge_tiers(by_tier), fit.prior
+    score = (sums.value + prior.worth * prior.mean) / (sums.weight + prior.worth)
+
+    recent = layout.sums(panel.shards.then(Weighed.equally)) if panel.decayed else plain
+    stages = {"recency": recent.mean, **fit.steps, "groups": sums.mean, "prior": score}
+    changes = np.diff([plain.mean, *stages.values()], axis=0)
+    applies = {"recency": panel.decayed, "groups": panel.grouped, "prior": prior.worth > 0}
+    parts = {
+        name: change
+        for name, change in zip(stages, changes, strict=True)
+        if applies.get(name, True)
+    }
+    skew = sums.mean - recent.mean if fit.skews else 0.0
+    half = half_widths(sums, estimate_spread(sums, layout.span).noise, prior, skew)
+    bottom, top = layout.scale
+    score, low, high = (
+        np.clip(bottom + x, bottom, top) for x in (score, score - half, score + half)
+    )
+    count = plain.weight.astype(np.int64)
+    return Scores(score, bottom + plain.mean, count, low, high, parts, groups, fit.weighed)
+
+
+def _without_decay(shard: RatingShard) -> Weighed:
+    return Weighed.equally(RatingShard(*shard[:4]))
+
+
+def rater_columns(layout: Layout, weighed: Weighed) -> dict[str, Floats | Ints]:
+    """One shard's rows of a board's `raters`, less the ids."""
+    weights = weighed.weights
+    if weighed.tiers is not None:
+        weights = layout.sums_by_tier(weighed)[1] / weighed.shard.decayed_counts
+    return {
+        "reputation": weighed.reputation,
+        "raw_reputation": weighed.raw_reputation,
+        "weight": weights,
+        "count": weighed.shard.counts,
+    }

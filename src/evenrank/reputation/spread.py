@@ -1,0 +1,50 @@
+"""How much ratings vary within and between items, and what follows for priors and intervals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank.arrays import Floats, ratio
+from evenrank.reputation.panel import Prior, Sums
+
+CONFIDENCE = 0.95
+_LEAST_NOISE = 0.01  # Of the scale, so that unanimous ratings divide nothing by zero.
+_MOST_PRIOR = 25.0
+_BORROWED_RATINGS = 4  # An item's own variance leans on everyone's by this many ratings.
+
+
+class Spread(NamedTuple):
+    """The variance of ratings about their item's mean, and the prior that the data suggests."""
+
+    noise: float
+    prior: Prior
+
+
+def estimate_spread(sums: Sums, span: float, prior_ratings: float | None = None) -> Spread:
+    """One-way analysis of variance: the prior is worth within-item over between-item variance."""
+    weight = sums.weight.sum()
+    mean = sums.value.sum() / weight
+    overall = max(sums.square.sum() / weight - mean**2, 0.0)
+    # One rating's worth of the overall variance keeps this defined if no item has two ratings.
+    one_rating = sums.squared_weight.sum() / weight
+    within = (sums.square - sums.value * sums.mean).sum() + one_rating * overall
+    freedom = (sums.weight - ratio(sums.squared_weight, sums.weight, 0.0)).sum() + one_rating
+    noise = float(max(within / freedom, (_LEAST_NOISE * span) ** 2))
+    if prior_ratings is None:
+        prior_ratings = max(1.0, noise / max(overall - noise, noise / _MOST_PRIOR))
+    return Spread(noise, Prior(float(mean), float(prior_ratings)))
+
+
+def half_widths(sums: Sums, noise: float, prior: Prior, skew: Floats | float) -> Floats:
+    """Half of each score's interval: Student's t on the effective number of ratings."""
+    from scipy.special import stdtrit
+
+    effective = ratio(sums.weight**2, sums.squared_weight, 1.0)
+    own = np.maximum(ratio(sums.square, sums.weight, 0.0) - sums.mean**2, 0.0)
+    freedom = effective + _BORROWED_RATINGS - 1
+    variance = (effective * own + _BORROWED_RATINGS * noise) / freedom
+    squared_error = variance * sums.squared_weight + prior.worth * noise + (sums.weight * skew) ** 2
+    # The quantile is slow, and smooth in 1/freedom, so it is read off a fine grid.
+    grid = np.linspace(1e-9, 1 / _BORROWED_RATINGS, 257)
+    quantile = np.interp(1 / freedom, grid, stdtrit(1 / grid, (1 + CONFIDENCE) / 2))
+    return quantile * ratio(np.sqrt(squared_error), sums.weight + prior.worth, np.inf)

@@ -1,0 +1,1 @@
+"""Candidates to lists: the catalogue, users' tolerances, a file per method, and kernels."""

@@ -1,0 +1,214 @@
+"""The items' features, protected values and caps, as sparse arrays."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from evenrank.arrays import Flags, Floats, Ints, Sparse, offsets_of, owners, sums_by, take_rows
+from evenrank.errors import InputError, check_count, check_number
+from evenrank.tables import limits
+from evenrank.tables.classes import check_bins_used
+from evenrank.tables.columns import matches
+from evenrank.tables.ids import ByKey, Index
+from evenrank.tables.items import Feature, Items, find_labels
+from evenrank.tables.reading import names
+
+Protect: TypeAlias = Mapping[str, str | Sequence[object]]
+"""Values by feature, such as `{"genre": ["Horror", "Music"]}`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    """Items are positions in `index`; one more position, with no features, is any unknown item.
+
+    The values of all features are numbered in one sequence, feature after feature.
+    """
+
+    index: Index
+    labels: dict[str, list[str]]
+    values: Sparse
+    protected: Ints
+    """The protected values."""
+    caps: dict[str, int]
+    buckets: Sparse
+    """The capped buckets that each item counts against."""
+    bucket_limits: Ints
+    left_out: list[str] = field(default_factory=list)
+
+    @property
+    def unknown(self) -> int:
+        """The position of any item that is not in the catalogue."""
+        return len(self.index.keys)
+
+    @cached_property
+    def feature_starts(self) -> Ints:
+        """Each feature's first value, and the number of values."""
+        return offsets_of(np.array([len(labels) for labels in self.labels.values()], np.int64))
+
+    @cached_property
+    def value_features(self) -> Ints:
+        """The feature of each value."""
+        features = np.arange(len(self.labels), dtype=np.uint32)
+        return np.repeat(features, np.diff(self.feature_starts))
+
+    @cached_property
+    def protected_items(self) -> Flags:
+        """Which items have any protected value."""
+        return self.items_with(self.protected)
+
+    def flags(self, values: Ints | Sequence[int]) -> Flags:
+        """Some values as a flag for every value."""
+        flags = np.zeros(len(self.value_features), bool)
+        flags[values] = True
+        return flags
+
+    def items_with(self, values: Ints | Sequence[int]) -> Flags:
+        """Which items have any of the values."""
+        return self.values.rows_with(self.flags(values))
+
+    def value_totals(self, item_weights: Floats | Ints) -> Floats:
+        """For each value, the sum of the weights of the items that have it."""
+        return self.values.totals(item_weights, len(self.value_features))
+
+    @cached_property
+    def protected_by_item(self) -> Sparse:
+        """Each item's protected values, as positions in `protected`."""
+        places = np.full(len(self.value_features), -1)
+        places[self.protected] = np.arange(len(self.protected))
+        found = places[self.values.entries]
+        items = owners(self.values.offsets)
+        return Sparse.from_pairs(items[found >= 0], found[found >= 0], self.unknown + 1)
+
+    def protected_counts(self, items: Ints) -> Ints:
+        """How many of some items, repeats included, have each protected value."""
+        offsets, places = self.protected_by_item
+        return np.bincount(places[take_rows(offsets, items)[1]], minlength=len(self.protected))
+
+    def feature_place(self, feature: str) -> int:
+        """The position of a feature, named in any letter case."""
+        return list(self.labels).index(matches(feature, list(self.labels))[0])
+
+    def find(self, feature: str, values: Iterable[str]) -> list[int]:
+        """The positions of some of a feature's values; -1 for one that is not there."""
+        place = self.feature_place(feature)
+        labels, start = list(self.labels.values())[place], int(self.feature_starts[place])
+        found = find_labels(labels, values, feature, strict=False)
+        return [-1 if position < 0 else start + position for position in found]
+
+    def describe(self, values: Iterable[int]) -> list[tuple[str, str]]:
+        """The feature and the label of each value."""
+        features = list(self.labels.items())
+        places = ((self.value_features[value], value) for value in values)
+        return [
+            (features[place][0], features[place][1][value - self.feature_starts[place]])
+            for place, value in places
+        ]
+
+    def protect(self) -> dict[str, list[str]]:
+        """The protected values by feature."""
+        protect: dict[str, list[str]] = {}
+        for feature, label in self.describe(self.protected):
+            protect.setdefault(feature, []).append(label)
+        return protect
+
+
+def build_catalogue(
+    items: Items,
+    *,
+    protect: Protect | None = None,
+    features: str | Sequence[str] | None = None,
+    caps: Mapping[str, int] | None = None,
+    named: Protect | None = None,
+    refreshing: bool = False,
+) -> Catalogue:
+    """Build the catalogue.
+
+    `named` holds values that a method refers to. They must exist, as protected ones must, unless
+    `refreshing`: a value may well be out of stock for a while.
+    """
+    protect, named, caps = _checked(protect), _checked(named), dict(caps or {})
+    table = items.table
+    wanted = names(features) if features is not None else items.telling_columns()
+    used = list(dict.fromkeys(map(table.column_named, [*wanted, *protect, *named])))
+    limits.check_limit("Features", len(used), limits.FEATURES, "Pick some with --features.")
+    check_bins_used(table, [*used, *caps])
+    chosen = {name: items.feature(name) for name in used}
+    for feature, values in [*protect.items(), *named.items()]:
+        known = chosen[table.column_named(feature)]
+        found = find_labels(known.labels, values, known.name, strict=not refreshing)
+        absent = [value for value, place in zip(values, found, strict=True) if place < 0]
+        chosen[known.name] = known._replace(labels=known.labels + absent)
+
+    height = len(items.keys) + 1
+    values_by_item = _side_by_side(list(chosen.values()), height)
+    widths = np.diff(values_by_item.offsets)
+    way_out = "Leave the feature with the most values out, using --features."
+    limits.check_limit("Values of one item", int(widths.max()), limits.VALUES_PER_ITEM, way_out)
+    table.count("items_without_features", int((widths[:-1] == 0).sum()))
+
+    capped = [_with_shared_bucket(items.feature(name), height) for name in caps]
+    for name, most in caps.items():
+        check_count(f"The cap on {name}", most)
+    sizes = np.array([len(feature.labels) for feature in capped], np.int64)
+    starts = offsets_of(np.array([len(feature.labels) for feature in chosen.values()], np.int64))
+    protected = [
+        starts[used.index(name)] + place
+        for feature, values in protect.items()
+        for name in [table.column_named(feature)]
+        for place in find_labels(chosen[name].labels, values, name, strict=True)
+    ]
+    return Catalogue(
+        Index.of(items.keys),
+        {name: feature.labels for name, feature in chosen.items()},
+        values_by_item,
+        np.array(list(dict.fromkeys(protected)), np.int64),
+        caps,
+        _side_by_side(capped, height),
+        np.repeat(np.array(list(caps.values()), np.int64), sizes),
+        [name for name in table.other_columns() if name not in used],
+    )
+
+
+def _checked(protect: Protect | None) -> dict[str, tuple[str, ...]]:
+    if not isinstance(protect or {}, Mapping):
+        raise InputError(f"Give values by feature, as in {{'genre': ['Horror']}}, not {protect!r}.")
+    checked = {feature: names(values) for feature, values in (protect or {}).items()}
+    count = sum(map(len, checked.values()))
+    way_out = "Mark those items in one column, and protect that mark."
+    limits.check_limit("Protected values", count, limits.PROTECTED_VALUES, way_out)
+    return checked
+
+
+def _side_by_side(features: Sequence[Feature], height: int) -> Sparse:
+    starts = np.cumsum([0, *(len(feature.labels) for feature in features)])
+    none = [np.empty(0, np.int64)]
+    rows = np.concatenate(none + [feature.items for feature in features])
+    shifted = [feature.values + start for feature, start in zip(features, starts[:-1], strict=True)]
+    return Sparse.from_pairs(rows, np.concatenate(none + shifted), height)
+
+
+def _with_shared_bucket(feature: Feature, height: int) -> Feature:
+    """Items with no value, and unknown ones, might all be one seller's, so they share a bucket."""
+    rest = np.flatnonzero(np.bincount(feature.items, minlength=height) == 0)
+    values = np.append(feature.values, np.full(len(rest), len(feature.labels)))
+    return Feature(feature.name, np.append(feature.items, rest), values, [*feature.labels, ""])
+
+
+def with_rare_values(
+    protect: Protect | None, items: Items, under: Mapping[str, float], popularity: ByKey | None
+) -> dict[str, tuple[str, ...]]:
+    """Also protect the values that under a share of the history, or else of the items, has."""
+    extended = _checked(protect)
+    weights = np.ones(len(items.keys)) if popularity is None else popularity.get(items.keys)
+    for name, share in under.items():
+        check_number(f"The share under which a {name} is rare", share, 0, 1, ends=False)
+        feature = items.feature(name)
+        totals = sums_by(feature.values, weights[feature.items], len(feature.labels))
+        rare = [feature.labels[place] for place in np.flatnonzero(totals < share * weights.sum())]
+        if not rare:
+            raise InputError(f"No {name} is rarer than {share:.2%}. Raise that share.")
+        extended[name] = (*extended.get(name, ()), *rare)
+    return extended

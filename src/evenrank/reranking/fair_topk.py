@@ -1,0 +1,89 @@
+"""FA*IR (Zehlike, Bonchi, Castillo, Hajian, Megahed and Baeza-Yates 2017)."""
+
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import numpy as np
+
+from evenrank.arrays import Flags, Ints
+from evenrank.errors import check_number
+from evenrank.reranking import kernels, scratch
+from evenrank.reranking.catalogue import Catalogue
+from evenrank.reranking.method import Batch, Learned, RerankingMethod, Selector
+
+
+@dataclass(frozen=True, kw_only=True)
+class FairTopK(RerankingMethod):
+    """Every prefix of a list has as many protected items as a binomial test requires.
+
+    Attributes:
+        proportion: The share of protected items that a fair list would have on average.
+        significance: The chance that a list drawn at that proportion fails the test.
+        adjust: Hold that chance over all the prefixes together, not for each alone.
+    """
+
+    name = "fair-topk"
+    proportion: float = 0.5
+    significance: float = 0.1
+    adjust: bool = True
+
+    def __post_init__(self) -> None:
+        check_number("proportion", self.proportion, 0, 1, ends=False)
+        check_number("significance", self.significance, 0, 1, ends=False)
+
+    def quotas(self, k: int) -> Ints:
+        """The fewest protected items in each prefix of a list of k."""
+        return _quotas(k, self.proportion, self.significance, self.adjust)
+
+    def selector(self, catalogue: Catalogue, learned: Learned | None) -> Selector:
+        return partial(self._pick, catalogue)
+
+    def _pick(self, catalogue: Catalogue, batch: Batch, k: int) -> Ints:
+        picks, limits = batch.no_picks(k), catalogue.bucket_limits
+        kernels.quota_top_k(
+            batch.lists.offsets, batch.items, catalogue.protected_items, self.quotas(k),
+            *catalogue.buckets, limits, scratch.zeros(len(limits)), picks,
+        )  # fmt: skip
+        return picks
+
+    def unmet(self, protected: Flags, filled: Flags) -> int:
+        short = protected.cumsum(axis=1) < self.quotas(protected.shape[1])
+        return int((short & filled).any(axis=1).sum())
+
+    def remarks(self, k: int, unmet: int) -> list[str]:
+        if not self.quotas(k).any():
+            return [
+                f"fair-topk demands nothing of {k} items at proportion {self.proportion:g}. "
+                "Raise --proportion or --significance, or state an outcome with --share."
+            ]
+        return [f"fair-topk ran out of protected candidates in {unmet:,} lists."] if unmet else []
+
+
+@lru_cache(maxsize=64)
+def _quotas(k: int, proportion: float, significance: float, adjust: bool) -> Ints:
+    from scipy.special import bdtr
+
+    lengths = np.arange(1, k + 1)[:, None]
+    at_most = bdtr(np.minimum(np.arange(k + 1), lengths), lengths, proportion)
+
+    def quotas_at(level: float) -> Ints:
+        return np.asarray((at_most <= level).sum(axis=1))
+
+    if not adjust or _chance_of_failing(quotas_at(significance), proportion) <= significance:
+        return quotas_at(significance)
+    # The table changes only at these levels: find the highest that fails rarely enough.
+    levels = np.unique(np.append(at_most[at_most <= significance], 0.0))
+    passes, fails = 0, len(levels) - 1
+    while fails - passes > 1:
+        middle = (passes + fails) // 2
+        rare = _chance_of_failing(quotas_at(levels[middle]), proportion) <= significance
+        passes, fails = (middle, fails) if rare else (passes, middle)
+    return quotas_at(levels[passes])
+
+
+def _chance_of_failing(quotas: Ints, proportion: float) -> float:
+    surviving = np.ones(1)  # The chance of each count of protected items, with no failure so far.
+    for quota in quotas:
+        surviving = np.convolve(surviving, [1 - proportion, proportion])
+        surviving[:quota] = 0
+    return float(1 - surviving.sum())

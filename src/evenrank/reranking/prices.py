@@ -1,0 +1,165 @@
+"""Prices at which independent top-k lists meet every floor, at nearly the least cost.
+
+For prices p ≥ 0 the lists maximise value + p·counts, so value + p·(counts − needs) bounds the value
+of any lists that meet the floors. That bound is convex in p, and the best prices minimise it.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank.arrays import Floats, Ints
+from evenrank.progress import announce
+
+_LARGEST_GAP = 5e-4
+_SPARE_SHARE = 1e-4  # Of all slots: how far past its floor a priced value may end.
+_ROUNDS = 4
+_HIGHEST_PRICE = 1e7
+
+
+class Tally(NamedTuple):
+    """What lists add up to: their value, the slots that count for each floor, and all slots."""
+
+    value: float
+    counts: Ints
+    slots: int
+
+
+class Trial(NamedTuple):
+    """Prices, and the lists that they give."""
+
+    prices: Floats
+    tally: Tally
+
+    def bound(self, needs: Floats) -> float:
+        """No lists that meet the needs are worth more than this."""
+        return float(self.tally.value + self.prices @ (self.tally.counts - needs))
+
+
+class _FinishedError(Exception):
+    """Ends an optimiser's run early: the prices are good enough, or none can be."""
+
+
+def slots_needed(floors: Floats, slots: int) -> Floats:
+    """The fewest slots that meet each floor."""
+    return np.asarray(np.ceil(floors * slots - 1e-7))
+
+
+class PriceSearch:
+    """Tries prices, and remembers the most valuable lists that met every floor.
+
+    Attributes:
+        start: The lists with no prices.
+        best: None if no prices met the floors.
+        tightest: The trial with the least bound, whose prices show which floors are hard.
+    """
+
+    def __init__(self, lists_at: Callable[[Floats], Tally], floors: Floats) -> None:
+        self._lists_at, self._floors = lists_at, floors
+        free = np.zeros(len(floors))
+        self.start = self.tightest = Trial(free, lists_at(free))
+        self.needs = slots_needed(floors, self.start.tally.slots)
+        self.best: Trial | None = None
+        self.trials: list[Trial] = []
+        self._spare = max(2.0, _SPARE_SHARE * self.start.tally.slots)
+
+    def run(self) -> None:
+        """Search. Quasi-Newton steps settle a large batch; cuts finish a small or lumpy one."""
+        with suppress(_FinishedError):
+            self._record(self.start)
+            aims = self.needs + self._spare / 3 * (self.needs > self.start.tally.counts)
+            for _ in range(_ROUNDS):
+                aims = self._aim_past_shortfall(self._descend(aims), aims)
+            aims = self.needs
+            for _ in range(_ROUNDS):
+                aims = self._aim_past_shortfall(self._cut(aims), aims)
+                if self.best is not None:
+                    return
+
+    def gap(self) -> float:
+        """The most by which any lists that meet the floors could be worth more, as a share."""
+        bound = self.tightest.bound(self.needs)
+        return max(0.0, 1 - self.best.tally.value / bound) if self.best and bound > 0 else 0.0
+
+    def _try(self, prices: Floats) -> Trial:
+        if prices.max() > _HIGHEST_PRICE:
+            raise _FinishedError
+        announce("Fitting prices", len(self.trials))
+        trial = Trial(prices.copy(), self._lists_at(prices))
+        self._record(trial)
+        return trial
+
+    def _record(self, trial: Trial) -> None:
+        self.trials.append(trial)
+        tally = trial.tally
+        self.tightest = min(self.tightest, trial, key=lambda each: each.bound(self.needs))
+        meets = (tally.counts >= slots_needed(self._floors, tally.slots)).all()
+        if meets and (self.best is None or tally.value > self.best.tally.value):
+            self.best = trial
+        bound = self.tightest.bound(self.needs)
+        if self.best is None:
+            if bound < -tally.slots:  # No list is worth so little, so none meets the floors.
+                raise _FinishedError
+        elif bound - self.best.tally.value <= 1e-9 + min(
+            _LARGEST_GAP * abs(bound), self._spare * self.tightest.prices.sum()
+        ):
+            raise _FinishedError
+
+    def _aim_past_shortfall(self, trial: Trial, aims: Floats) -> Floats:
+        needs = slots_needed(self._floors, trial.tally.slots)
+        return np.asarray(aims + np.clip(needs - trial.tally.counts, 0, self._spare / 2))
+
+    def _nearest(self, aims: Floats) -> Trial:
+        return min(self.trials, key=lambda trial: trial.bound(aims))
+
+    def _descend(self, aims: Floats) -> Trial:
+        from scipy.optimize import Bounds, minimize
+
+        slots = self.start.tally.slots
+        # A rarer value responds less to its price; this evens out the curvature.
+        units = 1 / np.sqrt(np.maximum(aims, 1) / slots)
+        units *= 0.2 / units.min()
+
+        def bound_and_slope(scaled: Floats) -> tuple[float, Floats]:
+            trial = self._try(scaled * units)
+            # Aims past what the candidates allow have no least bound.
+            if trial.bound(aims) < -slots:
+                raise StopIteration
+            return trial.bound(aims) / slots, (trial.tally.counts - aims) * units / slots
+
+        with suppress(StopIteration):
+            minimize(
+                bound_and_slope,
+                self._nearest(aims).prices / units,
+                jac=True,
+                method="L-BFGS-B",
+                bounds=Bounds(0, np.inf),
+                options={"ftol": 1e-12, "gtol": 0.05 / slots, "maxfun": 60, "maxcor": 30},
+            )
+        return self._nearest(aims)
+
+    def _cut(self, aims: Floats) -> Trial:
+        """Try the centre of the largest ball of prices that no trial has ruled out, repeatedly."""
+        from scipy.optimize import linprog
+
+        size = len(aims)
+        for _ in range(40 + 30 * min(size, 16)):
+            nearest = self._nearest(aims)
+            level, reach = nearest.bound(aims), 2 * nearest.prices.max() + 0.1
+            slopes = np.array([trial.tally.counts - aims for trial in self.trials])
+            lengths = np.maximum(np.linalg.norm(slopes, axis=1), 1e-9)
+            room = level - np.array([trial.tally.value for trial in self.trials])
+            # Greedy lists under overlapping caps could otherwise cut off `nearest` itself.
+            room = np.maximum(room, slopes @ nearest.prices)
+            ball = linprog(
+                np.append(np.zeros(size), -1),
+                np.column_stack([slopes / lengths[:, None], np.ones(len(room))]),
+                room / lengths,
+                bounds=[(0, reach)] * size + [(0, reach)],
+            )
+            if ball.x is None or ball.x[-1] < 1e-10:
+                break
+            self._try(np.maximum(ball.x[:-1], 0))
+        return self._nearest(aims)

@@ -1,0 +1,101 @@
+"""Re-ranking a whole table of candidates, chunk by chunk, on one machine or on Spark."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from evenrank.arrays import Ints
+from evenrank.reranking.method import Batch
+from evenrank.reranking.policy import Policy
+from evenrank.tables.candidates import Chunk
+from evenrank.tables.columns import ITEM, RANK, SCORE, USER
+from evenrank.tables.table import check_coverage
+
+ORIGINAL_SCORE = "original_score"
+_EXAMPLES = 5
+
+
+class Coverage(NamedTuple):
+    """How many candidates' items and users were found, with some that were not."""
+
+    users: int
+    rows: int
+    unknown_items: int
+    rows_without_history: int
+    users_without_history: int
+    item_examples: list[object]
+    user_examples: list[object]
+
+    @classmethod
+    def of(cls, policy: Policy, batch: Batch) -> "Coverage":
+        """Count one batch, with no examples yet."""
+        strangers = batch.profiles.sizes[batch.rows] == 0
+        unknown = np.count_nonzero(batch.items == policy.catalogue.unknown)
+        rows = int(np.diff(batch.lists.offsets)[strangers].sum())
+        return cls(
+            len(strangers), len(batch.items), int(unknown), rows, int(strangers.sum()), [], []
+        )
+
+    def with_examples(
+        self, policy: Policy, batch: Batch, ids_at: Callable[[str, Ints], list[object]]
+    ) -> "Coverage":
+        """Add examples where this batch would be refused; `ids_at` takes raw positions."""
+        if 2 * max(self.unknown_items, self.rows_without_history) <= self.rows:
+            return self
+        lists = batch.lists
+        unknown = lists.positions[batch.items == policy.catalogue.unknown]
+        strangers = (batch.profiles.sizes[batch.rows] == 0) & (np.diff(lists.offsets) > 0)
+        firsts = lists.positions[lists.offsets[:-1][strangers]]
+        return self._replace(
+            item_examples=ids_at(ITEM, unknown[:_EXAMPLES]),
+            user_examples=ids_at(USER, firsts[:_EXAMPLES]),
+        )
+
+    def check(self, source: str, *, has_history: bool) -> None:
+        """Refuse a batch whose ids are mostly unknown. One user's list is never refused."""
+        if self.users > 1:
+            found = self.rows - self.unknown_items
+            missing = pl.Series(ITEM, self.item_examples, strict=False)
+            check_coverage(found, self.rows, missing, source, "the items table")
+        if self.users > 1 and has_history:
+            found = self.rows - self.rows_without_history
+            missing = pl.Series(USER, self.user_examples, strict=False)
+            check_coverage(found, self.rows, missing, source, "the history")
+
+
+def chunk_coverage(policy: Policy, chunk: Chunk, batch: Batch) -> Coverage:
+    """The coverage of one chunk of a table."""
+
+    def ids_at(column: str, positions: Ints) -> list[object]:
+        return chunk.table.frame[column][chunk.table_rows(positions)].to_list()
+
+    return Coverage.of(policy, batch).with_examples(policy, batch, ids_at)
+
+
+def count_unmet(policy: Policy, batch: Batch, picks: Ints) -> int:
+    """How many lists fall short of the method's own promise."""
+    if not len(batch.items):
+        return 0
+    filled = picks >= 0
+    return policy.method.unmet(
+        policy.catalogue.protected_items[batch.items[picks]] & filled, filled
+    )
+
+
+def picked_rows(chunk: Chunk, batch: Batch, picks: Ints) -> pl.DataFrame:
+    """The lists as `user_id`, `item_id`, `rank` and `original_score`."""
+    filled = picks >= 0
+    rows = pl.Series(chunk.table_rows(batch.lists.positions[picks[filled]]))
+    frame = chunk.table.frame
+    has_scores = SCORE in frame.columns and frame[SCORE].dtype.is_float()
+    columns = {
+        USER: frame[USER].gather(rows),
+        ITEM: frame[ITEM].gather(rows),
+        RANK: np.nonzero(filled)[1] + 1,
+        ORIGINAL_SCORE: frame[SCORE].gather(rows)
+        if has_scores
+        else pl.Series(dtype=pl.Float64).clear(len(rows)),
+    }
+    return pl.DataFrame(columns)

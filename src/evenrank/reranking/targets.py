@@ -1,0 +1,228 @@
+"""State the exposure you want: each floor gets a price, and each list is then a plain top k."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from evenrank.arrays import Flags, Floats, Ints
+from evenrank.errors import InputError, check_choice, check_number
+from evenrank.reranking import kernels, scratch
+from evenrank.reranking.catalogue import Catalogue, Protect
+from evenrank.reranking.method import Batch, Learned, RerankingMethod, Selector
+from evenrank.reranking.prices import PriceSearch, Tally
+from evenrank.reranking.swap_costs import Offers, SwapCosts, learn_costs
+from evenrank.reranking.tolerance import HistoryTotals
+from evenrank.shards import Shards
+from evenrank.tables import limits
+from evenrank.tables.ids import number
+
+ANY_PROTECTED = "any protected value"
+_PRICE_IN_ORDER = 0.3  # Enough to lift priced items off the last slots, where few look.
+_OVERWHELMING = 1e9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Targets(RerankingMethod):
+    """Floors on the share of all slots, met at the least cost in relevance. Needs `fit`.
+
+    Attributes:
+        share: The least share of slots whose item has any protected value.
+        at_least: Floors for single values, such as `{"country": {"CA": 0.03}}`.
+        max_user_loss: The most of their list's scaled relevance that any one user gives up.
+        costs: Estimate what a swap costs from the `"history"` too, where there is one, or from
+            the `"scores"` alone.
+    """
+
+    name = "targets"
+    learns = True
+    share: float | None = None
+    at_least: Mapping[str, Mapping[str, float]] = field(default_factory=dict, hash=False)
+    max_user_loss: float | None = None
+    costs: Literal["history", "scores"] = "history"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.at_least, Mapping) or not all(
+            isinstance(floors, Mapping) for floors in self.at_least.values()
+        ):
+            raise InputError(
+                f"at_least must be such as {{'country': {{'CA': 0.03}}}}, not {self.at_least!r}."
+            )
+        own = {
+            feature: {str(value): floor for value, floor in floors.items()}
+            for feature, floors in self.at_least.items()
+        }
+        object.__setattr__(self, "at_least", own)
+        if not (floors := self.floors()):
+            raise InputError("Targets needs a share, or at_least some floor.")
+        limits.check_limit("Floors", len(floors), limits.FLOORS, "Merge values into fewer classes.")
+        for name, floor in floors:
+            check_number(f"The share for {name}", floor, 0, 1)
+        if self.max_user_loss is not None:
+            check_number("max_user_loss", self.max_user_loss, 0, 1)
+        check_choice("costs", self.costs, ("history", "scores"))
+
+    @property
+    def needs_protected(self) -> bool:  # type: ignore[override]
+        return self.share is not None
+
+    def floors(self) -> list[tuple[str, float]]:
+        """Each floor's name and share."""
+        return ([] if self.share is None else [(ANY_PROTECTED, self.share)]) + [
+            (f"{feature}={value}", floor)
+            for feature, floors in self.at_least.items()
+            for value, floor in floors.items()
+        ]
+
+    def named_values(self) -> Protect:
+        return {feature: list(floors) for feature, floors in self.at_least.items()}
+
+    def uses_tastes(self) -> bool:
+        return self.costs == "history"
+
+    def learn(
+        self, batches: Shards[Batch], catalogue: Catalogue, history: HistoryTotals | None, k: int
+    ) -> Learned:
+        arrays = learn_costs(batches, catalogue, history if self.uses_tastes() else None)
+        market = _Market(self, catalogue, arrays)
+        stalls = batches.then(partial(market.stall, k)).cached()
+
+        def lists_at(prices: Floats) -> Tally:
+            return stalls.total(partial(market.picker.tally, prices, k))
+
+        names, floors = zip(*self.floors(), strict=True)
+        search = PriceSearch(lists_at, np.array(floors, float))
+        search.run()
+        if search.best is None:
+            raise self._out_of_reach(search, lists_at)
+        before, (prices, after) = search.start.tally, search.best
+        report = {
+            "floors": [
+                {"value": name, "floor": floor, "before": was, "after": now, "price": price}
+                for name, floor, was, now, price in zip(
+                    names, floors, _shares(before), _shares(after), prices.tolist(), strict=True
+                )
+            ],
+            "objective": after.value,
+            "gap_to_bound": search.gap(),
+            "passes": len(search.trials),
+            "costs_from": "history" if "sizes" in arrays else "scores",
+        }
+        return Learned(k, arrays | {"prices": prices}, report)
+
+    def _out_of_reach(self, search: PriceSearch, lists_at: Callable[[Floats], Tally]) -> InputError:
+        floors, needs, prices = self.floors(), search.needs, search.tightest.prices
+        way_out = "Lower it, or supply more candidates"
+        way_out += "." if self.max_user_loss is None else ", or allow more --max-user-loss."
+        # The bound on a user's loss is searched for on a scale near that of the values.
+        high = _OVERWHELMING if self.max_user_loss is None else 100.0
+        for place in np.argsort(-prices, kind="stable"):
+            most = lists_at(high * np.eye(len(floors))[place])
+            if most.counts[place] < needs[place]:
+                name, floor = floors[place]
+                reach = np.floor(1e4 * _shares(most)[place]) / 1e4
+                return InputError(
+                    f"The floor of {floor:.2%} for {name} cannot be met: these candidates give at "
+                    f"most {reach:.2%}. {way_out}"
+                )
+        hardest = int(np.argmax(prices))
+        most = lists_at(high * prices / max(prices[hardest], 1e-300))
+        spare = prices @ (most.counts - needs) / max(prices[hardest], 1e-300)
+        reach = max(0.0, needs[hardest] + min(spare, -1)) / most.slots
+        return InputError(
+            f"No prices meet all the floors together: with the others met, {floors[hardest][0]} "
+            f"gets at most about {reach:.2%}, not {floors[hardest][1]:.2%}. {way_out}"
+        )
+
+    def selector(self, catalogue: Catalogue, learned: Learned | None) -> Selector:
+        if learned is None:
+            return _not_fitted
+        market = _Market(self, catalogue, learned.arrays)
+        return partial(market.pick, np.asarray(learned.arrays["prices"], float), learned.k)
+
+
+def _not_fitted(batch: Batch, k: int) -> Ints:
+    raise InputError("Targets has no prices yet. Call reranker.fit(candidates, k=...) first.")
+
+
+def _shares(tally: Tally) -> list[float]:
+    return [count / max(tally.slots, 1) for count in tally.counts.tolist()]
+
+
+class _Stall(NamedTuple):
+    """One shard's offers, as `kernels.priced_top_k` takes them."""
+
+    offsets: Ints
+    items: Ints
+    kinds: Ints
+    values: Floats
+    relevance: Floats
+
+
+class _Picker(NamedTuple):
+    """Picks at any prices. Items that count for the same floors are of one kind."""
+
+    floors_of_kind: Floats
+    most_loss: float
+    caps: tuple[Ints, Ints, Ints]
+
+    def run(self, prices: Floats, k: int, stall: _Stall) -> tuple[Ints, Floats, Tally]:
+        users, counts = len(stall.offsets) - 1, np.zeros(len(self.floors_of_kind), np.int64)
+        picks, portions = np.full((users, k), -1, np.int32), np.empty(users)
+        value = kernels.priced_top_k(
+            *stall, self.floors_of_kind @ prices, self.most_loss, *self.caps,
+            scratch.zeros(len(self.caps[2])), picks, portions, counts,
+        )  # fmt: skip
+        by_floor = (counts @ self.floors_of_kind).astype(np.int64)
+        return picks, portions, Tally(value, by_floor, int(counts.sum()))
+
+    def tally(self, prices: Floats, k: int, stall: _Stall) -> Tally:
+        return self.run(prices, k, stall)[2]
+
+
+class _Market:
+    """The floors laid over a catalogue."""
+
+    def __init__(
+        self, method: Targets, catalogue: Catalogue, arrays: dict[str, Floats | Ints]
+    ) -> None:
+        members: list[Flags] = [] if method.share is None else [catalogue.protected_items]
+        for feature, floors in method.at_least.items():
+            members += [catalogue.items_with([value]) for value in catalogue.find(feature, floors)]
+        kinds = number(members[0].astype(np.int64))
+        for member in members[1:]:
+            kinds = number(kinds.codes.astype(np.int64) * 2 + member)
+        floors_of_kind = np.column_stack([member[kinds.first_rows] for member in members])
+        most_loss = 1.0 if method.max_user_loss is None else float(method.max_user_loss)
+        caps = (*catalogue.buckets, catalogue.bucket_limits)
+        self.picker = _Picker(floors_of_kind.astype(float), most_loss, caps)
+        self._kinds = kinds.codes
+        # Without a price, only a cap can open a slot to an outsider.
+        self._may_enter = np.logical_or.reduce(members) | bool(catalogue.caps)
+        self._costs = SwapCosts(catalogue, arrays)
+
+    def stall(self, k: int, batch: Batch) -> _Stall:
+        return self._stall(batch, self._costs.offers(batch, k, self._may_enter))
+
+    def _stall(self, batch: Batch, offers: Offers) -> _Stall:
+        items, relevance = batch.items[offers.sources], batch.lists.relevance[offers.sources]
+        return _Stall(offers.offsets, items, self._kinds[items], offers.values, relevance)
+
+    def pick(self, prices: Floats, fitted_k: int, batch: Batch, k: int) -> Ints:
+        if k != fitted_k:
+            raise InputError(f"The prices are for k={fitted_k}, not {k}. Fit again for that k.")
+        offers = self._costs.offers(batch, k, self._may_enter)
+        stall = self._stall(batch, offers)
+        picks, portions, _ = self.picker.run(prices, k, stall)
+        if not len(offers.sources):
+            return picks
+        picks = np.sort(picks, axis=1)  # So that ties go to the higher score.
+        paid = (self.picker.floors_of_kind @ prices)[stall.kinds[picks]]
+        push = _PRICE_IN_ORDER * portions[:, None] * paid
+        by_score = offers.by_score[picks]
+        merits = by_score + push + np.clip(offers.by_history[picks] - by_score, -push, push)
+        order = np.argsort(np.where(picks < 0, np.inf, -merits), axis=1, kind="stable")
+        picks = np.take_along_axis(picks, order, axis=1)
+        return np.where(picks < 0, -1, offers.sources[picks])

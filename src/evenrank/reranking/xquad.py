@@ -1,0 +1,32 @@
+"""xQuAD as the OFAiR paper describes it: λ·rel + (1 − λ)·[brings a value that the list lacks]."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from evenrank.arrays import Sparse
+from evenrank.reranking import kernels
+from evenrank.reranking.catalogue import Catalogue
+from evenrank.reranking.method import Greedy, Learned, Penalty, Selector, pick_greedily
+
+
+@dataclass(frozen=True, kw_only=True)
+class XQuAD(Greedy):
+    """Rewards an item for any feature value that the list lacks.
+
+    Attributes:
+        relevance_weight: λ, from 0 to 1; 1 keeps the recommender's order.
+    """
+
+    name = "xquad"
+    needs_protected = False
+
+    def selector(self, catalogue: Catalogue, learned: Learned | None) -> Selector:
+        penalty = novelty(catalogue.values, len(catalogue.value_features))
+        return partial(pick_greedily, catalogue, penalty, self.relevance_weight)
+
+
+def novelty(aspects: Sparse, count: int) -> Penalty:
+    """A penalty of 1 for an item all of whose aspects are in the list already."""
+    return Penalty(kernels.NOTHING_NEW, *aspects, np.zeros(count, np.uint32), np.ones(count))

@@ -1,0 +1,117 @@
+"""Column names: the default ones, their other spellings, and what each kind of table needs."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from evenrank.errors import InputError, listed
+
+USER = "user_id"
+ITEM = "item_id"
+RATING = "rating"
+TIMESTAMP = "timestamp"
+SCORE = "score"
+RANK = "rank"
+WEIGHT = "weight"
+START = "start"
+END = "end"
+
+IDS = (USER, ITEM)
+
+# Each column's spellings once folded, in order of preference: equals share a line.
+_SPELLINGS = {
+    USER: ("userid", "user", "reviewerid raterid customerid"),
+    ITEM: ("itemid", "item", "movieid isbn placeid productid bookid"),
+    RATING: ("rating", "bookrating stars"),
+    TIMESTAMP: ("timestamp", "datetime", "date", "time"),
+    SCORE: ("score", "prediction"),
+    RANK: ("rank",),
+    WEIGHT: ("weight", "reputation"),
+    START: ("start",),
+    END: ("end",),
+}
+STANDARD = tuple(_SPELLINGS)
+
+
+@dataclass(frozen=True)
+class Role:
+    """What one kind of table holds."""
+
+    name: str
+    needs: tuple[str, ...]
+    may_have: tuple[str, ...] = ()
+    keeps_others: bool = False
+    needs_rows: bool = True
+    needs_renamed: bool = True
+    """Whether a column that `--columns` names must be there, so that a typo cannot pass."""
+    dat_header: tuple[str, ...] = (USER, ITEM, RATING, TIMESTAMP)
+    """The columns of this kind of table in a MovieLens `.dat` file, which has no header."""
+
+
+RATINGS = Role("ratings", (USER, ITEM, RATING), (TIMESTAMP,))
+HISTORY = Role("history", IDS, (RATING,), needs_renamed=False)
+TEST = Role("test", IDS, (RATING,), needs_renamed=False)
+CANDIDATES = Role("candidates", IDS, (SCORE, RANK))
+LISTS = Role("lists", IDS, (SCORE, RANK), needs_renamed=False)
+WEIGHTS = Role("weights", (USER, WEIGHT))
+PERIODS = Role("periods", (ITEM, START, END), needs_rows=False)
+USERS = Role("users", (USER,), keeps_others=True, dat_header=(USER, "gender", "age", "job", "zip"))
+ITEMS = Role("items", (ITEM,), keeps_others=True, dat_header=(ITEM, "title", "genre"))
+
+
+def plain_name(header: str) -> str:
+    """A header without surrounding spaces or RecBole's type suffix."""
+    return re.sub(r":(token|float)(_seq)?$", "", header.strip())
+
+
+def fold(header: str) -> str:
+    """A header with letter case and punctuation ignored."""
+    return re.sub(r"[\W_]", "", plain_name(header).casefold())
+
+
+def matches(wanted: str, headers: Sequence[str]) -> list[str]:
+    """The headers that are this name exactly or, failing that, once folded."""
+    exact = [header for header in headers if header == wanted]
+    return exact or [header for header in headers if fold(header) == fold(wanted) != ""]
+
+
+def _candidates(column: str, headers: Sequence[str], renamed: Mapping[str, str]) -> list[str]:
+    if column in renamed:
+        found = matches(renamed[column], headers)
+        # Tables often name an id differently, so a mapping of ids applies only where it fits.
+        if found or column not in IDS:
+            return found
+    taken = {fold(name) for other, name in renamed.items() if other != column}
+    for spellings in _SPELLINGS[column]:
+        if found := [header for header in headers if fold(header) in {*spellings.split()} - taken]:
+            return [header for header in found if header == column] or found
+    return []
+
+
+def names_columns(headers: Sequence[str], role: Role, renamed: Mapping[str, str]) -> int:
+    """How many of the columns that the role needs are among these cells."""
+    return sum(bool(_candidates(column, headers, renamed)) for column in role.needs)
+
+
+def resolve(
+    headers: Sequence[str], role: Role, renamed: Mapping[str, str], source: str
+) -> dict[str, str]:
+    """Map each standard column of the role to its header in this table."""
+    resolved = {}
+    for column in role.needs + role.may_have:
+        found = _candidates(column, headers, renamed)
+        if len(found) > 1:
+            raise InputError(
+                f"{source}: {listed(found)} could each be the {column} column. "
+                f"Remove one, or choose with --columns {column}=NAME."
+            )
+        if found:
+            resolved[column] = found[0]
+        elif column in role.needs or (column in renamed and role.needs_renamed):
+            raise InputError(
+                f"{source}: no column {renamed.get(column, column)!r}. Columns found: "
+                f"{listed(headers, 30)}. Name the right one with --columns {column}=NAME."
+            )
+    if len(set(resolved.values())) < len(resolved):
+        raise InputError(f"{source}: --columns gives one column two meanings: {resolved}.")
+    return resolved

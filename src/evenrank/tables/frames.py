@@ -1,0 +1,79 @@
+"""The border with users' data frames: any kind in, the same kind out."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from evenrank.errors import InputError
+from evenrank.tables import columns
+from evenrank.tables.columns import Role
+from evenrank.tables.reading import Reading
+
+
+class FrameKind(NamedTuple):
+    """The library that a table came from, and the types that its ids had there."""
+
+    library: str = "polars"
+    id_types: Mapping[str, Any] = {}
+
+    def give_back(self, frame: pl.DataFrame) -> Any:
+        """A result as a table of this kind."""
+        types = {name: kind for name, kind in self.id_types.items() if name in frame.columns}
+        if self.library == "pandas":
+            import pandas as pd
+
+            return pd.DataFrame({each.name: each.to_numpy() for each in frame}).astype(types)
+        if self.library == "pyarrow":
+            table = frame.to_arrow()
+            for name, kind in types.items():
+                table = table.set_column(frame.columns.index(name), name, table[name].cast(kind))
+            return table
+        return frame
+
+
+def from_frame(source: Any, role: Role, reading: Reading) -> tuple[pl.DataFrame, FrameKind]:
+    """The columns of a user's table that the role uses, as a Polars frame."""
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return source.lazy().collect(engine="in-memory"), FrameKind()
+    import narwhals as nw
+
+    try:
+        table = nw.from_native(source, eager_only=True)
+    except (TypeError, nw.exceptions.NarwhalsError) as error:
+        raise InputError(
+            f"{role.name} must be a path, or a pandas, Polars or PyArrow table: {error}"
+        ) from None
+    in_pandas = table.implementation.is_pandas()
+    if in_pandas:
+        named = [name for name in source.index.names if name and name not in source.columns]
+        source = (source.reset_index(named) if named else source).rename(columns=str)
+        table = nw.from_native(source, eager_only=True)
+    standard = columns.resolve(table.columns, role, reading.columns, role.name)
+    used = table.columns if role.keeps_others else list(standard.values())
+    ids = {name: source[header] for name, header in standard.items() if name in columns.IDS}
+    if in_pandas:
+        frame = pl.DataFrame([_from_pandas(source[name]).alias(name) for name in used])
+        return frame, FrameKind("pandas", {name: each.dtype for name, each in ids.items()})
+    frame = table.select(used).to_polars()
+    if table.implementation.is_pyarrow():
+        return frame, FrameKind("pyarrow", {name: each.type for name, each in ids.items()})
+    return frame, FrameKind()
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    if column.dtype != object:
+        try:
+            return pl.Series(pl.from_pandas(column))
+        except (ImportError, pl.exceptions.PolarsError):  # No PyArrow, or a type it lacks.
+            column = column.astype(object)
+    cells = column.where(column.notna(), None).tolist()
+    if any(isinstance(cell, list | tuple | set) or getattr(cell, "ndim", 0) for cell in cells):
+        as_lists = (
+            [] if cell is None else [cell] if isinstance(cell, str | int | float) else cell
+            for cell in cells
+        )
+        return pl.Series([list(map(str, cell)) for cell in as_lists], dtype=pl.List(pl.String))
+    if column.infer_objects().dtype.kind in "iuM":
+        return pl.Series(column.infer_objects().to_numpy())
+    return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)

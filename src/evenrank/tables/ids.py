@@ -1,0 +1,169 @@
+"""Ids of any type as 64-bit keys, and keys as positions.
+
+`1` and `"1"` share a key, while `"007"` and `"7"` do not. Nothing here needs Polars unless it is
+handed a Polars column, because the per-request path must work in a forked worker.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from evenrank.arrays import Floats, Ints
+from evenrank.errors import InputError
+from evenrank.tables import kernels
+
+_TEXT_ROWS_AT_ONCE = 1 << 20
+
+
+def column_keys(ids: pl.Series) -> Ints:
+    """The key of each id in a checked column."""
+    if ids.dtype.is_integer():
+        numbers = ids.cast(pl.Int64, strict=False)
+        if not numbers.has_nulls():
+            return numbers.to_numpy()
+    keys = np.empty(len(ids), np.int64)
+    for start in range(0, len(ids), _TEXT_ROWS_AT_ONCE):
+        part = ids.slice(start, _TEXT_ROWS_AT_ONCE)
+        if part.dtype.is_float():
+            part = part.cast(pl.Int64)
+        text = part.cast(pl.String).str.join("\0").cast(pl.Binary).item()
+        _key_text(text, keys[start : start + len(part)])
+    return keys
+
+
+def array_keys(ids: NDArray[Any]) -> Ints:
+    """The key of each id in a flat array."""
+    kind = ids.dtype.kind
+    if kind == "i" or (kind == "u" and ids.max(initial=0) < 2**63) or not len(ids):
+        return ids.astype(np.int64, copy=False)
+    values = ids.tolist()
+    try:
+        text = "\0".join(values)
+    except TypeError:
+        text = "\0".join(map(_spelling, values))
+    keys = np.empty(len(ids), np.int64)
+    _key_text(text.encode(errors="surrogatepass"), keys)
+    return keys
+
+
+def one_key(given: object) -> Ints:
+    """The key of one id, in an array."""
+    if isinstance(given, np.signedinteger) or (type(given) is int and abs(given) < 2**63):
+        return np.array((given,), np.int64)
+    return array_keys(np.array([_spelling(given)], object))
+
+
+def id_array(ids: Any) -> NDArray[Any]:
+    """Ids as an array, with none changed by NumPy's conversion of mixed lists to floats or text."""
+    if not isinstance(ids, list | tuple):
+        return np.asarray(ids)
+    try:
+        if ids and not isinstance(ids[0], str) and (numbers := np.array(ids)).dtype.kind in "iu":
+            return numbers
+    except ValueError:
+        raise InputError("The ids must form one list, or rows of equal length.") from None
+    return np.array(ids, dtype=object)
+
+
+def _spelling(value: object) -> str:
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) <= 2**53:
+        return str(int(value))
+    if value is None or isinstance(value, float | np.floating | list | tuple):
+        raise InputError(f"{value!r} is not an id: give whole numbers or text.")
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def _key_text(text: bytes, keys: Ints) -> None:
+    if kernels.text_keys(np.frombuffer(text + b"\0", np.uint8), keys) != len(keys):
+        raise InputError("An id contains a NUL character. Is the data in another encoding?")
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """A contiguous, read-only view: Numba would compile a kernel again for any other kind."""
+    view = np.ascontiguousarray(array).view()
+    view.setflags(write=False)
+    return view
+
+
+class Index(NamedTuple):
+    """A hash table from distinct keys to their positions."""
+
+    keys: Ints
+    slots: Ints
+
+    @classmethod
+    def of(cls, keys: Ints) -> "Index":
+        """Index keys by their order of first appearance."""
+        return _number(keys, len(keys))[0]
+
+    def find(self, keys: Ints) -> Ints:
+        """The position of each key; an unknown one gets the position after the last."""
+        positions = np.empty(len(keys), np.uint32)
+        kernels.find_keys(frozen(keys), self.slots, self.keys, positions)
+        return positions
+
+
+class Numbered(NamedTuple):
+    """Each row's position among the distinct keys, and a row where each of those stands."""
+
+    codes: Ints
+    keys: Ints
+    first_rows: Ints
+
+
+def number(keys: Ints) -> Numbered:
+    """Number distinct keys in order of first appearance."""
+    index, codes, first_rows = _number(keys, min(len(keys), 1 << 16))
+    return Numbered(codes, index.keys, first_rows)
+
+
+def number_sorted(keys: Ints) -> Numbered:
+    """Number distinct keys in their own order, so that the order of the rows does not matter."""
+    codes, distinct, first_rows = number(keys)
+    if (distinct[1:] > distinct[:-1]).all():
+        return Numbered(codes, distinct, first_rows)
+    order = np.argsort(distinct)
+    places = np.empty(len(order), np.uint32)
+    places[order] = np.arange(len(order))
+    return Numbered(places[codes], distinct[order], first_rows[order])
+
+
+def _number(keys: Ints, room: int) -> tuple[Index, Ints, Ints]:
+    codes = np.empty(len(keys), np.uint32)
+    while True:
+        slots = np.full(4 << room.bit_length(), -1, np.int32)
+        known, first_rows = np.empty(room, np.int64), np.empty(room, np.int64)
+        count = kernels.number_keys(frozen(keys), slots, known, first_rows, codes)
+        if count >= 0:
+            return Index(known[:count], slots), codes, first_rows[:count]
+        room = min(8 * room, len(keys))
+
+
+def group_rows(codes: Ints, groups: int, rows: Ints | None = None) -> tuple[Ints, Ints]:
+    """Offsets and row order that bring equal codes together, keeping the order of `rows`."""
+    if rows is None:
+        rows = np.arange(len(codes), dtype=np.uint32)
+    else:
+        codes = codes[rows]
+    offsets, order = np.zeros(groups + 2, np.int64), np.empty(len(codes), np.uint32)
+    kernels.counting_sort(codes, rows, offsets, order)
+    return offsets[:-1], order
+
+
+class ByKey(NamedTuple):
+    """A number for each known key."""
+
+    lookup: Index
+    values: Floats
+    """One more than the keys: the last is for any other key."""
+
+    @classmethod
+    def of(cls, keys: Ints, values: Floats, otherwise: float) -> "ByKey":
+        """Pair distinct keys with their values."""
+        return cls(Index.of(keys), np.append(values, otherwise))
+
+    def get(self, keys: Ints) -> Floats:
+        """The value of each key."""
+        return self.values[self.lookup.find(keys)]

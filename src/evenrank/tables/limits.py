@@ -1,0 +1,18 @@
+"""Sizes past which input is refused. Each is far above real use."""
+
+from evenrank.errors import InputError
+
+LIST_LENGTH = 1_000
+CANDIDATES_PER_LIST = 100_000
+FEATURES = 200
+VALUES_PER_ITEM = 1_000
+PROTECTED_VALUES = 10_000
+FLOORS = 200
+GROUPS = 100_000
+ROWS_IN_MEMORY = 2**31 - 1
+
+
+def check_limit(what: str, count: int, limit: int, way_out: str) -> None:
+    """Refuse a count above its limit."""
+    if count > limit:
+        raise InputError(f"{what}: {count:,} is over the limit of {limit:,}. {way_out}")

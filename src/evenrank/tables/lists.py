@@ -1,0 +1,80 @@
+"""Candidate lists as arrays. Every route cleans them here, so all follow the same rules."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank.arrays import Floats, Ints
+from evenrank.errors import InputError
+from evenrank.tables import limits
+from evenrank.tables.ids import frozen
+from evenrank.tables.list_kernels import DONE, UNSORTED, sort_lists, tidy_lists
+
+_AS_THEY_STAND = np.empty(0, np.uint32)
+
+
+class BadScoreError(InputError):
+    """A score that is NaN or infinite; `position` lets a caller name its row."""
+
+    def __init__(self, position: int, score: float) -> None:
+        super().__init__(f"score {score} is not a finite number. Remove it or give a real score.")
+        self.position = position
+
+
+class RawLists(NamedTuple):
+    """Some users' candidates as supplied, laid end to end."""
+
+    user_keys: Ints
+    offsets: Ints
+    item_keys: Ints
+    scores: Floats
+    ranks: Floats | None = None
+
+
+class Lists(NamedTuple):
+    """The same candidates, best first, without padding or repeats."""
+
+    user_keys: Ints
+    offsets: Ints
+    item_keys: Ints
+    positions: Ints
+    """Where each candidate stood in the raw lists."""
+    relevance: Floats
+    """The score scaled to [0, 1] over the user's candidates; 1 where all are equal."""
+    spreads: Floats
+    """Each user's best score less their worst."""
+
+
+def check_list_length(longest: int) -> None:
+    """Refuse a list with more candidates than the limit."""
+    way_out = "Keep each user's best candidates."
+    limits.check_limit("Candidates in one list", longest, limits.CANDIDATES_PER_LIST, way_out)
+
+
+def clean(raw: RawLists) -> Lists:
+    """Sort by score, then rank, then the order supplied; drop padding and repeats; refuse NaN."""
+    size, users = len(raw.item_keys), len(raw.user_keys)
+    offsets, positions = np.empty(users + 1, np.int64), np.empty(size, np.uint32)
+    item_keys, relevance, spreads = np.empty(size, np.int64), np.empty(size), np.empty(users)
+    given: tuple[Ints, Ints, Floats] = raw.offsets, frozen(raw.item_keys), frozen(raw.scores)
+    tidied: tuple[Ints, Ints, Ints, Floats, Floats]
+    tidied = offsets, positions, item_keys, relevance, spreads
+    outcome = tidy_lists(*given, _AS_THEY_STAND, *tidied) if raw.ranks is None else UNSORTED
+    if outcome == UNSORTED:
+        outcome = tidy_lists(*given, _best_first(raw), *tidied)
+    if outcome != DONE:
+        raise BadScoreError(outcome, float(raw.scores[outcome]))
+    kept = offsets[users]
+    return Lists(
+        raw.user_keys, offsets, item_keys[:kept], positions[:kept], relevance[:kept], spreads
+    )
+
+
+def _best_first(raw: RawLists) -> Ints:
+    order = np.arange(len(raw.scores), dtype=np.uint32)
+    spare = np.empty_like(order)
+    if raw.ranks is not None:
+        sort_lists(raw.offsets, -raw.ranks.astype(np.float64), order, spare)
+    # The score of padding may be NaN, which no sort can place.
+    sort_lists(raw.offsets, np.fmax(raw.scores, -np.inf, dtype=np.float64), order, spare)
+    return order

@@ -1,0 +1,148 @@
+"""A ratings table, checked: one vote per user and item, each on the scale."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from evenrank.arrays import Flags, Floats, Ints
+from evenrank.errors import InputError, check_number
+from evenrank.tables.columns import END, ITEM, PERIODS, RATING, RATINGS, START, TIMESTAMP, USER
+from evenrank.tables.frames import FrameKind
+from evenrank.tables.ids import column_keys
+from evenrank.tables.pairs import Pairs, arrange
+from evenrank.tables.reading import Reading
+from evenrank.tables.table import Notes, Table, TableLike, load
+from evenrank.tables.times import seconds
+
+Scale = tuple[float, float]
+_LARGEST_RATING = 1e12
+
+
+class Ratings(NamedTuple):
+    """Ratings by user. Users and items are positions in `user_ids` and `item_ids`."""
+
+    user_ids: pl.Series
+    item_ids: pl.Series
+    offsets: Ints
+    items: Ints
+    values: Floats
+    times: Floats | None
+    scale: Scale
+    notes: Notes
+    kind: FrameKind
+
+
+def read_ratings(
+    source: TableLike,
+    reading: Reading,
+    *,
+    scale: Scale | None = None,
+    timed: bool = False,
+    exclude: TableLike | None = None,
+) -> Ratings:
+    """Read and check ratings. `timed` asks for their timestamps."""
+    table = load(source, RATINGS, reading)
+    periods = None if exclude is None else read_periods(exclude, reading)
+    ratings = check_ratings(table, scale=scale, timed=timed, periods=periods)
+    if not len(ratings.values):
+        raise InputError(f"{table.source}: no rating is left once the unrated rows are dropped.")
+    return ratings
+
+
+def check_ratings(
+    table: Table, *, scale: Scale | None, timed: bool, periods: pl.DataFrame | None
+) -> Ratings:
+    """Check a table that holds all the ratings of its users."""
+    table.frame = table.frame.with_columns(pl.Series(RATING, table.numbers(RATING)))
+    table.drop(np.isnan(table.frame[RATING].to_numpy()), "rows_without_a_rating_dropped")
+    if table.reading.unrated is not None:
+        table.drop(table.frame[RATING].to_numpy() == table.reading.unrated, "unrated_rows_dropped")
+    if periods is not None:
+        table.drop(_in_periods(table, periods), "rows_in_excluded_periods")
+    values = table.frame[RATING].to_numpy()
+    scale = _checked_scale(table, values, scale)
+    pairs = arrange(table)
+    if (repeats := pairs.repeats()).any():
+        pairs = pairs.without(_superseded(table, pairs, repeats, values))
+    times = _all_times(table) if timed else None
+    # Whole and half stars are exact in 32 bits, and then an iteration reads less memory.
+    narrow = values.astype(np.float32)
+    values = narrow if (narrow == values).all() else values.copy()
+    if pairs.rows is not None:
+        values, times = values[pairs.rows], None if times is None else times[pairs.rows]
+    return Ratings(*pairs[:4], values, times, scale, table.notes, table.kind)
+
+
+def _checked_scale(table: Table, values: Floats, scale: Scale | None) -> Scale:
+    if scale is not None:
+        if not isinstance(scale, tuple | list) or len(scale) != 2:
+            raise InputError(f"scale must be the lowest and the highest rating, not {scale!r}.")
+        check_number("The bottom of the scale", scale[0], -_LARGEST_RATING, _LARGEST_RATING)
+        check_number("The top of the scale", scale[1], scale[0], _LARGEST_RATING, ends=False)
+    low, high = scale or (-_LARGEST_RATING, _LARGEST_RATING)
+    least, most = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+    if least < low or most > high:
+        row = int(np.argmax((values < low) | (values > high)))
+        raise table.error(
+            row,
+            f"rating {values[row]:g} is outside the scale {low:g}:{high:g}. "
+            f"Correct it or --scale; if it means 'not rated', add --unrated {values[row]:g}.",
+        )
+    return (float(low), float(high)) if scale else (least, most)
+
+
+def _superseded(table: Table, pairs: Pairs, repeats: Flags, values: Floats) -> Flags:
+    """Among the ratings that one user gave one item, all but the one that counts."""
+    involved = np.flatnonzero(repeats | np.roll(repeats, -1))
+    rows = pairs.table_rows()[involved]
+    pair = np.cumsum(~repeats[involved]) - 1
+    times = np.zeros(len(rows))
+    if TIMESTAMP in table.frame.columns:
+        times = seconds(table, TIMESTAMP)[rows]
+    order = np.lexsort((times, pair))
+    involved, rows, times = involved[order], rows[order], times[order]
+    latest = np.flatnonzero(np.append(pair[1:] != pair[:-1], True))[pair]
+    differs = values[rows] != values[rows[latest]]
+    if len(unsettled := np.flatnonzero(differs & ~(times < times[latest]))):
+        row, other = int(rows[unsettled[0]]), int(rows[latest[unsettled[0]]])
+        raise table.error(
+            other,
+            f"user {table.frame[USER][row]!r} rates item {table.frame[ITEM][row]!r} "
+            f"{values[other]:g}, but {values[row]:g} in row {table.row_number(row)}, and no "
+            "timestamp says which is later. Keep one of the rows, or add timestamps.",
+        )
+    table.count("earlier_ratings_replaced", int(differs.sum()))
+    table.count("repeated_rows_merged", int(repeats.sum() - differs.sum()))
+    superseded = np.zeros(len(repeats), bool)
+    superseded[involved] = np.arange(len(rows)) != latest
+    return superseded
+
+
+def _all_times(table: Table, column: str = TIMESTAMP) -> Floats:
+    if column not in table.frame.columns:
+        raise InputError(
+            f"{table.source}: this needs a timestamp column. Name it with --columns timestamp=NAME."
+        )
+    times = seconds(table, column)
+    if len(absent := np.flatnonzero(~np.isfinite(times))):
+        raise table.error(int(absent[0]), f"{column} is empty. Fill it in or remove the row.")
+    return times
+
+
+def read_periods(source: TableLike, reading: Reading) -> pl.DataFrame:
+    """Item-periods as `key`, `start` and `end` in seconds; the end is not part of a period."""
+    table = load(source, PERIODS, reading)
+    start, end = _all_times(table, START), _all_times(table, END)
+    if len(backwards := np.flatnonzero(end <= start)):
+        raise table.error(int(backwards[0]), "a period must end after it starts.")
+    return pl.DataFrame({"key": column_keys(table.frame[ITEM]), START: start, END: end})
+
+
+def _in_periods(table: Table, periods: pl.DataFrame) -> Flags:
+    rated = pl.DataFrame({"key": column_keys(table.frame[ITEM]), "time": _all_times(table)})
+    inside = pl.col("time").is_between(START, END, closed="left")
+    rows = rated.lazy().with_row_index().join(periods.lazy(), on="key").filter(inside)
+    flags = np.zeros(len(rated), bool)
+    flags[rows.select("index").collect().to_series().to_numpy()] = True
+    return flags

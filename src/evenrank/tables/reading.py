@@ -1,0 +1,63 @@
+"""The options that say how every table of a job is read."""
+
+import codecs
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import TypedDict
+
+from evenrank.errors import InputError, check_choice, check_number
+from evenrank.tables.columns import STANDARD
+
+
+class ReadOptions(TypedDict, total=False):
+    """Keyword arguments that every function which takes tables accepts. See `Reading`."""
+
+    columns: Mapping[str, str]
+    encoding: str | None
+    missing: Sequence[str]
+    bins: Mapping[str, Sequence[float]]
+    unrated: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read tables.
+
+    Attributes:
+        columns: Your names for the standard columns, such as `{"user_id": "reviewer"}`.
+        encoding: The encoding of text files; by default UTF-8, UTF-16 or Windows-1252.
+        missing: Texts that mean "no value", besides an empty cell. They never apply to ids.
+        bins: Edges that cut a numeric attribute or feature into classes; an edge opens a class.
+        unrated: A rating that means "not rated". Those rows are left out.
+    """
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    encoding: str | None = None
+    missing: Sequence[str] = ()
+    bins: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    unrated: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "missing", names(self.missing))
+        for column in self.columns:
+            check_choice("A name mapped by --columns", column, STANDARD)
+        for column, edges in self.bins.items():
+            for edge in edges:
+                check_number(f"An edge of the bins of {column!r}", edge, -1e300, 1e300)
+            if not len(edges) or any(low >= high for low, high in pairwise(edges)):
+                raise InputError(f"The bins of {column!r} must be rising numbers, not {edges!r}.")
+        if self.unrated is not None:
+            check_number("unrated", self.unrated, -1e300, 1e300)
+        if self.encoding is not None:
+            try:
+                codecs.lookup(self.encoding)
+            except LookupError:
+                raise InputError(f"{self.encoding!r} is not a known encoding.") from None
+
+
+def names(given: str | Sequence[object] | None) -> tuple[str, ...]:
+    """One name or several, as a tuple: a lone string is not a sequence of letters."""
+    if given is None:
+        return ()
+    return (str(given),) if isinstance(given, str | int | float) else tuple(map(str, given))

@@ -1,0 +1,200 @@
+"""A table under standard column names, which knows where each of its rows came from."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from evenrank.arrays import Flags, Floats, Ints
+from evenrank.errors import InputError, listed, suggestion
+from evenrank.progress import announce
+from evenrank.tables import columns, limits
+from evenrank.tables.columns import Role
+from evenrank.tables.delimited import Parsed
+from evenrank.tables.files import read_file
+from evenrank.tables.frames import FrameKind, from_frame
+from evenrank.tables.reading import Reading
+
+TableLike: TypeAlias = Any
+"""A path, or a pandas, Polars or PyArrow table."""
+
+Notes: TypeAlias = dict[str, Any]
+"""How an input was read, and counts of what was dropped, merged or unknown."""
+
+
+@dataclass
+class Table:
+    """Rows with checked ids. Errors raised through it name the source, the row and the column."""
+
+    frame: pl.DataFrame
+    source: str
+    reading: Reading
+    kind: FrameKind = field(default_factory=FrameKind)
+    notes: Notes = field(default_factory=dict)
+    decimal_comma: bool = False
+    first_row: int = 1
+    kept_rows: Ints | None = None
+
+    def error(self, row: int, problem: str) -> InputError:
+        """An error about one row of the frame, numbered as in its source."""
+        return InputError(f"{self.source}, row {self.row_number(row)}: {problem}")
+
+    def row_number(self, row: int) -> int:
+        """The number that a spreadsheet would give this row; in a frame, counted from 1."""
+        return self.first_row + int(row if self.kept_rows is None else self.kept_rows[row])
+
+    def count(self, what: str, number: int) -> None:
+        """Note something for the summary, if it happened."""
+        if number:
+            self.notes[what] = self.notes.get(what, 0) + int(number)
+
+    def drop(self, unwanted: Flags, what: str) -> None:
+        """Leave rows out and count them."""
+        if unwanted.any():
+            kept = np.flatnonzero(~unwanted)
+            self.count(what, len(unwanted) - len(kept))
+            self.frame = self.frame.filter(~unwanted)
+            self.kept_rows = kept if self.kept_rows is None else self.kept_rows[kept]
+
+    def other_columns(self) -> list[str]:
+        """The attributes or features: every column but the id."""
+        return self.frame.columns[1:]
+
+    def column_named(self, wanted: str) -> str:
+        """The attribute or feature of this name, in any letter case."""
+        found = columns.matches(wanted, self.other_columns())
+        if len(found) != 1:
+            advice = suggestion(wanted, found or self.other_columns())
+            raise InputError(f"{self.source}: no column {wanted!r}. {advice}")
+        return found[0]
+
+    def text(self, cells: pl.Series) -> pl.Series:
+        """Cells as trimmed text, with null wherever the value is missing."""
+        if cells.dtype.is_nested() or cells.dtype == pl.Object:
+            raise InputError(f"{self.source}: {cells.name!r} must hold one plain value per row.")
+        text = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
+        text = text.str.strip_chars()
+        return text.set(text.is_in(["", *self.reading.missing]), None)
+
+    def numbers(self, column: str) -> Floats:
+        """A column as numbers, with NaN wherever the value is missing."""
+        cells = self.frame[column]
+        if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+            if self.reading.missing:
+                marks = pl.Series(self.reading.missing).cast(pl.Float64, strict=False).drop_nulls()
+                cells = cells.set(cells.cast(pl.Float64).is_in(marks.to_list()), None)
+            return (cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64)).to_numpy()
+        text = self.text(cells).str.replace("−", "-", literal=True)
+        numbers = self._with_points(text).cast(pl.Float64, strict=False)
+        if len(bad := (numbers.is_null() & text.is_not_null()).arg_true()):
+            value = text[bad[0]]
+            raise self.error(
+                bad[0],
+                f"{column} {value!r} is not a number. If it means 'no value', "
+                f"add --missing {value!r}.",
+            )
+        return numbers.to_numpy()
+
+    def _with_points(self, text: pl.Series) -> pl.Series:
+        commas = text.str.contains(",", literal=True)
+        if not commas.any():
+            return text
+        like_thousands = text.str.contains(r"^-?[1-9]\d{0,2}[,.]\d{3}$")
+        points = text.str.contains(".", literal=True)
+        unsure = commas.clear(len(text)) if not points.any() else like_thousands
+        if not self.decimal_comma and like_thousands.filter(commas).all():
+            unsure = commas
+        if len(rows := unsure.fill_null(False).arg_true()):
+            raise self.error(
+                rows[0],
+                f"{text.name} {text[rows[0]]!r} could be a decimal or a number of thousands. "
+                "Save numbers without a thousands separator and with one kind of decimal mark.",
+            )
+        return text.str.replace(",", ".", literal=True)
+
+
+def load(source: TableLike, role: Role, reading: Reading) -> Table:
+    """Read a file or take a frame, and check what all kinds of table share."""
+    if isinstance(source, str | os.PathLike):
+        announce(f"Reading {role.name}")
+        parsed = read_file(Path(source), role, reading)
+        table = standardise(parsed, role, reading, str(source))
+    else:
+        frame, kind = from_frame(source, role, reading)
+        table = standardise(Parsed(frame, f"{kind.library} table"), role, reading, role.name)
+        table.kind = kind
+    if table.frame.is_empty() and role.needs_rows:
+        raise InputError(f"{table.source}: there is a header but no rows.")
+    return table
+
+
+def standardise(parsed: Parsed, role: Role, reading: Reading, source: str) -> Table:
+    """Rename the columns, drop empty rows and check the ids."""
+    frame = parsed.frame
+    limits.check_limit(f"Rows in {source}", len(frame), limits.ROWS_IN_MEMORY, "Use Spark.")
+    standard = columns.resolve(frame.columns, role, reading.columns, source)
+    chosen = {name: frame[header] for name, header in standard.items()}
+    if role.keeps_others:
+        for header in frame.columns:
+            if header not in standard.values():
+                chosen.setdefault(columns.plain_name(header), _split_tokens(frame[header]))
+    table = Table(
+        pl.DataFrame(chosen),
+        source,
+        reading,
+        notes={"source": source, "read_as": parsed.read_as, "rows": len(frame)},
+        decimal_comma=parsed.decimal_comma,
+        first_row=parsed.header_row + 1,
+    )
+    if renamed := {name: header for name, header in standard.items() if name != header}:
+        table.notes["columns"] = renamed
+    if all(column.has_nulls() for column in table.frame):
+        empty = table.frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
+        table.drop(empty.to_numpy(), "empty_rows_dropped")
+    for name in standard.keys() & columns.IDS:
+        _check_ids(table, name)
+    return table
+
+
+def _split_tokens(cells: pl.Series) -> pl.Series:
+    """RecBole separates a sequence's values with spaces."""
+    is_sequence = cells.name.endswith(":token_seq") and cells.dtype == pl.String
+    return cells.str.split(" ") if is_sequence else cells
+
+
+def _check_ids(table: Table, name: str) -> None:
+    ids = table.frame[name]
+    if ids.dtype.is_nested() or ids.dtype in (pl.Object, pl.Binary):
+        raise InputError(
+            f"{table.source}: {name} must hold whole numbers or text, not {ids.dtype}."
+        )
+    absent = ids.is_null()
+    if ids.dtype.is_float():
+        absent |= ids.is_nan()
+    elif ids.dtype == pl.String:
+        absent |= ids == ""
+    if absent.any():
+        raise table.error(absent.arg_true()[0], f"{name} is empty. Fill it in or remove the row.")
+    if ids.dtype.is_float():
+        exact_to = 2**24 if ids.dtype == pl.Float32 else 2**53
+        if len(bad := ((ids != ids.floor()) | (ids.abs() >= exact_to)).arg_true()):
+            raise table.error(
+                bad[0],
+                f"{name} {ids[bad[0]]!r} is a decimal number, which cannot hold an id exactly. "
+                "Store ids as integers or text.",
+            )
+        if table.first_row > 1:  # A workbook keeps every number as a decimal.
+            table.frame = table.frame.with_columns(ids.cast(pl.Int64))
+
+
+def check_coverage(found: int, rows: int, missing: pl.Series, source: str, other: str) -> None:
+    """Refuse a join that finds under half of a batch's rows: the ids are probably of two kinds."""
+    if 2 * found < rows:
+        examples = listed(missing.head(1000).unique(maintain_order=True).head(5))
+        raise InputError(
+            f"{source}: only {found / rows:.0%} of the rows have their {missing.name} in {other}. "
+            f"Missing, for example: {examples}. Do both use the same kind of id?"
+        )

@@ -1,0 +1,80 @@
+"""Timestamps of any usual spelling as seconds since 1970, in UTC."""
+
+import numpy as np
+import polars as pl
+
+from evenrank.arrays import Floats
+from evenrank.tables.table import Table
+
+DAY = 86_400.0
+
+_CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %I:%M %p", " %I:%M:%S %p")
+_PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%B %d %Y", "%d-%b-%y", "%d-%b-%Y")
+_DOTTED = ("%d.%m.%y", "%d.%m.%Y")
+_DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y")
+_MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
+
+
+def seconds(table: Table, column: str) -> Floats:
+    """The column in seconds, with NaN wherever the value is missing."""
+    cells = table.frame[column]
+    if isinstance(cells.dtype, pl.Datetime | pl.Date):
+        return (cells.dt.epoch("us") / 1e6).to_numpy()
+    if cells.dtype.is_numeric() or table.text(cells).str.contains(r"^-?[\d]+([.,]\d+)?$").all():
+        return _from_numbers(table.numbers(column).astype(np.float64))
+    return _from_text(table, table.text(cells))
+
+
+def _from_numbers(numbers: Floats) -> Floats:
+    known = numbers[~np.isnan(numbers)]
+    if len(known) and known.min() >= 1900_01_01 and known.max() <= 2200_01_01:
+        text = pl.Series(numbers, nan_to_null=True).cast(pl.Int64).cast(pl.String)
+        dates = text.str.to_date("%Y%m%d", strict=False)
+        if dates.count() == len(known):
+            return dates.dt.epoch("s").to_numpy().astype(np.float64)
+    # As seconds, 1e11 is past the year 5000: such a number counts thousandths, or finer.
+    for _ in range(3):
+        numbers = np.where(np.abs(numbers) > 1e11, numbers / 1000, numbers)
+    return numbers
+
+
+def _from_text(table: Table, text: pl.Series) -> Floats:
+    tidy = (
+        text.str.replace(r"(\d)[Tt](\d)", "$1 $2")
+        .str.replace(r"\s*(UTC|GMT|Z|z)$", "")
+        .str.replace(r"(\d)(st|nd|rd|th)\b", "$1")
+        .str.replace_all(r",?\s+", " ")
+    )
+    plain = _parse(tidy, _PLAIN_DATES[:1] + _DOTTED + _PLAIN_DATES[1:])
+    rest = tidy.set(plain.is_not_null(), None)
+    day_first, month_first = _parse(rest, _DAY_FIRST), _parse(rest, _MONTH_FIRST)
+    both_fit = day_first.count() == month_first.count() == rest.count()
+    if both_fit and len(rows := (day_first != month_first).arg_true()):
+        raise table.error(
+            rows[0],
+            f"{text.name} {text[rows[0]]!r} could be day first or month first. "
+            "Save dates as YYYY-MM-DD.",
+        )
+    parsed = plain.fill_null(max(day_first, month_first, key=pl.Series.count))
+    if len(rows := (parsed.is_null() & text.is_not_null()).arg_true()):
+        raise table.error(
+            rows[0],
+            f"{text.name} {text[rows[0]]!r} is not a date in the spelling of the other rows. "
+            "Save dates as YYYY-MM-DD or as seconds since 1970.",
+        )
+    return (parsed / 1e6).to_numpy()
+
+
+def _parse(text: pl.Series, dates: tuple[str, ...]) -> pl.Series:
+    """Microseconds by the first spelling that fits each cell, or null."""
+    parsed = pl.Series(dtype=pl.Int64).clear(len(text))
+    for date in dates:
+        for clock in _CLOCKS:
+            if not text.count():
+                return parsed
+            moments = text.str.to_datetime(date + clock, time_zone="UTC", strict=False)
+            # %Y also takes "01" for a year, which would misread 01-02-2024.
+            found = moments.dt.epoch("us").set((moments.dt.year() < 1000).fill_null(False), None)
+            parsed = parsed.fill_null(found)
+            text = text.set(found.is_not_null(), None)
+    return parsed
