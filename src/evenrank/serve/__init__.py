@@ -1,0 +1,1 @@
+"""A saved policy behind HTTP. Needs the extra `serve`."""
