@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 # Each name loads on first use, so that `evenrank --help` never waits for Numba or Polars.
 _HOMES = {
     "errors": "InputError",
+    "evaluation": "attack disparity evaluate_lists holdout_rmse kendall_tau "
+    "targets_for_loss tradeoff",
     "reputation.agreement": "Agreement",
     "reputation.averages": "Bayes Mean",
     "reputation.board": "Board rank",
@@ -22,6 +24,13 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from evenrank.errors import InputError as InputError
+    from evenrank.evaluation import attack as attack
+    from evenrank.evaluation import disparity as disparity
+    from evenrank.evaluation import evaluate_lists as evaluate_lists
+    from evenrank.evaluation import holdout_rmse as holdout_rmse
+    from evenrank.evaluation import kendall_tau as kendall_tau
+    from evenrank.evaluation import targets_for_loss as targets_for_loss
+    from evenrank.evaluation import tradeoff as tradeoff
     from evenrank.reputation.agreement import Agreement as Agreement
     from evenrank.reputation.averages import Bayes as Bayes
     from evenrank.reputation.averages import Mean as Mean

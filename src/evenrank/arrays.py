@@ -51,7 +51,7 @@ def places(offsets: Ints) -> Ints:
 
 def discounts(k: int) -> Floats:
     """What each of k positions is worth to a reader: 1/log2(1 + rank)."""
-    return 1 / np.log2(np.arange(k) + 2)
+    return np.asarray(1 / np.log2(np.arange(k) + 2))
 
 
 class Sparse(NamedTuple):

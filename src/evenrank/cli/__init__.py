@@ -9,10 +9,15 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from evenrank.cli import terminal
+from evenrank.cli.attack import attack
+from evenrank.cli.audit import audit
 from evenrank.cli.demo import demo
 from evenrank.cli.rank import rank
+from evenrank.cli.recommend import recommend
+from evenrank.cli.reproduce import reproduce
 from evenrank.cli.rerank import rerank
 from evenrank.cli.serve import serve
+from evenrank.cli.tradeoff import tradeoff
 from evenrank.errors import InputError
 
 app = App(
@@ -23,9 +28,19 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=lambda value: str(value or "") or None),
     result_action="return_value",
 )
-_COMMANDS: tuple[Callable[..., object], ...] = (demo, rank, rerank, serve)
+_COMMANDS: tuple[Callable[..., object], ...] = (
+    demo,
+    rank,
+    rerank,
+    recommend,
+    tradeoff,
+    attack,
+    reproduce,
+    serve,
+)
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
+app.command(audit)
 
 
 def run(arguments: Sequence[str] | None = None) -> int:

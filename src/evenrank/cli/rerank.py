@@ -84,11 +84,13 @@ def rerank(
     """
     from evenrank.reranking.policy import check_k
     from evenrank.tables.candidates import read_candidates
+    from evenrank.tables.reading import Reading
     from evenrank.tables.writing import check_outputs, check_table_format
 
     inputs = candidates, catalogue.items, catalogue.history, outcome.test
     check_outputs((output, save), (*inputs, load))
     check_table_format(output)
+    budget: dict[str, Any] = {}
     if load is not None:
         if (catalogue, reranking, outcome) != (
             Catalogue(items=catalogue.items),
@@ -98,19 +100,21 @@ def rerank(
             raise InputError("A loaded policy brings its own settings: only --items can change.")
         reranker = er.Reranker.load(load, **common.reading())
         reranker = reranker.with_items(catalogue.items) if catalogue.items else reranker
+        reading, k = reranker.sources.reading, reranker.policy.usual_k if k is None else k
+        read = read_candidates(candidates, reading)
     else:
-        method = _method(reranking, outcome)
-        reranker = er.Reranker(**catalogue.arguments(), method=method, **common.reading())
-    k = reranker.policy.usual_k if k is None else k
-    check_k(k)
-    read, budget = read_candidates(candidates, reranker.sources.reading), {}
-    if outcome.max_loss is not None:
-        from evenrank.evaluation.budget import spend_budget
+        method, k = _method(reranking, outcome), 10 if k is None else k
+        check_k(k)
+        arguments: dict[str, Any] = {**catalogue.arguments(), **common.reading()}
+        read = read_candidates(candidates, Reading(**common.reading()))
+        if outcome.max_loss is None:
+            reranker = er.Reranker(method=method, **arguments).fit(read, k)
+        else:
+            from evenrank.evaluation.budget import targets_for_loss
 
-        found = spend_budget(reranker, read, outcome.test, max_loss=outcome.max_loss, k=k)
-        reranker, budget = found.reranker, {"budget": found.summary}
-    elif load is None:
-        reranker.fit(read, k)
+            _, reranker, budget["budget"] = targets_for_loss(
+                read, test=outcome.test, max_loss=outcome.max_loss, k=k, start=method, **arguments
+            )
     lists, summary = reranker.rerank_with_summary(read, k)
     if save is not None:
         reranker.save(save)

@@ -135,3 +135,22 @@ def describe_input(notes: Mapping[str, Any]) -> str:
     renamed = [f"{name} = {header}" for name, header in notes.get("columns", {}).items()]
     parts = [notes["read_as"], ", ".join(renamed), *counted(notes)]
     return f"Read {notes['source']}: {'; '.join(filter(None, parts))}"
+
+
+def folder_outputs(
+    folder: Path | None, names: Iterable[str], inputs: Iterable[Path | None]
+) -> list[Path]:
+    """The checked paths of a command's files in its folder; none without a folder."""
+    from evenrank.tables.writing import check_outputs, make_folder
+
+    paths = [make_folder(folder) / name for name in names] if folder else []
+    check_outputs(paths, inputs)
+    return paths
+
+
+def deliver_whole(frame: "pl.DataFrame", main_columns: Iterable[str], *, saved: bool) -> None:
+    """Show a small table's main columns on a terminal; pipe all of it, unless it was saved."""
+    if sys.stdout.isatty():
+        show_table(frame.select(main_columns), most=len(frame))
+    elif not saved:
+        deliver(frame, None, as_json=False)

@@ -36,7 +36,8 @@ class Correction(NamedTuple):
 
     def apply(self, weights: Floats, groups: Ints) -> Floats:
         """The corrected weights."""
-        return self.target_mean + (weights - self.group_means[groups]) * self.stretches[groups]
+        deviations = weights - self.group_means[groups]
+        return np.asarray(self.target_mean + deviations * self.stretches[groups])
 
 
 def fit_correction(

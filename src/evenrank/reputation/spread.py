@@ -47,4 +47,4 @@ def half_widths(sums: Sums, noise: float, prior: Prior, skew: Floats | float) ->
     # The quantile is slow, and smooth in 1/freedom, so it is read off a fine grid.
     grid = np.linspace(1e-9, 1 / _BORROWED_RATINGS, 257)
     quantile = np.interp(1 / freedom, grid, stdtrit(1 / grid, (1 + CONFIDENCE) / 2))
-    return quantile * ratio(np.sqrt(squared_error), sums.weight + prior.worth, np.inf)
+    return ratio(quantile * np.sqrt(squared_error), sums.weight + prior.worth, np.inf)

@@ -73,7 +73,8 @@ class Reranker:
         )
 
     @classmethod
-    def _of(cls, policy: Policy, sources: Sources) -> Self:
+    def from_policy(cls, policy: Policy, sources: Sources) -> Self:
+        """A re-ranker around a policy that is already built."""
         reranker = cls.__new__(cls)
         reranker.policy, reranker.sources = policy, sources
         return reranker
@@ -111,9 +112,8 @@ class Reranker:
         """Learn the prices of `Targets` for lists of k. Other methods need no fit."""
         check_k(k)
         if self.method.learns:
-            read, policy = read_candidates(candidates, self.sources.reading), self.policy.unfitted()
-            _check(policy, read, read.chunks.total(partial(_coverage, policy)))
-            batches = read.chunks.then(Chunk.clean).then(policy.batch)
+            policy = self.policy.unfitted()
+            batches = checked_batches(policy, read_candidates(candidates, self.sources.reading))
             self.policy = policy.fitted(batches, k).with_spreads(batches)
         return self
 
@@ -206,7 +206,7 @@ class Reranker:
         profiles = policy.profiles.for_catalogue(old, catalogue)
         inputs = self.sources.inputs | {"items": listed.table.notes}
         refreshed = replace(policy, catalogue=catalogue, profiles=profiles)
-        return self._of(refreshed, self.sources._replace(inputs=inputs))
+        return self.from_policy(refreshed, self.sources._replace(inputs=inputs))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the catalogue, tolerances, method and prices to one file, with no raw history."""
@@ -216,7 +216,9 @@ class Reranker:
     def load(cls, path: str | os.PathLike[str], **options: Unpack[ReadOptions]) -> Self:
         """Open a saved re-ranker. Reading options replace the saved ones."""
         policy, sources = policy_file.load(path)
-        return cls._of(policy, sources._replace(reading=replace(sources.reading, **options)))
+        return cls.from_policy(
+            policy, sources._replace(reading=replace(sources.reading, **options))
+        )
 
 
 def pick_one(
@@ -239,6 +241,12 @@ def pick_one(
     batch = policy.batch(clean(raw), profiles)
     picks = policy.select(batch, k)[0]
     return ids, batch, picks if picks[-1] >= 0 else picks[picks >= 0]
+
+
+def checked_batches(policy: Policy, read: Candidates) -> LocalShards[Batch]:
+    """The candidates as batches, once most of their ids are found."""
+    _check(policy, read, read.chunks.total(partial(_coverage, policy)))
+    return read.chunks.then(Chunk.clean).then(policy.batch)
 
 
 def _check(policy: Policy, read: Candidates, coverage: Coverage) -> None:

@@ -15,7 +15,7 @@ from evenrank.tables.frames import FrameKind
 from evenrank.tables.ids import ByKey
 from evenrank.tables.items import Items
 from evenrank.tables.pairs import read_pairs
-from evenrank.tables.reading import Reading
+from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import Notes, TableLike, check_coverage
 
 
@@ -38,6 +38,16 @@ class CatalogueSettings(NamedTuple):
         return build_catalogue(
             items, protect=protect or named, features=self.features, caps=self.caps, named=named
         )
+
+
+class RerankerOptions(ReadOptions, total=False):
+    """The keyword arguments of `Reranker`, for functions that build one."""
+
+    protect: Protect | None
+    history: TableLike | None
+    caps: Mapping[str, int] | None
+    features: str | Sequence[str] | None
+    protect_rare: Mapping[str, float] | None
 
 
 class Sources(NamedTuple):

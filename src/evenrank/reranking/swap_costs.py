@@ -16,7 +16,7 @@ from evenrank.reranking.history_kernels import PSEUDO_COUNT
 from evenrank.reranking.method import Batch
 from evenrank.reranking.tolerance import HistoryTotals, taste_values
 from evenrank.shards import Shards
-from evenrank.tables.ids import ByKey
+from evenrank.tables.ids import ByKey, pair_hash
 
 TIE_BREAK = 2e-4
 """The most by which a hash of user and item lowers an outsider's value."""
@@ -112,7 +112,7 @@ class SwapCosts:
             worth = self._with_history(batch, k, offsets, sources, users, places, weights)
         else:
             worth = (weights[users] * lists.relevance[sources],) * 3
-        jitter = TIE_BREAK * _hash(lists.user_keys[users], lists.item_keys[sources])
+        jitter = TIE_BREAK * pair_hash(lists.user_keys[users], lists.item_keys[sources])
         # Lowering outsiders alone leaves a list as it was wherever nothing has a price.
         return Offers(offsets, sources, worth[0] - jitter * (places >= k), *worth[1:])
 
@@ -152,11 +152,3 @@ class SwapCosts:
         guard = cut + _LEAK * (by_score - cut)
         values = np.where(inside, np.maximum(by_history, guard), np.minimum(by_history, guard))
         return values, by_score, by_history
-
-
-def _hash(user_keys: Ints, item_keys: Ints) -> Floats:
-    """A stable number in [0, 1) for each pair. Saved prices depend on it."""
-    mixed = user_keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + item_keys.view(np.uint64)
-    for multiplier in (0xD6E8FEB86659FD93, 0xCA5A826395121157):
-        mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(multiplier)
-    return np.asarray((mixed >> np.uint64(11)).view(np.int64) / 2.0**53)

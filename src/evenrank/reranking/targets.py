@@ -19,6 +19,11 @@ from evenrank.shards import Shards
 from evenrank.tables import limits
 from evenrank.tables.ids import number
 
+
+class OutOfReachError(InputError):
+    """The candidates cannot meet the floors."""
+
+
 ANY_PROTECTED = "any protected value"
 _PRICE_IN_ORDER = 0.3  # Enough to lift priced items off the last slots, where few look.
 _OVERWHELMING = 1e9
@@ -123,7 +128,7 @@ class Targets(RerankingMethod):
             if most.counts[place] < needs[place]:
                 name, floor = floors[place]
                 reach = np.floor(1e4 * _shares(most)[place]) / 1e4
-                return InputError(
+                return OutOfReachError(
                     f"The floor of {floor:.2%} for {name} cannot be met: these candidates give at "
                     f"most {reach:.2%}. {way_out}"
                 )
@@ -131,7 +136,7 @@ class Targets(RerankingMethod):
         most = lists_at(high * prices / max(prices[hardest], 1e-300))
         spare = prices @ (most.counts - needs) / max(prices[hardest], 1e-300)
         reach = max(0.0, needs[hardest] + min(spare, -1)) / most.slots
-        return InputError(
+        return OutOfReachError(
             f"No prices meet all the floors together: with the others met, {floors[hardest][0]} "
             f"gets at most about {reach:.2%}, not {floors[hardest][1]:.2%}. {way_out}"
         )

@@ -13,7 +13,7 @@ from evenrank.arrays import Floats, Ints
 from evenrank.errors import InputError
 from evenrank.shards import LocalShards, user_ranges
 from evenrank.tables import columns
-from evenrank.tables.columns import CANDIDATES, ITEM, RANK, SCORE, USER, Role
+from evenrank.tables.columns import CANDIDATES, ITEM, LISTS, RANK, SCORE, USER, Role
 from evenrank.tables.delimited import Parsed
 from evenrank.tables.files import PARQUET, scan_parquet, unreadable
 from evenrank.tables.frames import FrameKind
@@ -62,10 +62,14 @@ def read_candidates(source: TableLike, reading: Reading, role: Role = CANDIDATES
     """Read candidates. A large Parquet file that is grouped by user is streamed."""
     if isinstance(source, Candidates):
         return source
-    if isinstance(source, str | os.PathLike) and (stream := _stream(Path(source), role, reading)):
+    may_stream = role is CANDIDATES and isinstance(source, str | os.PathLike)
+    if may_stream and (stream := _stream(Path(source), role, reading)):
         notes = {"source": str(source), "read_as": "Parquet, streamed", "rows": stream.length}
         return Candidates(LocalShards(stream), notes, FrameKind())
     table = load(source, role, reading)
+    if role is LISTS and RANK in table.frame.columns:
+        # In a finished list the rank is the order shown, whatever the scores were.
+        table.frame = table.frame.drop(SCORE, strict=False)
     return Candidates(LocalShards(split_by_user(table)), table.notes, table.kind)
 
 

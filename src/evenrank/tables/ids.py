@@ -50,7 +50,7 @@ def array_keys(ids: NDArray[Any]) -> Ints:
 
 def one_key(given: object) -> Ints:
     """The key of one id, in an array."""
-    if isinstance(given, np.signedinteger) or (type(given) is int and abs(given) < 2**63):
+    if isinstance(given, int | np.signedinteger) and abs(int(given)) < 2**63:
         return np.array((given,), np.int64)
     return array_keys(np.array([_spelling(given)], object))
 
@@ -78,6 +78,14 @@ def _spelling(value: object) -> str:
 def _key_text(text: bytes, keys: Ints) -> None:
     if kernels.text_keys(np.frombuffer(text + b"\0", np.uint8), keys) != len(keys):
         raise InputError("An id contains a NUL character. Is the data in another encoding?")
+
+
+def pair_hash(user_keys: Ints, item_keys: Ints) -> Floats:
+    """A stable number in [0, 1) for each pair of keys. Saved prices depend on it."""
+    mixed = user_keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + item_keys.view(np.uint64)
+    for multiplier in (0xD6E8FEB86659FD93, 0xCA5A826395121157):
+        mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(multiplier)
+    return np.asarray((mixed >> np.uint64(11)).view(np.int64) / 2.0**53)
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:

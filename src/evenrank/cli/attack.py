@@ -1,0 +1,87 @@
+"""`evenrank attack`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from evenrank.cli import terminal
+from evenrank.cli.options import (
+    Common,
+    Output,
+    Raters,
+    assignments,
+    build_method,
+    share,
+    split_lists,
+)
+from evenrank.errors import InputError
+
+
+def attack(
+    ratings: Path,
+    /,
+    *,
+    output: Output = None,
+    methods: Annotated[tuple[str, ...], Parameter(name=["--methods", "--method"])] = (),
+    attacks: tuple[str, ...] = (),
+    strengths: tuple[str, ...] = (),
+    target: str | None = None,
+    group: tuple[str, ...] = (),
+    other_ratings: int = 10,
+    repeats: int = 3,
+    seed: int = 0,
+    raters: Raters = Raters(),
+    common: Common = Common(),
+) -> None:
+    """Simulate fake and bribed raters, and show how far each method lets an item move.
+
+    For example:
+      evenrank attack ratings.csv --users users.csv --by gender,age -o attacks
+
+    Args:
+        ratings: A table of user_id, item_id and rating.
+        output: A folder for every run and the figure; by default, only the means are shown.
+        methods: The ranking methods to compare; by default mean,agreement,robust.
+        attacks: Some of random, love-hate, hate-love, single-rating, one-group, consensus, bribed.
+        strengths: Attackers as a share of the target's raters; by default 0.1,0.2,0.3,0.4.
+        target: The item to attack; by default the best or worst of the 50 most rated.
+        group: The classes that one-group declares and bribed recruits from, as in gender=F.
+        other_ratings: How many other items a fake account rates.
+        repeats: Runs of each attack, with different draws.
+        seed: The seed of the draws.
+    """
+    from evenrank.evaluation import resistance
+    from evenrank.reputation.scoring import METHODS
+
+    names = "means.csv", "runs.csv", "attacks.png"
+    paths = terminal.folder_outputs(output, names, (ratings, raters.users))
+    try:
+        levels = list(map(share, split_lists(strengths)))
+    except ValueError:
+        raise InputError("--strengths must be shares, as in 0.1,0.3.") from None
+    result = resistance.attack(
+        ratings,
+        methods=[build_method(METHODS, name) for name in split_lists(methods)] or None,
+        attacks=split_lists(attacks) or None,
+        strengths=levels or resistance.STRENGTHS,
+        target=target,
+        group=dict(assignments(split_lists(group), "--group gender=F", str)),
+        other_ratings=other_ratings,
+        repeats=repeats,
+        seed=seed,
+        **raters.arguments(),
+        **common.reading(),
+    )
+    if paths:
+        from evenrank.report.figures import attack_figure, save_figure
+
+        for table, path in zip(result[:2], paths, strict=False):
+            terminal.deliver(table, path, as_json=False)
+        save_figure(attack_figure(result.means), paths[-1])
+    if not common.json:
+        shown = "attack", "direction", "strength", "method", "shift", "places", "tau"
+        terminal.deliver_whole(result.means, shown, saved=bool(paths))
+    line = "shift is the target's move in the ratings' units, and places its move up the board."
+    summary = result.summary | {"means": result.means.to_dicts()}
+    terminal.report(summary, [line], as_json=common.json)

@@ -1,0 +1,84 @@
+"""`evenrank tradeoff`."""
+
+import runpy
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from evenrank.cli import terminal
+from evenrank.cli.options import Catalogue, Common, ListLength, Output, split_lists
+from evenrank.errors import InputError
+
+
+def tradeoff(
+    candidates: Path,
+    /,
+    *,
+    test: Path,
+    output: Output = None,
+    k: ListLength = 10,
+    methods: Annotated[tuple[str, ...], Parameter(name=["--methods", "--method"])] = (),
+    custom: tuple[str, ...] = (),
+    step: float = 0.01,
+    seed: int = 0,
+    catalogue: Catalogue = Catalogue(),
+    common: Common = Common(),
+) -> None:
+    """Sweep the re-rankers, and show the exposure that 1, 2 and 3% of nDCG buy.
+
+    For example:
+      evenrank tradeoff candidates.parquet --items items.csv --history ratings.csv \\
+          --protect genre=Horror --test test.csv -o tradeoff
+
+    Args:
+        candidates: A table of user_id, item_id, and score or rank.
+        test: A table of the held-out user_id and item_id that nDCG is measured on.
+        output: A folder for the curves and their figure; by default, only the main table is shown.
+        methods: The methods to sweep, as in ofair,targets; by default, all.
+        custom: A re-ranker of your own, as FILE.py:FUNCTION. Repeatable.
+        step: The distance between two settings of a method.
+        seed: The seed of the bootstrap.
+    """
+    from evenrank.evaluation import tradeoffs
+
+    inputs = candidates, test, catalogue.items, catalogue.history
+    names = "at_loss.csv", "curve.csv", "by_value.csv", "tradeoff.png"
+    paths = terminal.folder_outputs(output, names, inputs)
+    result = tradeoffs.tradeoff(
+        candidates,
+        test=test,
+        k=k,
+        methods=split_lists(methods) or None,
+        custom=dict(map(_load_function, custom)),
+        step=step,
+        seed=seed,
+        **catalogue.arguments(),
+        **common.reading(),
+    )
+    if paths:
+        from evenrank.report.figures import save_figure, tradeoff_figure
+
+        for table, path in zip(result[:3], paths, strict=False):
+            terminal.deliver(table, path, as_json=False)
+        save_figure(tradeoff_figure(result.curve), paths[-1])
+    if not common.json:
+        shown = "method", "loss", "setting", "share", "share_low", "share_high", "exposure"
+        terminal.deliver_whole(result.at_loss, shown, saved=bool(paths))
+    before = result.summary["before"]
+    line = (
+        f"Unchanged: nDCG {before['ndcg']:.4f}, protected share {before['share']:.2%}, "
+        f"exposure {before['exposure']:.2%}. Intervals are 95%, over users."
+    )
+    summary = result.summary | {"at_loss": result.at_loss.to_dicts()}
+    terminal.report(summary, [line], as_json=common.json)
+
+
+def _load_function(text: str) -> tuple[str, Any]:
+    file, _, name = text.rpartition(":")
+    if not Path(file).is_file():
+        raise InputError(f"--custom {text!r} must be FILE.py:FUNCTION, with a file that exists.")
+    function = runpy.run_path(file).get(name)
+    if not callable(function):
+        raise InputError(f"{file} defines no function {name!r}.")
+    return name, function

@@ -1,0 +1,50 @@
+"""A researcher's own re-ranker, written in plain Python, run over a workbench's candidates."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from evenrank.arrays import Ints
+from evenrank.errors import InputError
+from evenrank.evaluation.shown import Shown
+from evenrank.evaluation.workbench import Workbench
+from evenrank.tables.candidates import Chunk
+from evenrank.tables.columns import ITEM, USER
+from evenrank.tables.lists import Lists
+
+CustomReranker: TypeAlias = Callable[[Any, list[Any], list[float], int, float], Iterable[Any]]
+"""`(user_id, item_ids, relevance, k, relevance_weight)` to at most k of the item ids, in order.
+
+The candidates come best first, and `relevance` is their score scaled to [0, 1].
+"""
+
+
+def show_custom(bench: Workbench, name: str, rerank: CustomReranker, weight: float) -> Shown:
+    """The lists that the function picks at one relevance weight."""
+    shards = zip(bench.read.chunks, (batch.lists for batch in bench.batches), strict=True)
+    picked = [
+        (lists, _picks(name, rerank, weight, bench.k, chunk, lists)) for chunk, lists in shards
+    ]
+    return Shown.of(picked, bench.k)
+
+
+def _picks(
+    name: str, rerank: CustomReranker, weight: float, k: int, chunk: Chunk, lists: Lists
+) -> Ints:
+    frame, offsets = chunk.table.frame, lists.offsets.tolist()
+    users = frame[USER][chunk.table_rows(chunk.raw.offsets[:-1])].to_list()
+    items = frame[ITEM][chunk.table_rows(lists.positions)].to_list()
+    relevance, picks = lists.relevance.tolist(), np.full((len(users), k), -1)
+    for row, user in enumerate(users):
+        start, end = offsets[row : row + 2]
+        left = dict(zip(items[start:end], range(start, end), strict=True))
+        chosen = list(rerank(user, items[start:end], relevance[start:end], k, weight))
+        found = [left.pop(item, -1) for item in chosen]
+        if len(found) > k or -1 in found:
+            raise InputError(
+                f"{name} gave user {user!r} the list {chosen[: k + 1]!r}. It must give at most "
+                f"{k} of the user's item ids, each once."
+            )
+        picks[row, : len(found)] = found
+    return picks

@@ -1,0 +1,77 @@
+"""Ratings and their raters' groups, read once and ranked many times."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank.arrays import Floats, Ints, owners
+from evenrank.errors import check_count
+from evenrank.reputation.panel import RankingMethod, local_panel
+from evenrank.reputation.scoring import Scores, score_items
+from evenrank.tables.groups import Groups, check_attributes_given, read_membership
+from evenrank.tables.ids import group_rows
+from evenrank.tables.ratings import Ratings, Scale, read_ratings
+from evenrank.tables.reading import Reading
+from evenrank.tables.table import Notes, TableLike
+
+
+class Votes(NamedTuple):
+    """One entry per rating, in any order."""
+
+    users: Ints
+    items: Ints
+    values: Floats
+
+
+class Electorate(NamedTuple):
+    """Checked ratings, and the group of each rater."""
+
+    ratings: Ratings
+    groups: Groups
+    group_of_user: Ints
+    min_group: int
+    inputs: dict[str, Notes]
+
+    @classmethod
+    def read(
+        cls,
+        ratings: TableLike,
+        users: TableLike | None,
+        by: str | Sequence[str] | None,
+        scale: Scale | None,
+        min_group: int,
+        reading: Reading,
+    ) -> "Electorate":
+        """Read the tables as `rank` does."""
+        check_count("min_group", min_group)
+        check_attributes_given(users, by)
+        read = read_ratings(ratings, reading, scale=scale)
+        groups, of_user, notes = read_membership(
+            users, by, read.user_ids, np.diff(read.offsets), read.notes["source"], reading
+        )
+        inputs = {"ratings": read.notes} | ({"users": notes} if notes else {})
+        return cls(read, groups, of_user, min_group, inputs)
+
+    def votes(self) -> Votes:
+        """The ratings, flat."""
+        return Votes(owners(self.ratings.offsets), self.ratings.items, self.ratings.values)
+
+    def with_votes(self, votes: Votes, group_of_user: Ints) -> "Electorate":
+        """The same items under other ratings, of which each item must have one."""
+        offsets, order = group_rows(votes.users.astype(np.uint32), len(group_of_user))
+        rates = np.diff(offsets) > 0
+        ratings = self.ratings._replace(
+            offsets=offsets[np.append(rates, True)],
+            items=votes.items[order].astype(np.uint32),
+            values=votes.values[order].astype(self.ratings.values.dtype),
+        )
+        return self._replace(ratings=ratings, group_of_user=group_of_user[rates])
+
+    def scores(self, method: RankingMethod) -> Scores:
+        """Run a method."""
+        grouped = bool(self.groups.attributes)
+        panel = local_panel(
+            self.ratings, self.group_of_user, grouped=grouped, min_group=self.min_group
+        )
+        return score_items(panel, method)

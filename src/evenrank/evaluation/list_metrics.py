@@ -1,0 +1,124 @@
+"""Accuracy, diversity, exposure and concentration of anybody's lists."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+import polars as pl
+
+from evenrank.arrays import Floats, Ints, Sparse, owners, ratio, sums_by
+from evenrank.errors import InputError
+from evenrank.evaluation.accuracy import Relevant
+from evenrank.evaluation.shown import Shown, Visibility, first_k
+from evenrank.reranking.catalogue import Catalogue, Protect, build_catalogue
+from evenrank.reranking.tolerance import profile
+from evenrank.tables.candidates import read_candidates
+from evenrank.tables.columns import LISTS, USER
+from evenrank.tables.items import Items
+from evenrank.tables.reading import Reading, ReadOptions
+from evenrank.tables.table import TableLike
+
+
+class ListMetrics(NamedTuple):
+    """Metrics of a set of lists.
+
+    Attributes:
+        overall: With a test table, `precision`, `recall` and `ndcg`. With items,
+            `intra_list_distance`, `entropy_<feature>`, `coverage` and `gini`. With protected
+            values, `share` and `exposure`.
+        by_value: Each protected value's `share` and `exposure`.
+        per_user: The per-list metrics for each user who has a list; null where undefined.
+    """
+
+    overall: dict[str, float]
+    by_value: Any
+    per_user: Any
+
+
+def evaluate_lists(
+    lists: TableLike,
+    *,
+    test: TableLike | None = None,
+    items: TableLike | None = None,
+    protect: Protect | None = None,
+    features: str | Sequence[str] | None = None,
+    k: int | None = None,
+    **options: Unpack[ReadOptions],
+) -> ListMetrics:
+    """Measure lists of `user_id`, `item_id`, and `rank` or `score`.
+
+    Args:
+        test: The held-out `user_id` and `item_id`. Accuracy is the mean over its users.
+        items: `item_id` and features.
+        protect: The protected values by feature.
+        features: The features of diversity; by default, as in `Reranker`.
+        k: Where to cut the lists; by default, at the longest.
+    """
+    if items is None and (test is None or protect):
+        raise InputError("Give items to measure diversity and exposure, or test for accuracy.")
+    reading = Reading(**options)
+    read = read_candidates(lists, reading, LISTS)
+    given, source = first_k(read, k), read.notes["source"]
+    shown, by_value = given.shown, pl.DataFrame()
+    overall: dict[str, float] = {}
+    per_user: dict[str, Floats] = {}
+    if test is not None:
+        relevant = Relevant(test, reading)
+        relevant.check_users(shown, source)
+        rows = relevant.users.find(shown.user_keys)
+        for name, values in relevant.accuracy(shown)._asdict().items():
+            overall[name], per_user[name] = float(values.mean()), np.append(values, np.nan)[rows]
+    if items is not None:
+        catalogue = build_catalogue(Items(items, reading), protect=protect, features=features)
+        positions = given.positions_in(catalogue, source)
+        for name, values in _diversity(catalogue, shown, positions).items():
+            per_user[name] = values
+            overall[name] = float(ratio(np.nansum(values), np.isfinite(values).sum()))
+        counts = np.bincount(positions, minlength=catalogue.unknown + 1)[:-1]
+        overall |= {"coverage": float((counts > 0).mean()), "gini": gini(counts)}
+        if len(catalogue.protected):
+            seen = Visibility.of(shown, catalogue.protected_items[positions])
+            for name, (top, bottom) in {"share": seen[:2], "exposure": seen[2:]}.items():
+                overall[name] = float(ratio(top.sum(), bottom.sum()))
+                per_user[name] = ratio(top, bottom)
+            by_value = value_table(catalogue, shown, positions)
+    users = pl.DataFrame({USER: given.user_ids, **per_user}, nan_to_null=True)
+    return ListMetrics(overall, read.kind.give_back(by_value), read.kind.give_back(users))
+
+
+def value_table(catalogue: Catalogue, shown: Shown, items: Ints) -> pl.DataFrame:
+    """Each protected value's share of the slots, and of their discounted worth."""
+    columns = {}
+    for name, weights in {"share": np.ones(len(items)), "exposure": shown.worth}.items():
+        by_item = sums_by(items, weights, catalogue.unknown + 1)
+        totals = catalogue.protected_by_item.totals(by_item, len(catalogue.protected))
+        columns[name] = ratio(totals, weights.sum())
+    names = pl.DataFrame(
+        catalogue.describe(catalogue.protected), ["feature", "value"], orient="row"
+    )
+    return names.with_columns(**columns)
+
+
+def gini(amounts: Floats | Ints) -> float:
+    """0 where all amounts are equal, and near 1 where one has everything."""
+    count = len(amounts)
+    weights = 2 * np.arange(1, count + 1) - count - 1
+    return float(ratio(weights @ np.sort(amounts).astype(np.float64), count * amounts.sum()))
+
+
+def _diversity(catalogue: Catalogue, shown: Shown, items: Ints) -> dict[str, Floats]:
+    from scipy.sparse import csr_array
+
+    offsets, values = catalogue.values
+    widths, lengths = np.diff(offsets), np.diff(shown.offsets)
+    shape = len(widths), len(catalogue.value_features)
+    unit_rows = csr_array((1 / np.sqrt(widths[owners(offsets)]), values, offsets), shape)
+    chosen = csr_array((np.ones(len(items)), items, shown.offsets), (len(lengths), len(widths)))
+    # The squared length of a sum of unit vectors holds each pair's cosine twice.
+    cosines: Floats = (chosen @ unit_rows).power(2).sum(axis=1) - shown.per_user(widths[items] > 0)
+    no_tastes = catalogue.flags([])
+    lists = profile(catalogue, shown.user_keys, Sparse(shown.offsets, items), no_tastes)
+    entropies = zip(catalogue.labels, lists.tolerances[:-1].T, strict=True)
+    return {"intra_list_distance": 1 - ratio(cosines, lengths * (lengths - 1))} | {
+        f"entropy_{feature}": entropy for feature, entropy in entropies
+    }

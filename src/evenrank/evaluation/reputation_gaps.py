@@ -1,0 +1,126 @@
+"""Disparate reputation: the gaps in mean weight between classes, with their tests."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+import polars as pl
+
+from evenrank.arrays import Floats, Ints
+from evenrank.errors import InputError, suggestion
+from evenrank.tables.columns import WEIGHT, matches
+from evenrank.tables.frames import FrameKind
+from evenrank.tables.groups import Groups
+from evenrank.tables.limits import check_limit
+from evenrank.tables.reading import Reading, ReadOptions
+from evenrank.tables.table import TableLike
+from evenrank.tables.weights import read_grouped_weights
+
+_MOST_CLASSES = 100
+_TESTS = ("welch", "mann_whitney")
+_PAIRS = {"attribute": pl.String, "class_a": pl.String, "class_b": pl.String}
+_FIGURES = ("raters_a", "raters_b", "difference", "effect_size", "welch_p", "mann_whitney_p")
+
+
+class Disparity(NamedTuple):
+    """Every pair of classes of every attribute.
+
+    Attributes:
+        table: The mean of `class_a` less that of `class_b` as `difference` and as Cohen's d
+            (`effect_size`), and the p-values of Welch's and the Mann-Whitney test, each raw and
+            corrected by Holm's method over all the pairs. A test that is undefined is null.
+    """
+
+    table: pl.DataFrame
+    kind: FrameKind
+
+    @property
+    def pairs(self) -> Any:
+        """The table, of the kind that the weights were."""
+        return self.kind.give_back(self.table)
+
+    def matrix(self, attribute: str) -> Any:
+        """The disparate reputation matrix: each row's mean less each column's."""
+        known = self.table["attribute"].unique().to_list()
+        if not (found := matches(attribute, known)):
+            raise InputError(f"No attribute {attribute!r}. {suggestion(attribute, known)}")
+        its = self.table.filter(attribute=found[0])
+        first = its.filter(class_a=its["class_a"][0])
+        labels, below_first = [first["class_a"][0], *first["class_b"]], [0, *first["difference"]]
+        gaps = np.subtract.outer(below_first, below_first)
+        corner = "class" + "_" * ("class" in labels)
+        return self.kind.give_back(
+            pl.DataFrame({corner: labels, **dict(zip(labels, gaps, strict=True))})
+        )
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+
+def disparity(
+    weights: TableLike,
+    users: TableLike,
+    *,
+    by: str | Sequence[str],
+    column: str | None = None,
+    **options: Unpack[ReadOptions],
+) -> Disparity:
+    """Compare the weights of every two classes of each attribute.
+
+    Args:
+        weights: `user_id` and a `weight` or `reputation`, such as a board's `raters`.
+        users: `user_id` and the attributes.
+        by: The attributes.
+        column: Another column of `weights` to compare, such as `"raw_reputation"`.
+    """
+    if column is not None:
+        options["columns"] = {**options.get("columns", {}), WEIGHT: column}
+    table, values, membership = read_grouped_weights(weights, users, by, Reading(**options))
+    return Disparity(compare_classes(values, membership.groups, membership.of_user), table.kind)
+
+
+def compare_classes(weights: Floats, groups: Groups, group_of_user: Ints) -> pl.DataFrame:
+    """The table of `Disparity`."""
+    rows = []
+    for attribute, labels, codes in zip(
+        groups.attributes, groups.labels, groups.classes[group_of_user].T, strict=True
+    ):
+        present = np.unique(codes)
+        check_limit(f"Classes of {attribute}", len(present), _MOST_CLASSES, "Merge some, or bin.")
+        samples = [(labels[code], weights[codes == code]) for code in present]
+        rows += [
+            (attribute, name, other_name, *compare_samples(sample, other))
+            for (name, sample), (other_name, other) in combinations(samples, 2)
+        ]
+    counts = dict.fromkeys(_FIGURES[:2], pl.Int64)
+    schema = _PAIRS | dict.fromkeys(_FIGURES, pl.Float64) | counts
+    table = pl.DataFrame(rows, schema, orient="row")
+    corrected = {f"{test}_p_holm": holm(table[f"{test}_p"].to_numpy()) for test in _TESTS}
+    return table.with_columns(**corrected).fill_nan(None)
+
+
+def compare_samples(first: Floats, second: Floats) -> tuple[int, int, float, float, float, float]:
+    """Sizes, the difference of means, Cohen's d, and Welch's and the Mann-Whitney p-value."""
+    from scipy import stats
+
+    sizes, difference = (len(first), len(second)), float(first.mean() - second.mean())
+    squares = len(first) * first.var() + len(second) * second.var()
+    if min(sizes) < 2 or not squares > 1e-24:
+        return *sizes, difference, np.nan, np.nan, np.nan
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # One sample may have no spread.
+        welch = stats.ttest_ind(first, second, equal_var=False).pvalue
+    ranked = stats.mannwhitneyu(first, second, method="asymptotic").pvalue
+    effect = difference / np.sqrt(squares / (sum(sizes) - 2))
+    return *sizes, difference, float(effect), float(welch), float(ranked)
+
+
+def holm(p_values: Floats) -> Floats:
+    """Holm's step-down correction, which bounds the chance of any false alarm; NaN stays NaN."""
+    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
+    corrected = np.full(len(p_values), np.nan)
+    steps = p_values[order] * np.arange(len(order), 0, -1)
+    corrected[order] = np.minimum(np.maximum.accumulate(steps), 1)
+    return corrected

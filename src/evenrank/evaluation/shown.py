@@ -1,0 +1,110 @@
+"""Finished lists as flat arrays, and what each user's list adds up to."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from evenrank.arrays import Flags, Floats, Ints, discounts, offsets_of, owners, places, sums_by
+from evenrank.reranking.catalogue import Catalogue
+from evenrank.reranking.policy import check_k
+from evenrank.tables.candidates import Candidates, Chunk
+from evenrank.tables.columns import ITEM, USER
+from evenrank.tables.lists import Lists
+from evenrank.tables.table import check_coverage
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """Each user's items in the order shown, at most k of them."""
+
+    user_keys: Ints
+    offsets: Ints
+    item_keys: Ints
+    k: int
+
+    @classmethod
+    def of(cls, parts: Iterable[tuple[Lists, Ints]], k: int) -> "Shown":
+        """Join shards' picks."""
+        pieces = [
+            (lists.user_keys, (picks >= 0).sum(axis=1), lists.item_keys[picks[picks >= 0]])
+            for lists, picks in parts
+        ]
+        users, lengths, items = map(np.concatenate, zip(*pieces, strict=True))
+        return cls(users, offsets_of(lengths), items, k)
+
+    @cached_property
+    def users(self) -> Ints:
+        """The user of each slot."""
+        return owners(self.offsets)
+
+    @cached_property
+    def worth(self) -> Floats:
+        """The discount of each slot."""
+        return discounts(self.k)[places(self.offsets)]
+
+    def per_user(self, slot_values: Floats | Flags) -> Floats:
+        """Add up over each user's slots."""
+        return sums_by(self.users, slot_values, len(self.user_keys))
+
+
+class ReadLists(NamedTuple):
+    """Lists from a table, with the ids as they were given."""
+
+    shown: Shown
+    user_ids: pl.Series
+    item_ids: pl.Series
+    """The item of each slot."""
+
+    def positions_in(self, catalogue: Catalogue, source: str) -> Ints:
+        """Each slot's item in the catalogue; refused if most are not there."""
+        items = catalogue.index.find(self.shown.item_keys)
+        unknown = items == catalogue.unknown
+        found = len(items) - int(unknown.sum())
+        check_coverage(found, len(items), self.item_ids.filter(unknown), source, "the items table")
+        return items
+
+
+def first_k(read: Candidates, k: int | None) -> ReadLists:
+    """The first k items of each list in a table; by default, whole lists."""
+    cleaned = list(read.chunks.then(_cleaned))
+    if k is None:
+        k = max(1, *(int(np.diff(lists.offsets).max()) for _, lists in cleaned))
+    check_k(k)
+    parts, user_ids, item_ids = [], [], []
+    for chunk, lists in cleaned:
+        kept, frame = places(lists.offsets) < k, chunk.table.frame
+        parts.append(
+            (lists.user_keys, np.minimum(np.diff(lists.offsets), k), lists.item_keys[kept])
+        )
+        user_ids.append(frame[USER][chunk.table_rows(chunk.raw.offsets[:-1])])
+        item_ids.append(frame[ITEM][chunk.table_rows(lists.positions[kept])])
+    users, lengths, items = map(np.concatenate, zip(*parts, strict=True))
+    shown = Shown(users, offsets_of(lengths), items, k)
+    return ReadLists(shown, pl.concat(user_ids), pl.concat(item_ids))
+
+
+def _cleaned(chunk: Chunk) -> tuple[Chunk, Lists]:
+    return chunk, chunk.clean()
+
+
+class Visibility(NamedTuple):
+    """Per user: share is protected/slots, and exposure is protected_worth/worth."""
+
+    protected: Floats
+    slots: Floats
+    protected_worth: Floats
+    worth: Floats
+
+    @classmethod
+    def of(cls, shown: Shown, protected: Flags) -> "Visibility":
+        """Add up the slots that are flagged as protected."""
+        return cls(
+            shown.per_user(protected),
+            np.diff(shown.offsets).astype(np.float64),
+            shown.per_user(protected * shown.worth),
+            shown.per_user(shown.worth),
+        )
