@@ -5,6 +5,7 @@ import hashlib
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,21 +33,20 @@ class LivePolicy:
         self.lifetime: Counts = Counter()
         self.reloads = {"loaded": 0, "refused": 0}
         self.stale = False
-        self._stamp = _stamp(path)
+        self._stamp: tuple[int, ...] | None = None
         self.served = self._prepare()
 
     async def follow(self, seconds: float) -> None:
         """Refresh for ever. Polling also sees a moved link, or a write from another machine."""
         while True:
             await asyncio.sleep(seconds)
-            await self.refresh()
+            with suppress(OSError):  # A log that is closed or full must not end the watch.
+                await self._refresh()
 
-    async def refresh(self) -> None:
+    async def _refresh(self) -> None:
         """Take up the file if it has changed, unless it is bad."""
-        stamp = await asyncio.to_thread(_stamp, self._path)
-        if stamp == self._stamp:
+        if await asyncio.to_thread(_stamp, self._path) == self._stamp:
             return
-        self._stamp = stamp
         try:
             fresh = await asyncio.to_thread(self._prepare)
         except Exception as error:  # Whatever is wrong with the file, the old policy still works.
@@ -62,11 +62,11 @@ class LivePolicy:
 
     def _prepare(self) -> Served:
         while True:
-            stamp = _stamp(self._path)
+            self._stamp = _stamp(self._path)
             policy, _ = policy_file.load(self._path)
             with self._path.open("rb") as file:
                 sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-            if stamp == _stamp(self._path):  # Or else the checksum may be another version's.
+            if self._stamp == _stamp(self._path):  # Or else the checksum may be a later file's.
                 break
         warm(policy)
         ledger = Ledger(policy, self.lifetime)
