@@ -1,0 +1,101 @@
+"""Raters' groups. Executors find who has which attributes; the driver sees the combinations."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from evenrank.arrays import Ints
+from evenrank.spark.merging import COUNT, Counts
+from evenrank.tables import columns
+from evenrank.tables.classes import fold_values
+from evenrank.tables.columns import USER
+from evenrank.tables.groups import Groups, check_not_alone, classes_by_row, form_groups
+from evenrank.tables.ids import Index, column_keys, number
+from evenrank.tables.ratings import Ratings
+from evenrank.tables.table import Table, check_coverage
+
+GROUP = " group"
+_EXAMPLES = 5
+
+
+class Census(NamedTuple):
+    """What the driver learns of the raters."""
+
+    combinations: Counts
+    notes: Counter[str]
+    unlisted_ratings: int
+    unlisted_examples: list[object]
+
+
+def attributes_of_raters(users: Table, ratings: Ratings) -> tuple[pl.DataFrame, Census]:
+    """A row of attributes for each of a shard's raters, with nulls for one who is not listed."""
+    attributes, raters = tuple(users.other_columns()), column_keys(ratings.user_ids)
+    rates = Index.of(raters).find(column_keys(users.frame[USER])) < len(raters)
+    users.drop(~rates, "users_without_ratings")
+    # Which of a user's rows is first must not depend on the shuffle.
+    users.frame = users.frame.sort(users.frame.columns)
+    listed = number(column_keys(users.frame[USER]))
+    labels, classes = classes_by_row(users, attributes)
+    first = listed.first_rows[listed.codes]
+    if len(clash := np.flatnonzero((classes[first] != classes[:-1]).any(axis=1))):
+        raise users.error(int(clash[0]), "another row has other attributes. Keep one row per user.")
+    users.count("repeated_users_merged", len(first) - len(listed.keys))
+    # Refuses an attribute such as an address before its values reach the driver.
+    form_groups(users, attributes, labels, classes[:-1])
+
+    places = Index.of(listed.keys).find(raters)
+    unlisted = places == len(listed.keys)
+    users.count("raters_not_listed", int(unlisted.sum()))
+    cells = pl.DataFrame(
+        [_cells(users, name, codes) for name, codes in zip(attributes, classes[:-1].T, strict=True)]
+    )
+    of_rater = pl.concat([cells[listed.first_rows], cells.clear(1)])[places]
+    return of_rater, Census(
+        Counts.of(of_rater, np.ones(len(raters), np.int64)),
+        Counter(users.notes),
+        int(np.diff(ratings.offsets)[unlisted].sum()),
+        ratings.user_ids.filter(unlisted).head(_EXAMPLES).to_list(),
+    )
+
+
+def _cells(users: Table, name: str, codes: Ints) -> pl.Series:
+    """An attribute as text or, where it has bins, as the lower edge of each value's bin."""
+    for binned, edges in users.reading.bins.items():
+        if columns.fold(binned) == columns.fold(name):
+            return pl.Series(name, np.array([-np.inf, *edges, np.nan])[codes], nan_to_null=True)
+    return users.text(users.frame[name])
+
+
+def form_all_groups(
+    census: Census, users: Table, ratings: int, source: str
+) -> tuple[Groups, pl.DataFrame]:
+    """The groups, and a table from each combination of attributes to its `GROUP`."""
+    missing = pl.Series(USER, census.unlisted_examples, strict=False)
+    check_coverage(ratings - census.unlisted_ratings, ratings, missing, source, users.source)
+    counted, attributes = census.combinations.frame, tuple(users.other_columns())
+    spelt = pl.DataFrame([_commonest_spelling(counted, name) for name in attributes])
+    table = Table(spelt, users.source, replace(users.reading, missing=()))
+    labels, classes = classes_by_row(table, attributes)
+    groups, codes = form_groups(table, attributes, labels, classes[:-1])
+    check_not_alone(groups, np.bincount(codes, counted[COUNT].to_numpy()))
+    return groups, counted.drop(COUNT).with_columns(pl.Series(GROUP, codes))
+
+
+def _commonest_spelling(counted: pl.DataFrame, name: str) -> pl.Series:
+    """A class is labelled as most raters spell it, not as most combinations do."""
+    cells = counted[name]
+    if cells.dtype != pl.String:
+        return cells
+    frame = pl.DataFrame({"cell": cells, "folded": fold_values(cells), "raters": counted[COUNT]})
+    frame = frame.with_columns(pl.col("raters").sum().over("cell"))
+    best = pl.col("cell").sort_by("raters", "cell", descending=[True, False]).first()
+    return frame.select(best.over("folded").alias(name)).to_series()
+
+
+def groups_of(attributes: pl.DataFrame, known: pl.DataFrame) -> pl.Series:
+    """Each rater's group; null for a combination that is not known."""
+    on = attributes.columns
+    return attributes.join(known, on, "left", nulls_equal=True, maintain_order="left")[GROUP]

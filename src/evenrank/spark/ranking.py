@@ -1,0 +1,192 @@
+"""`rank` on Spark: ratings stay on the executors, and sums by item and group reach the driver."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import NamedTuple, Unpack, cast
+
+import numpy as np
+import polars as pl
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
+
+from evenrank.errors import InputError
+from evenrank.reputation.board import Board, BoardSettings, make_board
+from evenrank.reputation.panel import (
+    Layout,
+    Panel,
+    RankingMethod,
+    RatingShard,
+    Weighed,
+    decay_with_age,
+)
+from evenrank.reputation.scoring import checked_method, rater_columns, score_items
+from evenrank.spark.groups import Census, attributes_of_raters, form_all_groups, groups_of
+from evenrank.spark.inputs import on_driver, open_input, session_of, shard_by_user
+from evenrank.spark.merging import Counts, Extent
+from evenrank.spark.shards import SparkShards
+from evenrank.tables.columns import RATINGS, USER, USERS
+from evenrank.tables.groups import Groups, check_attributes_given
+from evenrank.tables.ids import Index, column_keys
+from evenrank.tables.items import Items
+from evenrank.tables.ratings import Ratings, Scale, check_ratings, read_periods
+from evenrank.tables.reading import Reading, ReadOptions
+from evenrank.tables.table import Table, TableLike
+
+
+class _Survey(NamedTuple):
+    """What must be known of all the ratings before any shard can be numbered."""
+
+    items: Counts
+    values: Extent
+    times: Extent
+    notes: Counter[str]
+    census: Census | tuple[()]
+
+
+class _Checked(NamedTuple):
+    ratings: Ratings
+    attributes: pl.DataFrame | None
+    survey: _Survey
+
+
+class _NamedShard(RatingShard):
+    """Methods hand a shard on as it is, so its raters' ids come out beside their weights."""
+
+    user_ids: pl.Series
+
+
+def rank(
+    ratings: DataFrame,
+    *,
+    users: TableLike | None = None,
+    by: str | Sequence[str] | None = None,
+    scale: Scale | None = None,
+    method: RankingMethod | None = None,
+    min_group: int = 2,
+    min_count: int = 1,
+    items: TableLike | None = None,
+    per: str | None = None,
+    half_life: float | None = None,
+    exclude: TableLike | None = None,
+    partitions: int | None = None,
+    **options: Unpack[ReadOptions],
+) -> Board:
+    """`evenrank.rank` for a Spark DataFrame of ratings. The board's tables are DataFrames too.
+
+    The other tables may be DataFrames, paths or local tables. `board.raters` is lazy: using it
+    reads the ratings again.
+
+    Args:
+        partitions: How many parts the users are split into; by default, one per two million rows.
+    """
+    spark, reading = session_of(ratings, RATINGS), Reading(**options)
+    settings = BoardSettings(
+        method=checked_method(method),
+        min_group=min_group,
+        min_count=min_count,
+        half_life=half_life,
+        items=on_driver(items),
+        per=per,
+    )
+    check_attributes_given(users, by)
+    if per is not None:  # Or a misspelt column would be found only when all the work is done.
+        Items(settings.items, reading).feature(per)
+    inputs = [open_input(ratings, RATINGS, reading)]
+    if users is not None:
+        inputs.append(open_input(users, USERS, reading, by))
+    periods = None if exclude is None else read_periods(on_driver(exclude), reading)
+    check = partial(_check, scale, half_life is not None, periods)
+
+    with ExitStack() as caches:
+        checked = shard_by_user(spark, inputs, partitions, caches).then(check).cached()
+        survey = checked.total(_survey)
+        notes = {"ratings": inputs[0].notes(survey.notes)}
+        item_ids, counts = survey.items.by_item()
+        if not len(item_ids):
+            raise InputError("ratings: no rating is left once the unrated rows are dropped.")
+        groups, known = Groups(), None
+        if survey.census:
+            notes["users"] = inputs[1].notes(survey.census.notes)
+            groups, known = form_all_groups(
+                survey.census, inputs[1].blank, int(counts.sum()), RATINGS.name
+            )
+        bottom, top = scale or (survey.values.least, survey.values.most)
+        layout = Layout(len(item_ids), groups.size, (float(bottom), float(top)))
+        index = Index.of(column_keys(item_ids))
+        shards = checked.then(partial(_number, index, known, survey.times.most, half_life)).cached()
+        checked.release()
+        panel = Panel(shards, layout, users is not None, min_group, half_life is not None)
+        scores = score_items(panel, settings.method)
+
+    schema = StructType().add(USER, inputs[0].type_of(USER))
+    for name in ("reputation", "raw_reputation", "weight"):
+        schema.add(name, "double")
+    weighed = cast(SparkShards[Weighed], scores.weighed)
+    return make_board(
+        scores,
+        settings,
+        reading,
+        layout=layout,
+        scale_inferred=scale is None,
+        item_ids=item_ids,
+        groups=groups,
+        inputs=notes,
+        give_back=partial(_to_spark, spark),
+        raters=partial(weighed.to_frame, partial(_rater_rows, layout), schema.add("count", "long")),
+    )
+
+
+def _check(
+    scale: Scale | None, timed: bool, periods: pl.DataFrame | None, tables: list[Table]
+) -> _Checked:
+    ratings = check_ratings(tables[0], scale=scale, timed=timed, periods=periods)
+    attributes, census = attributes_of_raters(tables[1], ratings) if tables[1:] else (None, ())
+    # An inferred scale spans the replaced ratings too, so it is not the extent of `values`.
+    values = Extent(*ratings.scale)
+    items = Counts.of_items(ratings.item_ids, ratings.items)
+    survey = _Survey(items, values, Extent.of(ratings.times), Counter(ratings.notes), census)
+    return _Checked(ratings, attributes, survey)
+
+
+def _survey(checked: _Checked) -> _Survey:
+    return checked.survey
+
+
+def _number(
+    index: Index,
+    known: pl.DataFrame | None,
+    newest: float,
+    half_life: float | None,
+    checked: _Checked,
+) -> RatingShard:
+    """A shard with its items and groups numbered as in every other."""
+    ratings = checked.ratings
+    places = index.find(column_keys(ratings.item_ids))
+    groups = pl.Series(np.zeros(len(ratings.user_ids), np.uint32))
+    if known is not None and checked.attributes is not None:
+        groups = groups_of(checked.attributes, known)
+    # Kernels do not check their bounds, and Spark may read its input more than once.
+    if groups.has_nulls() or (places == len(index.keys)).any():
+        raise InputError(
+            "The ratings or users have changed since they were first read. "
+            "Rank a DataFrame that stays the same, such as a saved table."
+        )
+    shard = RatingShard(ratings.offsets, places[ratings.items], ratings.values, groups.to_numpy())
+    if half_life is not None and ratings.times is not None:
+        shard = shard._replace(decay=decay_with_age(ratings.times, newest, half_life))
+    named = _NamedShard(*shard)
+    named.user_ids = ratings.user_ids
+    return named
+
+
+def _rater_rows(layout: Layout, weighed: Weighed) -> pl.DataFrame:
+    user_ids = cast(_NamedShard, weighed.shard).user_ids
+    return pl.DataFrame({USER: user_ids, **rater_columns(layout, weighed)})
+
+
+def _to_spark(spark: SparkSession, frame: pl.DataFrame) -> DataFrame:
+    if not frame.width:
+        return spark.createDataFrame([], StructType())
+    return spark.createDataFrame(frame.to_arrow())

@@ -1,0 +1,219 @@
+"""`rerank` on Spark: each partition holds some users' candidates, and their history."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, Unpack, cast
+
+import numpy as np
+import polars as pl
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+from pyspark.sql.types import ArrayType, DoubleType, FloatType, StructType
+
+from evenrank.arrays import offsets_of
+from evenrank.errors import InputError, listed
+from evenrank.reranking.catalogue import Protect
+from evenrank.reranking.method import Batch, RerankingMethod
+from evenrank.reranking.policy import Policy, check_k, checked_method, tastes_kept
+from evenrank.reranking.reranker import Reranker
+from evenrank.reranking.setup import CatalogueSettings, check_history_items
+from evenrank.reranking.tabular import (
+    ORIGINAL_SCORE,
+    Coverage,
+    chunk_coverage,
+    count_unmet,
+    picked_rows,
+)
+from evenrank.reranking.tolerance import HistoryTotals, profile_history
+from evenrank.spark.inputs import Input, on_driver, open_input, session_of, shard_by_user
+from evenrank.spark.merging import Counts
+from evenrank.spark.shards import SparkShards
+from evenrank.tables.candidates import Chunk, split_by_user
+from evenrank.tables.columns import CANDIDATES, HISTORY, ITEM, RANK, SCORE, USER
+from evenrank.tables.ids import ByKey, column_keys
+from evenrank.tables.items import Items
+from evenrank.tables.lists import RawLists
+from evenrank.tables.pairs import Pairs, distinct_pairs
+from evenrank.tables.reading import Reading, ReadOptions
+from evenrank.tables.table import Table, TableLike
+
+_FROM_MLLIB = "recommendations"
+
+
+class _Users(NamedTuple):
+    """One shard's candidates and history."""
+
+    chunk: Chunk
+    history: Pairs | None
+    history_notes: Counter[str]
+
+
+def rerank(
+    candidates: DataFrame,
+    items: TableLike | Reranker,
+    *,
+    protect: Protect | None = None,
+    history: TableLike | None = None,
+    method: RerankingMethod | None = None,
+    caps: Mapping[str, int] | None = None,
+    features: str | Sequence[str] | None = None,
+    protect_rare: Mapping[str, float] | None = None,
+    k: int = 10,
+    partitions: int | None = None,
+    **options: Unpack[ReadOptions],
+) -> DataFrame:
+    """Re-rank a Spark DataFrame of candidates, with the settings of `evenrank.Reranker`.
+
+    The input is checked, and `Targets` fitted, before this returns. Ties go to the higher score,
+    then to the `rank` column, then to the lower item id.
+
+    Args:
+        candidates: `user_id`, `item_id`, and `score` or `rank`; or what MLlib's
+            `recommendForAllUsers` gives.
+        items: The items table, or a `Reranker`, which is applied as it is, with no refit.
+        partitions: How many parts the users are split into; by default, one per two million rows.
+
+    Returns:
+        `user_id`, `item_id`, `rank`, `original_score`. It is lazy: using it reads the input again.
+    """
+    spark = session_of(candidates, CANDIDATES)
+    check_k(k)
+    settings = CatalogueSettings(protect, protect_rare, features, caps)
+    if isinstance(items, Reranker):
+        given = settings._asdict() | {"history": history, "method": method}
+        if extra := [name for name, value in given.items() if value is not None]:
+            raise InputError(f"A Reranker has its own settings. Leave out {listed(extra)}.")
+        reading, known = replace(items.sources.reading, **options), None
+    else:
+        reading = Reading(**options)
+        known = Items(on_driver(items), reading)
+        if not protect_rare:  # Or a misspelt setting would be found only after the shuffle.
+            _policy(settings, known, checked_method(method), None)
+    inputs = [_open_candidates(candidates, reading)]
+    if history is not None:
+        inputs.append(open_input(history, HISTORY, reading))
+
+    with ExitStack() as caches:
+        shards = shard_by_user(spark, inputs, partitions, caches).then(_check)
+        if known is None:
+            policy = items.policy
+        else:
+            method = checked_method(method)
+            if history is not None or method.learns:
+                shards = shards.cached()
+            totals = None if history is None else _history_totals(shards, inputs[1], known)
+            policy = _policy(settings, known, method, totals)
+            if method.learns:
+                _check_coverage(policy, shards.total(partial(_coverage, policy)))
+                policy = policy.fitted(shards.then(partial(_batch, policy)), k)
+        coverage, unmet = shards.total(partial(_rehearse, policy, k))
+        _check_coverage(policy, coverage)
+    for remark in policy.method.remarks(k, unmet):
+        warnings.warn(remark, stacklevel=2)
+
+    table = inputs[0]
+    narrow = SCORE in table.blank.frame.columns and table.type_of(SCORE) == FloatType()
+    schema = StructType().add(USER, table.type_of(USER)).add(ITEM, table.type_of(ITEM))
+    schema.add(RANK, "long").add(ORIGINAL_SCORE, FloatType() if narrow else DoubleType())
+    return shards.to_frame(partial(_lists, policy, k, narrow), schema)
+
+
+def _policy(
+    settings: CatalogueSettings, items: Items, method: RerankingMethod, totals: HistoryTotals | None
+) -> Policy:
+    """A policy that knows no user: each shard brings its own profiles."""
+    catalogue = settings.build(items, method, totals)
+    nobody = profile_history(catalogue, None, tastes_kept(method, catalogue))
+    return Policy(catalogue, method, nobody, totals)
+
+
+def _open_candidates(candidates: DataFrame, reading: Reading) -> Input:
+    """MLlib gives a user column, and an array of (item, rating) under the model's own names."""
+    if len(candidates.columns) == 2 and candidates.columns[1] == _FROM_MLLIB:
+        kind = candidates.schema[1].dataType
+        entry = kind.elementType if isinstance(kind, ArrayType) else None
+        if isinstance(entry, StructType) and len(entry) == 2:
+            place, pair = sql.col("place"), sql.col("pair")
+            candidates = (
+                candidates.toDF(USER, _FROM_MLLIB)
+                .select(USER, sql.posexplode(_FROM_MLLIB).alias("place", "pair"))
+                .select(USER, *(pair[name] for name in entry.names), place + 1)
+                .toDF(USER, ITEM, SCORE, RANK)
+            )
+            reading = replace(reading, columns={})
+    return open_input(candidates, CANDIDATES, reading)
+
+
+def _check(tables: list[Table]) -> _Users:
+    if len(tables) == 1:
+        return _Users(_one_chunk(tables[0]), None, Counter())
+    return _Users(_one_chunk(tables[0]), distinct_pairs(tables[1]), Counter(tables[1].notes))
+
+
+def _one_chunk(table: Table) -> Chunk:
+    if table.frame.is_empty():  # These users have a history, and no candidates.
+        nothing = np.empty(0, np.int64)
+        return Chunk(table, RawLists(nothing, offsets_of(nothing), nothing, np.empty(0)), 0)
+    # A shuffle keeps no order, so item ids settle the last ties.
+    table.frame = table.frame.sort(USER, ITEM)
+    users, offsets, items, scores, ranks = zip(
+        *(chunk.raw for chunk in split_by_user(table)), strict=True
+    )
+    raw = RawLists(
+        np.concatenate(users),
+        offsets_of(np.concatenate([np.diff(each) for each in offsets])),
+        np.concatenate(items),
+        np.concatenate(scores),
+        None if ranks[0] is None else np.concatenate(ranks),
+    )
+    return Chunk(table, raw, 0)
+
+
+def _history_totals(shards: SparkShards[_Users], history: Input, items: Items) -> HistoryTotals:
+    users, log_sizes, by_item, notes = shards.total(_history_part)
+    source = history.notes(notes)["source"]
+    item_ids, counts = by_item.by_item()
+    popularity = ByKey.of(column_keys(item_ids), counts.astype(np.float64), 0.0)
+    check_history_items(popularity, item_ids, items, source)
+    return HistoryTotals(users, log_sizes, popularity)
+
+
+def _history_part(users: _Users) -> tuple[float, float, Counts, Counter[str]]:
+    history = cast(Pairs, users.history)
+    totals = HistoryTotals.of(history)
+    by_item = Counts.of_items(history.item_ids, history.items)
+    return totals.users, totals.log_sizes, by_item, users.history_notes
+
+
+def _batch(policy: Policy, users: _Users) -> Batch:
+    profiles = None
+    if users.history is not None:
+        profiles = profile_history(policy.catalogue, users.history, policy.tastes_kept)
+    return policy.batch(users.chunk.clean(), profiles)
+
+
+def _coverage(policy: Policy, users: _Users) -> Coverage:
+    return chunk_coverage(policy, users.chunk, _batch(policy, users))
+
+
+def _check_coverage(policy: Policy, coverage: Coverage) -> None:
+    if not coverage.users:
+        raise InputError(f"{CANDIDATES.name}: there are columns but no rows.")
+    coverage.check(CANDIDATES.name, has_history=policy.history is not None)
+
+
+def _rehearse(policy: Policy, k: int, users: _Users) -> tuple[Coverage, int]:
+    """Pick the lists and keep only counts, so that no error waits for the lazy result."""
+    batch = _batch(policy, users)
+    unmet = count_unmet(policy, batch, policy.select(batch, k))
+    return chunk_coverage(policy, users.chunk, batch), unmet
+
+
+def _lists(policy: Policy, k: int, narrow: bool, users: _Users) -> pl.DataFrame:
+    batch = _batch(policy, users)
+    rows = picked_rows(users.chunk, batch, policy.select(batch, k))
+    return rows.cast({ORIGINAL_SCORE: pl.Float32 if narrow else pl.Float64})
