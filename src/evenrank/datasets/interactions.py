@@ -1,0 +1,42 @@
+"""Who had what, with or without ratings: the input of splits, filters and the recommender."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evenrank.arrays import Flags, Floats
+from evenrank.errors import InputError
+from evenrank.tables.columns import IDS, RATING, TIMESTAMP, Role
+from evenrank.tables.pairs import Pairs, distinct_pairs
+from evenrank.tables.ratings import check_ratings
+from evenrank.tables.reading import Reading
+from evenrank.tables.table import Table, TableLike, load
+
+_INTERACTIONS = Role("ratings", IDS, (RATING, TIMESTAMP), keeps_others=True)
+
+
+class Interactions(NamedTuple):
+    """A checked table, and its distinct pairs with their ratings; 1 where it has none."""
+
+    table: Table
+    pairs: Pairs
+    values: Floats
+
+    def rows(self, chosen: Flags) -> Any:
+        """Some of the table's rows, in their order and of the kind given."""
+        return self.table.kind.give_back(self.table.frame.filter(chosen))
+
+
+def read_interactions(source: TableLike, reading: Reading) -> Interactions:
+    """Read `user_id`, `item_id` and whatever else there is. Unrated rows are dropped."""
+    table = load(source, _INTERACTIONS, reading)
+    if RATING not in table.frame.columns:
+        pairs = distinct_pairs(table)
+        return Interactions(table, pairs, np.ones(len(pairs.items), np.float32))
+    given = table.frame[RATING].dtype
+    ratings = check_ratings(table, scale=None, timed=False, periods=None)
+    if not len(ratings.values):
+        raise InputError(f"{table.source}: no rating is left once the unrated rows are dropped.")
+    if given.is_integer():
+        table.frame = table.frame.cast({RATING: given})
+    return Interactions(table, Pairs(*ratings[:4], None), ratings.values)

@@ -1,0 +1,100 @@
+"""The public data sets: which files each has, where to get them, and how to find them."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import polars as pl
+
+from evenrank.errors import InputError, listed
+from evenrank.tables import columns
+from evenrank.tables.table import Table
+
+Folder: TypeAlias = str | os.PathLike[str]
+
+
+class Rated(NamedTuple):
+    """Ratings, and their raters' attributes. An ordered attribute is a Polars `Enum`."""
+
+    ratings: pl.DataFrame
+    users: pl.DataFrame
+    scale: tuple[float, float]
+
+
+class Catalogued(NamedTuple):
+    """Ratings, and their items' features."""
+
+    ratings: pl.DataFrame
+    items: pl.DataFrame
+
+
+class PublicSet(NamedTuple):
+    """A data set. Each entry of `files` lists the names that one file may have, best first."""
+
+    title: str
+    files: tuple[tuple[str, ...], ...]
+    source: str
+
+    def find(self, folder: Folder) -> list[Path] | None:
+        """Its files in the folder or else in one up to two levels below; None if none has all."""
+        top = Path(folder)
+        if not top.is_dir():
+            raise InputError(f"{top} is not a folder. Name the folder that holds the data sets.")
+        for pattern in ("", "*/", "*/*/"):
+            marks = (path for name in self.files[0] for path in top.glob(pattern + name))
+            complete = [
+                files
+                for place in sorted({path.parent for path in marks})
+                if len(files := self._files_in(place)) == len(self.files)
+            ]
+            if len(complete) > 1:
+                places = listed(str(files[0].parent) for files in complete)
+                raise InputError(f"{self.title} is in each of {places}. Name one of them.")
+            if complete:
+                return complete[0]
+        return None
+
+    def require(self, folder: Folder) -> list[Path]:
+        """Its files, or an error that says where to get them."""
+        if files := self.find(folder):
+            return files
+        raise InputError(self.advice(folder))
+
+    def advice(self, folder: Folder) -> str:
+        """What is missing, and where to get it."""
+        names = ", ".join(" or ".join(names) for names in self.files)
+        return f"{self.title} ({names}) is not in {folder}. Get it from {self.source}"
+
+    def _files_in(self, place: Path) -> list[Path]:
+        found = (
+            [place / name for name in names if (place / name).is_file()] for names in self.files
+        )
+        return [paths[0] for paths in found if paths]
+
+
+ML_1M = PublicSet(
+    "MovieLens 1M",
+    (("ratings.dat",), ("users.dat",)),
+    "https://grouplens.org/datasets/movielens/1m/",
+)
+BOOK_CROSSING = PublicSet(
+    "Book-Crossing",
+    (("BX-Book-Ratings.csv",), ("BX-Users.csv",)),
+    "https://grouplens.org/datasets/book-crossing/",
+)
+MOVIES = PublicSet(
+    "The Movies Dataset",
+    (("movies_metadata.csv",), ("links.csv",), ("ratings.csv", "ratings_small.csv")),
+    "https://www.kaggle.com/datasets/rounakbanik/the-movies-dataset",
+)
+KIVA = PublicSet(
+    "Kiva's table of loans",
+    (("loans.csv", "kiva_loans.csv"),),
+    "https://www.kaggle.com/datasets/kiva/data-science-for-good-kiva-crowdfunding",
+)
+
+
+def any_column(table: Table, *spellings: str) -> str:
+    """The first of these columns that the table has."""
+    found = (name for name in spellings if columns.matches(name, table.other_columns()))
+    return table.column_named(next(found, spellings[0]))

@@ -1,0 +1,125 @@
+"""Seeded train/test splits and k-core filtering. None depends on the order of the rows."""
+
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from evenrank.arrays import Floats, Ints, owners, places
+from evenrank.datasets.interactions import Interactions, read_interactions
+from evenrank.errors import InputError, check_count, check_number
+from evenrank.tables.columns import TIMESTAMP
+from evenrank.tables.pairs import arrange
+from evenrank.tables.reading import Reading, ReadOptions
+from evenrank.tables.table import Table, TableLike
+from evenrank.tables.times import seconds
+
+
+class Split(NamedTuple):
+    """Two tables of the kind given. All the rows of one user and item are in the same one."""
+
+    train: Any
+    test: Any
+
+
+def random_split(
+    ratings: TableLike,
+    *,
+    test_share: float = 0.2,
+    per_user: bool = True,
+    seed: int = 0,
+    **options: Unpack[ReadOptions],
+) -> Split:
+    """Hold out a random share of the user-item pairs.
+
+    Args:
+        ratings: `user_id`, `item_id`, and any other columns.
+        per_user: Hold out that share of each user's items, rounded, but never all of them.
+            False draws from all pairs alike, which can leave a user with nothing to train on.
+    """
+    return _split(read_interactions(ratings, Reading(**options)), None, test_share, per_user, seed)
+
+
+def temporal_split(
+    ratings: TableLike,
+    *,
+    test_share: float = 0.2,
+    per_user: bool = True,
+    seed: int = 0,
+    **options: Unpack[ReadOptions],
+) -> Split:
+    """Hold out the latest share of the user-item pairs. A repeated pair has its latest time.
+
+    Args:
+        ratings: `user_id`, `item_id`, `timestamp`, and any other columns.
+        per_user: Hold out each user's latest items, but never all of them. False cuts everyone
+            at one moment, so that nothing is learnt from other users' future.
+        seed: Settles the order of equal timestamps.
+    """
+    read = read_interactions(ratings, Reading(**options))
+    return _split(read, checked_times(read.table), test_share, per_user, seed)
+
+
+def k_core(ratings: TableLike, k: int = 10, **options: Unpack[ReadOptions]) -> Any:
+    """The rows of the largest part in which every user has k items and every item k users."""
+    check_count("The k of a k-core", k)
+    read = read_interactions(ratings, Reading(**options))
+    users, items = owners(read.pairs.offsets), read.pairs.items
+    kept = np.arange(len(items))
+    while len(kept):
+        left = users[kept], items[kept]
+        enough = np.logical_and(*(np.bincount(codes)[codes] >= k for codes in left))
+        if enough.all():
+            return read.rows(np.isin(_pair_of_row(read.table), kept))
+        kept = kept[enough]
+    raise InputError(
+        f"{read.table.source}: nothing is left once every user needs {k} items and every item "
+        f"{k} users. Ask for a smaller core."
+    )
+
+
+def checked_times(table: Table) -> Floats:
+    """Each row's time in seconds, where that can tell earlier from later."""
+    if TIMESTAMP not in table.frame.columns:
+        raise InputError(
+            f"{table.source}: a temporal split needs a timestamp column. "
+            "Name it with --columns timestamp=NAME, or split at random."
+        )
+    times = seconds(table, TIMESTAMP)
+    if len(absent := np.flatnonzero(~np.isfinite(times))):
+        raise table.error(int(absent[0]), "timestamp is empty. Fill it in or remove the row.")
+    if times.min() == times.max():
+        raise InputError(f"{table.source}: every timestamp is the same. Split at random instead.")
+    return times
+
+
+def _pair_of_row(table: Table) -> Ints:
+    """Each row's position among the distinct pairs."""
+    pairs = arrange(table)
+    positions = np.empty(len(pairs.items), np.int64)
+    positions[pairs.table_rows()] = np.cumsum(~pairs.repeats()) - 1
+    return positions
+
+
+def _split(
+    read: Interactions, times: Floats | None, test_share: float, per_user: bool, seed: int
+) -> Split:
+    check_number("test_share", test_share, 0, 1, ends=False)
+    check_count("seed", seed, 0)
+    pair_of_row, count = _pair_of_row(read.table), len(read.values)
+    order = np.random.default_rng(seed).permutation(count)
+    if times is not None:
+        latest = np.full(count, -np.inf)
+        np.maximum.at(latest, pair_of_row, times)
+        order = order[np.argsort(latest[order], kind="stable")]
+    offsets = read.pairs.offsets if per_user else np.array([0, count])
+    order = order[np.argsort(owners(offsets)[order], kind="stable")]
+    sizes = np.diff(offsets)
+    trained_on = np.maximum(sizes - np.floor(test_share * sizes + 0.5), 1)
+    held = np.empty(count, bool)
+    held[order] = places(offsets) >= np.repeat(trained_on, sizes)
+    if not held.any():
+        raise InputError(
+            f"{read.table.source}: there are too few ratings{' per user' * per_user} to hold out "
+            f"{test_share:.0%}. Raise --test-share."
+        )
+    return Split(read.rows(~held[pair_of_row]), read.rows(held[pair_of_row]))

@@ -1,0 +1,134 @@
+"""The baseline recommender of the OFAiR paper: non-negative matrix factorisation."""
+
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+import polars as pl
+
+from evenrank.arrays import Floats, Ints, owners
+from evenrank.datasets.interactions import Interactions, read_interactions
+from evenrank.datasets.splits import random_split
+from evenrank.errors import InputError, check_count
+from evenrank.evaluation import evaluate_lists
+from evenrank.progress import announce, track
+from evenrank.shards import LocalShards, user_ranges
+from evenrank.tables.columns import ITEM, SCORE, USER
+from evenrank.tables.pairs import Pairs
+from evenrank.tables.reading import Reading, ReadOptions
+from evenrank.tables.table import TableLike
+
+DEFAULT_FACTORS = 40
+FACTORS_TRIED = (5, 10, 20, 40, 80)
+_CELLS_AT_ONCE = 1 << 21
+_TIE_BREAK = 1e-9
+
+
+class Tuned(NamedTuple):
+    """The best number of `factors`, and a table of the validation `ndcg` of each one `tried`."""
+
+    factors: int
+    tried: Any
+
+
+def recommend(
+    ratings: TableLike,
+    n: int = 200,
+    *,
+    factors: int = DEFAULT_FACTORS,
+    iterations: int = 100,
+    seed: int = 0,
+    **options: Unpack[ReadOptions],
+) -> Any:
+    """Each user's n best unseen items under NMF. An item that a user lacks counts as a 0.
+
+    Args:
+        ratings: `user_id`, `item_id`, and perhaps `rating`; without it, every pair counts 1.
+            Ratings that reach 0 or less are shifted to start at 1.
+        factors: The rank of the factorisation; no more than the users or the items are used.
+        iterations: The most passes of coordinate descent.
+
+    Returns:
+        `user_id`, `item_id` and `score`, each user's best first, in a table of the kind given.
+    """
+    from sklearn.decomposition import NMF
+    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+
+    for name, value in {"n": n, "factors": factors, "iterations": iterations}.items():
+        check_count(name, value)
+    check_count("seed", seed, 0)
+    read = read_interactions(ratings, Reading(**options))
+    pairs, matrix = read.pairs, _matrix(read)
+    if matrix.nnz == matrix.shape[0] * matrix.shape[1]:
+        raise InputError(f"{read.table.source}: every user has every item, so none is left.")
+    model = NMF(min(factors, *matrix.shape), init="nndsvd", max_iter=iterations, random_state=seed)
+    # How BLAS splits a product among threads changes its rounding, and with that the lists.
+    with threadpool_limits(1, "blas"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="sklearn")  # Lists settle long before factors.
+        announce("Factorising")
+        tastes = model.fit_transform(matrix)
+        announce("Scoring")
+        # Many scores are exactly 0, and among those the more popular item is the better guess.
+        nudges = _TIE_BREAK * np.bincount(pairs.items) / len(tastes)
+        cells = np.arange(len(tastes) + 1) * len(nudges)
+        blocks: LocalShards[tuple[int, int]] = LocalShards(user_ranges(cells, _CELLS_AT_ONCE))
+        parts = blocks.then(partial(_best_unseen, pairs, tastes, model.components_, nudges, n))
+        users, items, scores = map(np.concatenate, zip(*parts, strict=True))
+    frame = pl.DataFrame({USER: pairs.user_ids[users], ITEM: pairs.item_ids[items], SCORE: scores})
+    return read.table.kind.give_back(frame)
+
+
+def tune_factors(
+    ratings: TableLike,
+    *,
+    factors: Sequence[int] = FACTORS_TRIED,
+    k: int = 10,
+    iterations: int = 100,
+    seed: int = 0,
+    **options: Unpack[ReadOptions],
+) -> Tuned:
+    """The number of factors with the best nDCG at k on a random fifth of each user's ratings.
+
+    Give it training ratings only, so that the test ratings play no part in the choice.
+    """
+    if not len(factors):
+        raise InputError("Give at least one number of factors to try.")
+    table = read_interactions(ratings, Reading(**options)).table
+    train, validation = random_split(table.frame, seed=seed)
+    ndcg = []
+    for count in track(factors, "Tuning"):
+        lists = recommend(train, k, factors=count, iterations=iterations, seed=seed)
+        ndcg.append(evaluate_lists(lists, test=validation, k=k).overall["ndcg"])
+    tried = pl.DataFrame({"factors": list(factors), "ndcg": ndcg})
+    return Tuned(int(factors[int(np.argmax(ndcg))]), table.kind.give_back(tried))
+
+
+def _matrix(read: Interactions) -> Any:
+    from scipy.sparse import csr_array
+
+    pairs, values = read.pairs, read.values.astype(np.float64)
+    if values.min() <= 0:
+        values += 1 - values.min()
+    shape = len(pairs.user_ids), len(pairs.item_ids)
+    return csr_array((values, pairs.items.astype(np.int64), pairs.offsets), shape)
+
+
+def _best_unseen(
+    pairs: Pairs, tastes: Floats, traits: Floats, nudges: Floats, n: int, users: tuple[int, int]
+) -> tuple[Ints, Ints, Floats]:
+    """Users, items and scores for a block of users: the full matrix is never held."""
+    first, end = users
+    scores = tastes[first:end] @ traits
+    scores += nudges
+    offsets = pairs.offsets[first : end + 1]
+    scores[owners(offsets), pairs.items[offsets[0] : offsets[-1]]] = -np.inf
+    n = min(n, len(nudges))
+    items = np.sort(np.argpartition(scores, -n, axis=1)[:, -n:], axis=1)
+    order = np.argsort(-np.take_along_axis(scores, items, axis=1), axis=1, kind="stable")
+    items = np.take_along_axis(items, order, axis=1)
+    best = np.take_along_axis(scores, items, axis=1)
+    unseen = np.isfinite(best)
+    owner = first + np.nonzero(unseen)[0]
+    return owner.astype(np.uint32), items[unseen].astype(np.uint32), best[unseen]
