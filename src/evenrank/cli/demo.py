@@ -9,6 +9,7 @@ import evenrank as er
 from evenrank.cli import rank, terminal
 
 _PROTECT = {"seller_size": ["small"]}
+_AUDITED = _PROTECT | {"country": ["CA", "IN", "KE"]}
 _SHARE = 0.3
 
 
@@ -30,6 +31,7 @@ def demo(
 
     from evenrank.datasets.marketplace import Marketplace
     from evenrank.evaluation import evaluate_lists
+    from evenrank.report.audits import audit_lists, audit_ratings
     from evenrank.tables.writing import make_folder, write_table
 
     market, folder = Marketplace(seed=seed), make_folder(output)
@@ -64,4 +66,24 @@ def demo(
     terminal.show_table(pl.DataFrame(rows), err=True)
     write_table(board.items, folder / "board.csv")
     write_table(lists, folder / "lists.csv")
-    terminal.say(f"The tables are in {folder}, for you to try the other commands on.")
+
+    terminal.say("", "3. Audits of the recommender's own top ten, and of the ratings")
+    of_lists = audit_lists(
+        folder / "candidates.csv",
+        folder / "items.csv",
+        k=10,
+        protect=_AUDITED,
+        baseline="catalogue",
+        provider="seller",
+        history=folder / "ratings.csv",
+        candidates=folder / "candidates.csv",
+        test=folder / "test.csv",
+    )
+    of_ratings = audit_ratings(
+        folder / "ratings.csv", users=folder / "users.csv", by=["gender", "age"], scale=(1, 5)
+    )
+    for name, audit in {"lists": of_lists, "ratings": of_ratings}.items():
+        report = folder / f"audit-{name}.html"
+        audit.write(report)
+        terminal.say(audit.findings[0], f"  Open {report}")
+    terminal.say("", f"The tables are in {folder}, for you to try the other commands on.")

@@ -1,0 +1,36 @@
+"""How many items and providers the lists reach, and how unevenly."""
+
+import numpy as np
+import polars as pl
+
+from evenrank.arrays import Floats, ratio, sums_by
+from evenrank.errors import InputError
+from evenrank.evaluation.list_metrics import gini
+from evenrank.tables.items import Feature
+
+BANDS = {"top_tenth": 0.1, "second_tenth": 0.2, "rest_of_top_half": 0.5, "bottom_half": 1.0}
+
+
+def reach_tables(by_item: Floats, provider: Feature | None) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The concentration of exposure, and the providers with none, largest first."""
+    rows = [_concentration("items", by_item)]
+    never = pl.DataFrame(schema={"provider": pl.String, "items": pl.Int64})
+    if provider is not None:
+        if not len(provider.items):
+            raise InputError(f"No item has a {provider.name}. Name another column as --provider.")
+        size = len(provider.labels)
+        exposure = sums_by(provider.values, by_item[provider.items], size)
+        owned = np.bincount(provider.values, minlength=size)
+        rows.append(_concentration("providers", exposure[owned > 0]))
+        never = pl.DataFrame({"provider": provider.labels, "items": owned})
+        never = never.filter((exposure == 0) & (owned > 0))
+    never = never.sort("items", descending=True, maintain_order=True)
+    return pl.DataFrame(rows).fill_nan(None), never
+
+
+def _concentration(unit: str, exposure: Floats) -> dict[str, object]:
+    gathered = ratio(np.append(0, np.sort(exposure)[::-1].cumsum()), exposure.sum())
+    ends = np.interp([0, *BANDS.values()], np.linspace(0, 1, len(gathered)), gathered)
+    counts = {"unit": unit, "count": len(exposure), "never_shown": int((exposure == 0).sum())}
+    bands = dict(zip(BANDS, np.diff(ends).tolist(), strict=True))
+    return {**counts, **bands, "gini": gini(exposure)}
