@@ -58,7 +58,7 @@ def reproduce(
     if not json:
         # A terminal's usual three decimals would hide the gaps, and pad the counts.
         digits = pl.col("published", "measured").round(6).cast(pl.String).str.strip_suffix(".0")
-        shown = pl.col("data", "part", "quantity"), digits
-        terminal.deliver_whole(result.comparison, shown, saved=bool(paths))  # type: ignore[arg-type]
+        shown = result.comparison.drop("difference").with_columns(digits)
+        terminal.deliver_whole(shown, shown.columns, saved=bool(paths))
     summary = {"notes": result.notes, "missing": result.missing, "files": paths}
     terminal.report(summary | {"comparison": result.comparison.to_dicts()}, lines, as_json=json)

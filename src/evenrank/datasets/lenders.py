@@ -29,7 +29,7 @@ def generate_lenders(
     not about others. That plants the varied tolerance which OFAiR assumes.
 
     Args:
-        loans: `item_id` and features.
+        loans: `item_id` and features. Of a feature's several values, only one counts.
         loans_each: The mean number of loans that a lender funds.
     """
     check_count("lenders", lenders)

@@ -96,7 +96,11 @@ def tune_factors(
     if not len(factors):
         raise InputError("Give at least one number of factors to try.")
     table = read_interactions(ratings, Reading(**options)).table
-    train, validation = random_split(table.frame, seed=seed)
+    check_count("seed", seed, 0)
+    try:
+        train, validation = random_split(table.frame, seed=seed)
+    except InputError:
+        raise InputError("No user has enough ratings to tune on. Give --factors instead.") from None
     ndcg = []
     for count in track(factors, "Tuning"):
         lists = recommend(train, k, factors=count, iterations=iterations, seed=seed)

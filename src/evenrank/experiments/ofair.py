@@ -14,7 +14,7 @@ from evenrank.evaluation import evaluate_lists, tradeoff
 from evenrank.experiments import published
 from evenrank.experiments.nmf import recommend, tune_factors
 from evenrank.experiments.reproduction import Findings, Reproduction
-from evenrank.progress import track
+from evenrank.progress import announce, track
 from evenrank.reranking.mmr import MMR
 from evenrank.reranking.policy import METHODS
 from evenrank.reranking.reranker import Reranker
@@ -60,8 +60,9 @@ def reproduce_ofair(data: public.Folder, *, step: float = 0.01, seed: int = 0) -
         if result.look_for(data, known, optional=known is PREPARED):
             preparers.append(prepare)
     result.check_some_data()
-    for work in [prepare(result, data, seed) for prepare in track(preparers, "Preparing data")]:
-        _study(work, step, seed)
+    for preparer in preparers:
+        announce("Preparing data")
+        _study(preparer(result, data, seed), step, seed)
     return result
 
 
@@ -75,7 +76,6 @@ def _movies(result: Reproduction, data: public.Folder, seed: int) -> _Workload:
 def _prepared(result: Reproduction, data: public.Folder, seed: int) -> _Workload:
     candidates, items, train, test = PREPARED.require(data)
     findings = Findings(result, "movie-lists")
-    findings.note("prepared candidates and split, set beside the paper's figures for films.")
     split = load(train, HISTORY, Reading()).frame, load(test, TEST, Reading()).frame
     protect, plotted = published.MOVIES_PROTECTED, ("genre", "country")
     return _Workload(findings, published.MOVIES, items, *split, protect, plotted, candidates)
@@ -127,10 +127,8 @@ def _study(work: _Workload, step: float, seed: int) -> None:
     for row in at_loss.to_dicts():
         quantity = f"share of {row['method']} at {row['loss']:.0%} loss"
         findings.compare(work.paper.table, quantity, row["published_share"], row["share"])
-    for method in at_loss.filter(~pl.col("reached"))["method"].unique(maintain_order=True):
-        findings.note(
-            f"{method} never loses {published.LOSSES[-1]:.0%}; its strongest λ stands in."
-        )
+    if short := at_loss.filter(~pl.col("reached"))["method"].unique(maintain_order=True).to_list():
+        findings.note(f"{' and '.join(short)} cannot lose 3%, so the strongest λ stands in.")
     findings.add("at_loss", at_loss)
     findings.add("curve", swept.curve)
     _lists_at_loss(work, candidates, at_loss.filter(loss=published.LOSSES[-1]))

@@ -20,7 +20,7 @@ _COMPARISON = {
 
 @dataclass
 class Reproduction:
-    """The results of one paper. No table describes a single real person.
+    """The results of one paper. No table holds a user id.
 
     Attributes:
         tables: Polars tables by name. Each has a column `data`, which names the data set.
@@ -50,7 +50,7 @@ class Reproduction:
     def check_some_data(self) -> None:
         """Refuse a folder with none of the paper's data."""
         if not self.inputs:
-            raise InputError(f"There is nothing to reproduce. {' ; '.join(self.missing)}")
+            raise InputError(f"There is nothing to reproduce. {' Also: '.join(self.missing)}")
 
 
 @dataclass(frozen=True)

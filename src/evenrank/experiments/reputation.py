@@ -29,7 +29,7 @@ _SMALLEST_GROUP = 3
 _QUANTILES = {"p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
 
 
-def reproduce_reputation(data: public.Folder, *, repeats: int = 2, seed: int = 0) -> Reproduction:
+def reproduce_reputation(data: public.Folder, *, repeats: int = 3, seed: int = 0) -> Reproduction:
     """Every table and figure of the reputation paper for which the folder has data.
 
     Args:
@@ -87,9 +87,9 @@ class _Study:
                 f"{sizes[0]:,} ratings where the paper has {self.paper.sizes['ratings']:,}, "
                 "so its figures are not expected to match."
             )
-        for (attribute, name), printed in self.paper.class_shares.items():
+        for (attribute, name), fraction in self.paper.class_shares.items():
             share = (self.users[attribute] == name).drop_nulls().to_numpy().mean()
-            self.findings.compare("Section 3.3", f"share of {attribute} {name}", printed, share)
+            self.findings.compare("Section 3.3", f"share of {attribute} {name}", fraction, share)
         for attribute in self.paper.attributes:
             counts = self.users.group_by(attribute).len("users").sort(attribute, nulls_last=True)
             rows = counts.select(_class_name([attribute]), "users")
@@ -108,7 +108,7 @@ class _Study:
             for attribute in by:
                 self.boxes(self.paper.boxes_figure, stage, board, [attribute])
         before, after = tables
-        found = {}
+        found: dict[tuple[str, str, str], float] = {}
         for attribute, one, other, gap in before.select(*before.columns[:3], "difference").rows():
             found |= {(attribute, one, other): gap, (attribute, other, one): -gap}
         for attribute, (part, printed) in self.paper.gaps.items():
@@ -170,8 +170,8 @@ class _Study:
     def attack_steps(self, repeats: int) -> list[Step]:
         """Figure 8. The paper names items 1 and 3 as the targets, but also the most rated."""
         most_rated = self.ratings[ITEM].mode().min()
-        plans = [("random", None), ("love-hate", 1), ("hate-love", 3)]
-        plans += [("love-hate", most_rated), ("hate-love", most_rated)]  # type: ignore[list-item]
+        plans: list[tuple[str, object]] = [("random", None), ("love-hate", 1), ("hate-love", 3)]
+        plans += [("love-hate", most_rated), ("hate-love", most_rated)]
         return [
             partial(self.attack, kind, target, by, repeats)
             for kind, target in dict.fromkeys(plans)

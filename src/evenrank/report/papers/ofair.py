@@ -3,12 +3,13 @@
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from evenrank.experiments.reproduction import Reproduction
 from evenrank.report.figures import PALETTE, house_style, line_style
 
 _LOSS_SHOWN = 0.1
+_NUDGE = 0.0006
 
 
 @house_style()
@@ -20,7 +21,7 @@ def ofair_figures(result: Reproduction) -> dict[str, Figure]:
         drawn = {"Tolerance for variety": _tolerances(rows)}
         if len(its.get("curve", ())):
             drawn["Protected share against accuracy"] = _curves(its["curve"], its["at_loss"])
-            drawn["Each protected value at 3% loss of nDCG"] = _heat_map(its["by_value"])
+            drawn["Each protected value within 3% loss of nDCG"] = _heat_map(its["by_value"])
         # The paper numbers Kiva's figures 2, 4 and 6, and the films' 3, 5 and 7.
         numbers = range(2 if data.startswith("kiva") else 3, 8, 2)
         for number, (title, figure) in zip(numbers, drawn.items(), strict=False):
@@ -46,27 +47,29 @@ def _curves(curve: pl.DataFrame, at_loss: pl.DataFrame) -> Figure:
     figure = Figure(figsize=(12, 4.8))
     whole, ours, theirs = figure.subplots(1, 3, width_ratios=[2, 1, 1])
     theirs.sharey(ours)
-    # Reversed, so that the legend leads with OFAiR and its colour is that of `tradeoff`.
+    # Reversed, so that the legend leads with OFAiR.
     for place, points in enumerate(reversed(curve.partition_by("method"))):
         method, style = points["method"][0], line_style(place)
         past = (points["loss"] > _LOSS_SHOWN).arg_true()
         points = points.head(past[0] + 1) if len(past) else points
         whole.plot(points["loss"], points["share"], label=method, **style)
         its = at_loss.filter(method=method)
-        ours.plot(its["loss"], its["share"], marker="o", **style)
-        band = {"color": style["color"], "alpha": 0.15, "linewidth": 0}
-        ours.fill_between(its["loss"], its["share_low"], its["share_high"], **band)
-        theirs.plot(its["loss"], its["published_share"], marker="o", **style)
+        # Side by side, or the intervals would hide each other.
+        losses = its["loss"] + _NUDGE * (place - 2.5)
+        ours.plot(losses, its["share"], marker="o", markersize=4, **style)
+        ours.vlines(losses, its["share_low"], its["share_high"], color=style["color"], lw=1)
+        theirs.plot(its["loss"], its["published_share"], marker="o", markersize=4, **style)
     whole.set(
         title=f"Measured, from nDCG {curve['ndcg'][0]:.3f}", ylabel="Protected share of slots"
     )
     whole.set_xlim(right=_LOSS_SHOWN)
-    ours.set(title="Measured, with 95% intervals", xticks=its["loss"])
-    theirs.set(title="Published, on the paper's data", xticks=its["loss"])
+    ours.set(title="Measured, 95% intervals", xticks=its["loss"])
+    theirs.set(title="Published (other data)", xticks=its["loss"])
     for axes in (whole, ours, theirs):
         axes.set_xlabel("Loss of nDCG")
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10]))
     figure.legend(*whole.get_legend_handles_labels(), loc="outside lower center", ncols=6)
     return figure
 

@@ -9,7 +9,12 @@ from evenrank.experiments.reproduction import Reproduction
 from evenrank.report.figures import PALETTE, house_style, line_style
 
 _MOST_LABELS = 12
-_BOX_KEY = "Box: quartiles and median. Whiskers: 5th and 95th percentile. Dot: mean."
+_BOX_KEY = "Box: quartiles. Whiskers: 5th and 95th percentile. Dot: mean. A gap is between means."
+_METHODS = {
+    "plain mean": "plain mean",
+    "Eq. 1": "reputation (Eq. 1)",
+    "Eq. 3": "reputation independent of gender and age (Eq. 3)",
+}
 _MARKERS = ("s", "o", "x")
 
 
@@ -74,7 +79,8 @@ def _draw_boxes(axes: Axes, panel: pl.DataFrame) -> None:
         meanprops=dot | {"markerfacecolor": PALETTE[1]},
     )
     gap = panel.select(pl.col("mean").max() - pl.col("mean").min()).item()
-    axes.set_title(f"{panel['stage'][0]}: means differ by up to {gap:.4f}", size=10)
+    when = "Before" if panel["stage"][0] == "Eq. 1" else "After"
+    axes.set_title(f"{when} ({panel['stage'][0]}): largest gap {gap:.4f}", size=10)
     axes.set_xlabel(panel["attribute"][0])
     axes.grid(False, axis="x")
     if crowded:
@@ -91,7 +97,9 @@ def _attacks(rows: pl.DataFrame) -> Figure:
         aimed = panel["attack"][0] != "random"
         for place, points in enumerate(panel.partition_by("method")):
             style = line_style(place) | {"marker": _MARKERS[place], "markersize": 4}
-            top.plot(points["strength"], points["tau"], label=points["method"][0], **style)
+            top.plot(
+                points["strength"], points["tau"], label=_METHODS[points["method"][0]], **style
+            )
             bottom.plot(points["strength"], points["shift"], **style)
         item = f"item {panel['item_id'][0]}"
         top.set_title(f"{panel['attack'][0]} on {item}" if aimed else f"random spam ({item} below)")
