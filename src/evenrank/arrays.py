@@ -46,7 +46,7 @@ def ratio(
 
 def places(offsets: Ints) -> Ints:
     """Each entry's place in its row, from 0."""
-    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
+    return np.asarray(np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets)))
 
 
 def discounts(k: int) -> Floats:

@@ -19,7 +19,7 @@ from evenrank.tables.ids import Index, column_keys, one_key
 from evenrank.tables.items import Items
 from evenrank.tables.ratings import Scale, read_ratings
 from evenrank.tables.reading import Reading, ReadOptions
-from evenrank.tables.table import Notes, TableLike, check_coverage
+from evenrank.tables.table import Notes, TableLike, check_coverage, check_mapping_used
 
 _PARTS = {
     "recency": "older ratings count for less",
@@ -157,7 +157,7 @@ def rank(
         frame = pl.concat(map(pl.DataFrame, parts), rechunk=True)
         return read.kind.give_back(frame.insert_column(0, read.user_ids.alias(USER)))
 
-    return make_board(
+    board = make_board(
         scores,
         settings,
         reading,
@@ -169,6 +169,8 @@ def rank(
         give_back=read.kind.give_back,
         raters=raters,
     )
+    check_mapping_used(reading, board.summary["inputs"].values())
+    return board
 
 
 def make_board(

@@ -23,16 +23,17 @@ from evenrank.reputation.spread import estimate_spread
 
 _LEAST_TYPICAL_COUNT = 16  # Or where most raters have one rating, a new account would be typical.
 _LARGEST_TYPICAL_COUNT = 4_096  # The end of the histogram that finds the median.
+_HALF_EVIDENCE = 0.5  # Of the typical count: a rater with so many ratings counts half.
 _BENEFIT_OF_DOUBT = 5  # Ratings' worth of typical error that every rater starts with.
 _STANDARD_ERRORS = 1.5  # How far newer raters may differ from established ones at no cost.
-_LARGEST_GROUP_FACTOR = 1.5  # Bounds what filling a group with new accounts can gain.
+_LARGEST_GROUP_FACTOR = 2.0  # Bounds what filling a group with new accounts can gain.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Robust(RankingMethod):
     """Weight = evidence × reputation × trust × group factor; scores lean on the overall mean.
 
-    - Evidence is n²/(n² + (M/4)²), for n ratings where the typical rating's author has M.
+    - Evidence is n²/(n² + (M/2)²), for n ratings where the typical rating's author has M.
     - Reputation is the typical squared error over the rater's own, at most 1. An error is the
       distance from the item's score without that rater.
     - Trust moves weight, item by item, from newer raters to established ones (n ≥ 2M) as far as
@@ -85,7 +86,7 @@ def _ratings_by_count(shard: RatingShard) -> Floats:
 
 def _by_evidence(typical: int, shard: RatingShard) -> Weighed:
     counts = shard.counts.astype(np.float64)
-    evidence = counts**2 / (counts**2 + (typical / 4) ** 2)
+    evidence = counts**2 / (counts**2 + (_HALF_EVIDENCE * typical) ** 2)
     return Weighed.by(evidence, shard)._replace(tiers=(counts >= 2 * typical).view(np.uint8))
 
 

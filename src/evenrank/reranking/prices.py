@@ -163,3 +163,14 @@ class PriceSearch:
                 break
             self._try(np.maximum(ball.x[:-1], 0))
         return self._nearest(aims)
+
+
+def reachable_part(lists_at: Callable[[Floats], Tally], floors: Floats) -> float:
+    """The largest fraction of every floor, to within half a percent, that prices meet together."""
+    met, missed = 0.0, 1.0
+    while missed - met > 0.005:
+        part = (met + missed) / 2
+        search = PriceSearch(lists_at, part * floors)
+        search.run()
+        met, missed = (met, part) if search.best is None else (part, missed)
+    return met

@@ -12,7 +12,7 @@ from evenrank.errors import InputError, check_choice, check_number
 from evenrank.reranking import kernels, scratch
 from evenrank.reranking.catalogue import Catalogue, Protect
 from evenrank.reranking.method import Batch, Learned, RerankingMethod, Selector
-from evenrank.reranking.prices import PriceSearch, Tally
+from evenrank.reranking.prices import PriceSearch, Tally, reachable_part
 from evenrank.reranking.swap_costs import Offers, SwapCosts, learn_costs
 from evenrank.reranking.tolerance import HistoryTotals
 from evenrank.shards import Shards
@@ -119,7 +119,7 @@ class Targets(RerankingMethod):
 
     def _out_of_reach(self, search: PriceSearch, lists_at: Callable[[Floats], Tally]) -> InputError:
         floors, needs, prices = self.floors(), search.needs, search.tightest.prices
-        way_out = "Lower it, or supply more candidates"
+        way_out = "or supply more candidates"
         way_out += "." if self.max_user_loss is None else ", or allow more --max-user-loss."
         # The bound on a user's loss is searched for on a scale near that of the values.
         high = _OVERWHELMING if self.max_user_loss is None else 100.0
@@ -127,18 +127,19 @@ class Targets(RerankingMethod):
             most = lists_at(high * np.eye(len(floors))[place])
             if most.counts[place] < needs[place]:
                 name, floor = floors[place]
-                reach = np.floor(1e4 * _shares(most)[place]) / 1e4
+                alone = np.floor(1e4 * _shares(most)[place] + 1e-6) / 1e4
                 return OutOfReachError(
                     f"The floor of {floor:.2%} for {name} cannot be met: these candidates give at "
-                    f"most {reach:.2%}. {way_out}"
+                    f"most {alone:.2%}. Lower it, {way_out}"
                 )
-        hardest = int(np.argmax(prices))
-        most = lists_at(high * prices / max(prices[hardest], 1e-300))
-        spare = prices @ (most.counts - needs) / max(prices[hardest], 1e-300)
-        reach = max(0.0, needs[hardest] + min(spare, -1)) / most.slots
+        part = reachable_part(lists_at, np.array([floor for _, floor in floors]))
+        hard = np.flatnonzero(prices > 0) if prices.any() else range(len(floors))
+        reach = ", ".join(
+            f"{floors[at][0]} {int(1e4 * part * floors[at][1]) / 1e4:.2%}" for at in hard
+        )
         return OutOfReachError(
-            f"No prices meet all the floors together: with the others met, {floors[hardest][0]} "
-            f"gets at most about {reach:.2%}, not {floors[hardest][1]:.2%}. {way_out}"
+            f"The floors cannot all be met together. The most found is {part:.1%} of each: "
+            f"{reach}. Lower them, {way_out}"
         )
 
     def selector(self, catalogue: Catalogue, learned: Learned | None) -> Selector:

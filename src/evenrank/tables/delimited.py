@@ -7,6 +7,7 @@ other encodings, backslash escapes, stray quotes and ragged rows, which it can n
 import csv
 import gzip
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -22,6 +23,7 @@ from evenrank.tables.columns import Role
 from evenrank.tables.reading import Reading
 
 HEADER_SEARCH_ROWS = 100
+LARGE_BYTES = 1 << 20
 _HEAD_BYTES = 1 << 20
 _ROWS_AT_ONCE = 100_000
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
@@ -49,10 +51,9 @@ class _UncleanError(Exception):
 
 def read_delimited(path: Path, role: Role, reading: Reading) -> Parsed:
     """Read a CSV, TSV or MovieLens `.dat` file, gzipped or not."""
-    open_bytes = gzip.open if path.suffix.lower() == ".gz" else open
-    with open_bytes(path, "rb") as file:
+    with _open(path) as file:
         head = file.read(_HEAD_BYTES)
-        if len(head) == _HEAD_BYTES:
+        if len(head) >= LARGE_BYTES:
             # A large file that is clean needs only its first lines decoded here.
             with suppress(_UncleanError, pl.exceptions.PolarsError, UnicodeError):
                 return _read_clean(path, head[: head.rfind(b"\n") + 1].decode(), role, reading)
@@ -61,6 +62,10 @@ def read_delimited(path: Path, role: Role, reading: Reading) -> Parsed:
         text = text.replace("::", _DAT_SEPARATOR)
     layout = _find_layout(text[:_HEAD_BYTES], role, reading.columns, path)
     return _assemble(_read_any(text, layout, path), layout, encoding, role, reading, path)
+
+
+def _open(path: Path) -> io.BufferedIOBase:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
 def _decode(data: bytes, encoding: str | None, path: Path) -> tuple[str, str]:
@@ -125,7 +130,19 @@ def _read_clean(path: Path, head: str, role: Role, reading: Reading) -> Parsed:
     if not head or "\0" in head or "::" in head[:200]:
         raise _UncleanError
     layout = _find_layout(head.removeprefix("\ufeff"), role, reading.columns, path)
+    if _has_odd_quotes(path, layout):
+        raise _UncleanError
     return _assemble(_clean_batches(source, layout), layout, "utf-8", role, reading, path)
+
+
+def _has_odd_quotes(path: Path, layout: _Layout) -> bool:
+    """Whether a quote follows a backslash or a leading space, which Polars silently misreads."""
+    odd = re.compile(rb'\\"|[\n%b] +"' % layout.separator.encode())
+    with _open(path) as file:
+        while block := file.read(_HEAD_BYTES) + file.readline():
+            if b'"' in block and (b"\\" in block or b' "' in block) and odd.search(b"\n" + block):
+                return True
+    return False
 
 
 def _clean_batches(source: Path | bytes, layout: _Layout) -> Iterator[pl.DataFrame]:

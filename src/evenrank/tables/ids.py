@@ -4,6 +4,7 @@
 handed a Polars column, because the per-request path must work in a forked worker.
 """
 
+from array import array
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,15 +61,17 @@ def id_array(ids: Any) -> NDArray[Any]:
     if not isinstance(ids, list | tuple):
         return np.asarray(ids)
     try:
-        if ids and not isinstance(ids[0], str) and (numbers := np.array(ids)).dtype.kind in "iu":
-            return numbers
-    except ValueError:
-        raise InputError("The ids must form one list, or rows of equal length.") from None
-    return np.array(ids, dtype=object)
+        # Unlike NumPy, `array` refuses text and decimals.
+        return np.frombuffer(array("q", ids), np.int64)
+    except (TypeError, OverflowError):
+        objects = np.array(ids, dtype=object)
+    if objects.ndim == 2 and (flat := id_array(objects.ravel().tolist())).dtype != object:
+        return flat.reshape(objects.shape)
+    return objects
 
 
 def _spelling(value: object) -> str:
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) <= 2**53:
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(int(value)) <= 2**53:
         return str(int(value))
     if value is None or isinstance(value, float | np.floating | list | tuple):
         raise InputError(f"{value!r} is not an id: give whole numbers or text.")
@@ -88,9 +91,9 @@ def pair_hash(user_keys: Ints, item_keys: Ints) -> Floats:
     return np.asarray((mixed >> np.uint64(11)).view(np.int64) / 2.0**53)
 
 
-def frozen(array: NDArray[Any]) -> NDArray[Any]:
+def frozen(values: NDArray[Any]) -> NDArray[Any]:
     """A contiguous, read-only view: Numba would compile a kernel again for any other kind."""
-    view = np.ascontiguousarray(array).view()
+    view = np.ascontiguousarray(values).view()
     view.setflags(write=False)
     return view
 

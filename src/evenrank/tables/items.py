@@ -12,7 +12,7 @@ from evenrank.tables.classes import fold_values, read_classes
 from evenrank.tables.columns import ITEM, ITEMS
 from evenrank.tables.ids import column_keys, number_sorted
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import TableLike, load
+from evenrank.tables.table import TableLike, is_plain, load
 
 _NEARLY_UNIQUE = 0.8
 _TOO_FEW_TO_JUDGE = 5
@@ -70,7 +70,7 @@ class Items:
         usable = [
             name
             for name in self.table.other_columns()
-            if not getattr(kind := self.table.frame[name].dtype, "inner", kind).is_nested()
+            if is_plain(getattr(kind := self.table.frame[name].dtype, "inner", kind))
         ]
         features = map(self.feature, usable)
         return [each.name for each in features if each.labels and not each.nearly_unique()]

@@ -6,7 +6,7 @@ from evenrank.arrays import Floats, Ints
 from evenrank.compiled import kernel
 
 PADDING_KEY = -1
-PADDING_SCORE = -3.4e38
+PADDING_SCORE = -3.39e38
 """`implicit` fills short rows with the id -1, or with the least 32-bit float as the score."""
 
 UNSORTED = -1

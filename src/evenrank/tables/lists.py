@@ -17,7 +17,9 @@ class BadScoreError(InputError):
     """A score that is NaN or infinite; `position` lets a caller name its row."""
 
     def __init__(self, position: int, score: float) -> None:
-        super().__init__(f"score {score} is not a finite number. Remove it or give a real score.")
+        super().__init__(
+            f"score {score} is not a finite number below 1e300. Remove it or correct it."
+        )
         self.position = position
 
 

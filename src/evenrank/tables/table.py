@@ -1,6 +1,7 @@
 """A table under standard column names, which knows where each of its rows came from."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -73,7 +74,7 @@ class Table:
 
     def text(self, cells: pl.Series) -> pl.Series:
         """Cells as trimmed text, with null wherever the value is missing."""
-        if cells.dtype.is_nested() or cells.dtype == pl.Object:
+        if not is_plain(cells.dtype):
             raise InputError(f"{self.source}: {cells.name!r} must hold one plain value per row.")
         text = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
         text = text.str.strip_chars()
@@ -114,6 +115,11 @@ class Table:
                 "Save numbers without a thousands separator and with one kind of decimal mark.",
             )
         return text.str.replace(",", ".", literal=True)
+
+
+def is_plain(dtype: pl.DataType) -> bool:
+    """Whether a cell of this type reads as one piece of text."""
+    return not dtype.is_nested() and dtype not in (pl.Object, pl.Binary, pl.Duration)
 
 
 def load(source: TableLike, role: Role, reading: Reading) -> Table:
@@ -167,7 +173,7 @@ def _split_tokens(cells: pl.Series) -> pl.Series:
 
 def _check_ids(table: Table, name: str) -> None:
     ids = table.frame[name]
-    if ids.dtype.is_nested() or ids.dtype in (pl.Object, pl.Binary):
+    if not is_plain(ids.dtype):
         raise InputError(
             f"{table.source}: {name} must hold whole numbers or text, not {ids.dtype}."
         )
@@ -188,6 +194,14 @@ def _check_ids(table: Table, name: str) -> None:
             )
         if table.first_row > 1:  # A workbook keeps every number as a decimal.
             table.frame = table.frame.with_columns(ids.cast(pl.Int64))
+
+
+def check_mapping_used(reading: Reading, inputs: Iterable[Notes]) -> None:
+    """Refuse a name for an id column that no table has: the default column was read instead."""
+    used = {columns.fold(name) for notes in inputs for name in notes.get("columns", {}).values()}
+    for column in reading.columns.keys() & columns.IDS:
+        if columns.fold(name := reading.columns[column]) not in used | {columns.fold(column)}:
+            raise InputError(f"--columns maps {column} to {name!r}, but no table has that column.")
 
 
 def check_coverage(found: int, rows: int, missing: pl.Series, source: str, other: str) -> None:

@@ -1,0 +1,64 @@
+"""The same results with no writable cache, from two threads, and in a forked worker."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import evenrank as er
+
+# File permissions do not bind the root user, so this refuses Numba's own test of each folder.
+READ_ONLY = """
+from numba.core import caching
+def refuse(self): raise PermissionError
+caching._CacheLocator.ensure_cache_path = refuse
+import evenrank as er
+from evenrank.reputation import kernels
+print(er.rank("ratings.csv").items["score"][0], type(kernels.weighted_sums._cache).__name__)
+"""
+
+
+def test_nowhere_to_cache(market, market_folder):
+    ran = subprocess.run([sys.executable, "-c", READ_ONLY], capture_output=True, text=True)
+    assert ran.stdout.split() == [str(er.rank(market.ratings).items["score"][0]), "NullCache"]
+
+
+@pytest.fixture(params=[er.OFAiR(), er.Targets(share=0.3)], ids=repr)
+def work(request, market):
+    arguments = {
+        "protect": {"seller_size": "small"},
+        "history": market.ratings,
+        "caps": {"seller": 2},
+    }
+    reranker = er.Reranker(market.items, method=request.param, **arguments).fit(market.candidates)
+    random = np.random.default_rng(0)
+    users, ids = (
+        np.arange(3_000) % market.n_users,
+        random.integers(market.n_items, size=(3_000, 80)),
+    )
+    scores = random.random(ids.shape)
+
+    def lists(_=None):
+        one = reranker.rerank_one("new", list(map(str, ids[0])), scores[0], history=ids[1])
+        return reranker.rerank_arrays(users, ids, scores)[0].tolist(), one[0].tolist()
+
+    return lists
+
+
+def test_calling_threads(work):
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(8))) == [work()] * 8
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker(work):
+    expected, context = work(), multiprocessing.get_context("fork")
+    worker = context.Process(target=lambda: os._exit(work() != expected), daemon=True)
+    worker.start()
+    worker.join(120)
+    assert worker.exitcode == 0
