@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 
 # Each name loads on first use, so that `evenrank --help` never waits for Numba or Polars.
 _HOMES = {
+    "datasets": "k_core random_split temporal_split",
     "errors": "InputError",
     "evaluation": "attack disparity evaluate_lists holdout_rmse kendall_tau "
     "targets_for_loss tradeoff",
+    "experiments": "recommend tune_factors",
     "reputation.agreement": "Agreement",
     "reputation.averages": "Bayes Mean",
     "reputation.board": "Board rank",
@@ -23,6 +25,9 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from evenrank.datasets import k_core as k_core
+    from evenrank.datasets import random_split as random_split
+    from evenrank.datasets import temporal_split as temporal_split
     from evenrank.errors import InputError as InputError
     from evenrank.evaluation import attack as attack
     from evenrank.evaluation import disparity as disparity
@@ -31,6 +36,8 @@ if TYPE_CHECKING:
     from evenrank.evaluation import kendall_tau as kendall_tau
     from evenrank.evaluation import targets_for_loss as targets_for_loss
     from evenrank.evaluation import tradeoff as tradeoff
+    from evenrank.experiments import recommend as recommend
+    from evenrank.experiments import tune_factors as tune_factors
     from evenrank.reputation.agreement import Agreement as Agreement
     from evenrank.reputation.averages import Bayes as Bayes
     from evenrank.reputation.averages import Mean as Mean

@@ -8,7 +8,6 @@ import numpy as np
 
 from evenrank.arrays import Floats, Ints, sums_by
 from evenrank.errors import check_count
-from evenrank.tables.ids import pair_hash
 
 BLOCKS = 1_024
 RESAMPLES = 1_000
@@ -20,13 +19,17 @@ class Bootstrap:
 
     def __init__(self, seed: int = 0) -> None:
         check_count("seed", seed, 0)
-        self._seed = seed
-        draws = np.random.default_rng(seed).multinomial(BLOCKS, [1 / BLOCKS] * BLOCKS, RESAMPLES)
+        random = np.random.default_rng(seed)
+        self._multipliers = random.integers(2**64, size=3, dtype=np.uint64) | np.uint64(1)
+        draws = random.multinomial(BLOCKS, [1 / BLOCKS] * BLOCKS, RESAMPLES)
         self._weights = np.vstack([np.ones(BLOCKS), draws]).T
 
     def blocks(self, user_keys: Ints) -> Ints:
         """The block of each user."""
-        return (pair_hash(user_keys, np.array([self._seed], np.int64)) * BLOCKS).astype(np.int64)
+        mixed = user_keys.view(np.uint64)
+        for multiplier in self._multipliers:
+            mixed = (mixed ^ (mixed >> np.uint64(32))) * multiplier
+        return np.asarray((mixed >> np.uint64(32)).view(np.int64) % BLOCKS)
 
     def block_sums(self, user_keys: Ints, *values: Floats) -> Floats:
         """Per-user values as [value, block]."""

@@ -39,7 +39,7 @@ class FairTopK(RerankingMethod):
         return partial(self._pick, catalogue)
 
     def _pick(self, catalogue: Catalogue, batch: Batch, k: int) -> Ints:
-        picks, limits = batch.no_picks(k), catalogue.bucket_limits
+        picks, limits = kernels.no_picks(len(batch.rows), k), catalogue.bucket_limits
         kernels.quota_top_k(
             batch.lists.offsets, batch.items, catalogue.protected_items, self.quotas(k),
             *catalogue.buckets, limits, scratch.zeros(len(limits)), picks,

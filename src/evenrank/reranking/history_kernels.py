@@ -1,11 +1,9 @@
-"""Compiled loops over what users' histories say about them."""
+"""The compiled loop over users' histories."""
 
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints
 from evenrank.compiled import kernel
-
-PSEUDO_COUNT = 3.0
 
 
 @kernel
@@ -46,57 +44,3 @@ def profile_users(
                 tastes += 1
             counts[value] = 0
         taste_offsets[user + 1] = tastes
-
-
-@kernel
-def taste_lifts(
-    offsets: Ints,
-    items: Ints,
-    wanted_offsets: Ints,
-    wanted: Ints,
-    rows: Ints,
-    history_sizes: Ints,
-    taste_offsets: Ints,
-    taste_values: Ints,
-    taste_counts: Ints,
-    item_offsets: Ints,
-    item_values: Ints,
-    value_shares: Floats,
-    scratch: Floats,
-    lifts: Floats,
-) -> None:
-    """For each wanted candidate, Σ over its values of ln((had + 3) / (expected + 3)).
-
-    `had` is the user's count of the value. `expected` is their history's size times the mean of
-    the value's share among their candidates and in all histories. A share below 0 mutes a value.
-    """
-    size = len(value_shares)
-    offered, had, lift = scratch[:size], scratch[size : 2 * size], scratch[2 * size : 3 * size]
-    touched = np.empty(size + 1, np.uint32)
-    for user in range(len(rows)):
-        row = rows[user]
-        if history_sizes[row] == 0:
-            continue
-        distinct = 0
-        for item in items[offsets[user] : offsets[user + 1]]:
-            for at in range(np.uint64(item_offsets[item]), np.uint64(item_offsets[item + 1])):
-                value = item_values[at]
-                touched[distinct] = value
-                distinct += offered[value] == 0
-                offered[value] += 1
-        for at in range(taste_offsets[row], taste_offsets[row + 1]):
-            had[taste_values[at]] = taste_counts[at]
-        for value in touched[:distinct]:
-            if value_shares[value] >= 0:
-                share = offered[value] / (offsets[user + 1] - offsets[user]) + value_shares[value]
-                expected = history_sizes[row] * share / 2
-                lift[value] = np.log((had[value] + PSEUDO_COUNT) / (expected + PSEUDO_COUNT))
-        for place in range(wanted_offsets[user], wanted_offsets[user + 1]):
-            item, total = items[wanted[place]], 0.0
-            for at in range(np.uint64(item_offsets[item]), np.uint64(item_offsets[item + 1])):
-                total += lift[item_values[at]]
-            lifts[place] = total
-        for value in touched[:distinct]:
-            offered[value] = lift[value] = 0.0
-        for at in range(taste_offsets[row], taste_offsets[row + 1]):
-            had[taste_values[at]] = 0.0

@@ -14,6 +14,13 @@ _TIE = 1e-12  # Rescaled scores differ by rounding, which must not decide a tie.
 _BISECTIONS = 14
 
 
+def no_picks(users: int, k: int) -> Ints:
+    """Empty lists for a kernel to fill."""
+    picks = np.empty((users, k), np.int32)
+    picks.fill(-1)  # Quicker than `np.full`, which shows in a single request.
+    return picks
+
+
 @inlined
 def _entries(offsets: Ints, row: int) -> range:
     return range(np.uint64(offsets[row]), np.uint64(offsets[np.uint64(row) + np.uint64(1)]))

@@ -26,12 +26,6 @@ class Batch(NamedTuple):
     rows: Ints
     """Each user's position in the profiles."""
 
-    def no_picks(self, k: int) -> Ints:
-        """Empty lists for a kernel to fill."""
-        picks = np.empty((len(self.rows), k), np.int32)
-        picks.fill(-1)
-        return picks
-
     def top(self, k: int) -> Ints:
         """The picks that keep the recommender's order."""
         picks = self.lists.offsets[:-1, None] + np.arange(k)
@@ -120,7 +114,7 @@ def pick_greedily(
     strengths: Floats = np.empty(0),  # noqa: B008
 ) -> Ints:
     """Run the greedy. `personal` weighs by tolerance; `strengths` scale users' penalties."""
-    picks = batch.no_picks(k)
+    picks = kernels.no_picks(len(batch.rows), k)
     kernels.greedy(
         batch.lists.offsets, batch.items, batch.lists.relevance, float(relevance_weight), *penalty,
         personal, batch.profiles.tolerances, batch.rows, strengths,

@@ -3,21 +3,20 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints
 from evenrank.errors import InputError, check_choice, check_number
-from evenrank.reranking import kernels, scratch
 from evenrank.reranking.catalogue import Catalogue, Protect
+from evenrank.reranking.market import Market
 from evenrank.reranking.method import Batch, Learned, RerankingMethod, Selector
 from evenrank.reranking.prices import PriceSearch, Tally, reachable_part
-from evenrank.reranking.swap_costs import Offers, SwapCosts, learn_costs
+from evenrank.reranking.swap_costs import SwapCosts, learn_costs
 from evenrank.reranking.tolerance import HistoryTotals
 from evenrank.shards import Shards
 from evenrank.tables import limits
-from evenrank.tables.ids import number
 
 
 class OutOfReachError(InputError):
@@ -25,7 +24,6 @@ class OutOfReachError(InputError):
 
 
 ANY_PROTECTED = "any protected value"
-_PRICE_IN_ORDER = 0.3  # Enough to lift priced items off the last slots, where few look.
 _OVERWHELMING = 1e9
 
 
@@ -91,7 +89,7 @@ class Targets(RerankingMethod):
         self, batches: Shards[Batch], catalogue: Catalogue, history: HistoryTotals | None, k: int
     ) -> Learned:
         arrays = learn_costs(batches, catalogue, history if self.uses_tastes() else None)
-        market = _Market(self, catalogue, arrays)
+        market = self._market(catalogue, arrays)
         stalls = batches.then(partial(market.stall, k)).cached()
 
         def lists_at(prices: Floats) -> Tally:
@@ -145,8 +143,16 @@ class Targets(RerankingMethod):
     def selector(self, catalogue: Catalogue, learned: Learned | None) -> Selector:
         if learned is None:
             return _not_fitted
-        market = _Market(self, catalogue, learned.arrays)
-        return partial(market.pick, np.asarray(learned.arrays["prices"], float), learned.k)
+        market = self._market(catalogue, learned.arrays)
+        prices = market.picker.floors_of_kind @ learned.arrays["prices"]
+        return partial(market.pick, prices, learned.k)
+
+    def _market(self, catalogue: Catalogue, arrays: dict[str, Floats | Ints]) -> Market:
+        members: list[Flags] = [] if self.share is None else [catalogue.protected_items]
+        for feature, floors in self.at_least.items():
+            members += [catalogue.items_with([value]) for value in catalogue.find(feature, floors)]
+        most_loss = 1.0 if self.max_user_loss is None else float(self.max_user_loss)
+        return Market(catalogue, members, SwapCosts(catalogue, arrays), most_loss)
 
 
 def _not_fitted(batch: Batch, k: int) -> Ints:
@@ -155,80 +161,3 @@ def _not_fitted(batch: Batch, k: int) -> Ints:
 
 def _shares(tally: Tally) -> list[float]:
     return [count / max(tally.slots, 1) for count in tally.counts.tolist()]
-
-
-class _Stall(NamedTuple):
-    """One shard's offers, as `kernels.priced_top_k` takes them."""
-
-    offsets: Ints
-    items: Ints
-    kinds: Ints
-    values: Floats
-    relevance: Floats
-
-
-class _Picker(NamedTuple):
-    """Picks at any prices. Items that count for the same floors are of one kind."""
-
-    floors_of_kind: Floats
-    most_loss: float
-    caps: tuple[Ints, Ints, Ints]
-
-    def run(self, prices: Floats, k: int, stall: _Stall) -> tuple[Ints, Floats, Tally]:
-        users, counts = len(stall.offsets) - 1, np.zeros(len(self.floors_of_kind), np.int64)
-        picks, portions = np.full((users, k), -1, np.int32), np.empty(users)
-        value = kernels.priced_top_k(
-            *stall, self.floors_of_kind @ prices, self.most_loss, *self.caps,
-            scratch.zeros(len(self.caps[2])), picks, portions, counts,
-        )  # fmt: skip
-        by_floor = (counts @ self.floors_of_kind).astype(np.int64)
-        return picks, portions, Tally(value, by_floor, int(counts.sum()))
-
-    def tally(self, prices: Floats, k: int, stall: _Stall) -> Tally:
-        return self.run(prices, k, stall)[2]
-
-
-class _Market:
-    """The floors laid over a catalogue."""
-
-    def __init__(
-        self, method: Targets, catalogue: Catalogue, arrays: dict[str, Floats | Ints]
-    ) -> None:
-        members: list[Flags] = [] if method.share is None else [catalogue.protected_items]
-        for feature, floors in method.at_least.items():
-            members += [catalogue.items_with([value]) for value in catalogue.find(feature, floors)]
-        kinds = number(members[0].astype(np.int64))
-        for member in members[1:]:
-            kinds = number(kinds.codes.astype(np.int64) * 2 + member)
-        floors_of_kind = np.column_stack([member[kinds.first_rows] for member in members])
-        most_loss = 1.0 if method.max_user_loss is None else float(method.max_user_loss)
-        caps = (*catalogue.buckets, catalogue.bucket_limits)
-        self.picker = _Picker(floors_of_kind.astype(float), most_loss, caps)
-        self._kinds = kinds.codes
-        # Without a price, only a cap can open a slot to an outsider.
-        self._may_enter = np.logical_or.reduce(members) | bool(catalogue.caps)
-        self._costs = SwapCosts(catalogue, arrays)
-
-    def stall(self, k: int, batch: Batch) -> _Stall:
-        return self._stall(batch, self._costs.offers(batch, k, self._may_enter))
-
-    def _stall(self, batch: Batch, offers: Offers) -> _Stall:
-        items, relevance = batch.items[offers.sources], batch.lists.relevance[offers.sources]
-        return _Stall(offers.offsets, items, self._kinds[items], offers.values, relevance)
-
-    def pick(self, prices: Floats, fitted_k: int, batch: Batch, k: int) -> Ints:
-        if k != fitted_k:
-            raise InputError(f"The prices are for k={fitted_k}, not {k}. Fit again for that k.")
-        offers = self._costs.offers(batch, k, self._may_enter)
-        stall = self._stall(batch, offers)
-        picks, portions, _ = self.picker.run(prices, k, stall)
-        if not len(offers.sources):
-            return picks
-        picks = np.sort(picks, axis=1)  # So that ties go to the higher score.
-        paid = (self.picker.floors_of_kind @ prices)[stall.kinds[picks]]
-        push = _PRICE_IN_ORDER * portions[:, None] * paid
-        by_score = offers.by_score[picks]
-        merits = by_score + push + np.clip(offers.by_history[picks] - by_score, -push, push)
-        order = np.argsort(np.where(picks < 0, np.inf, -merits), axis=1, kind="stable")
-        picks = np.take_along_axis(picks, order, axis=1)
-        return np.where(picks < 0, -1, offers.sources[picks])

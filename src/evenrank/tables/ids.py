@@ -83,14 +83,6 @@ def _key_text(text: bytes, keys: Ints) -> None:
         raise InputError("An id contains a NUL character. Is the data in another encoding?")
 
 
-def pair_hash(user_keys: Ints, item_keys: Ints) -> Floats:
-    """A stable number in [0, 1) for each pair of keys. Saved prices depend on it."""
-    mixed = user_keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + item_keys.view(np.uint64)
-    for multiplier in (0xD6E8FEB86659FD93, 0xCA5A826395121157):
-        mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(multiplier)
-    return np.asarray((mixed >> np.uint64(11)).view(np.int64) / 2.0**53)
-
-
 def frozen(values: NDArray[Any]) -> NDArray[Any]:
     """A contiguous, read-only view: Numba would compile a kernel again for any other kind."""
     view = np.ascontiguousarray(values).view()
