@@ -32,6 +32,7 @@ def lists(
     candidates: Path | None = None,
     test: Path | None = None,
     max_loss: float = 0.02,
+    step: float = 0.01,
     fail_under: float | None = None,
     k: Annotated[int | None, Parameter(name="-k")] = None,
     seed: int = 0,
@@ -54,6 +55,7 @@ def lists(
         candidates: What the lists were chosen from: user_id, item_id, and score or rank.
         test: The held-out user_id and item_id. With --candidates, adds the trade-off.
         max_loss: The relative loss of nDCG at which the report picks a remedy.
+        step: The distance between two settings in the trade-off; a larger one is quicker.
         fail_under: Exit with 1 if a protected value's exposure ratio is lower or undefined, as in
             0.8. Needs --baseline.
         k: Where to cut the lists; by default, at the longest.
@@ -71,6 +73,7 @@ def lists(
         candidates=candidates,
         test=test,
         max_loss=max_loss,
+        step=step,
         fail_under=fail_under,
         k=k,
         seed=seed,

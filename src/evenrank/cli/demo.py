@@ -78,6 +78,7 @@ def demo(
         history=folder / "ratings.csv",
         candidates=folder / "candidates.csv",
         test=folder / "test.csv",
+        step=0.04,
     )
     of_ratings = audit_ratings(
         folder / "ratings.csv", users=folder / "users.csv", by=["gender", "age"], scale=(1, 5)

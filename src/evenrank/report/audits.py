@@ -129,6 +129,7 @@ def audit_lists(
     candidates: TableLike | None = None,
     test: TableLike | None = None,
     max_loss: float = 0.02,
+    step: float = 0.01,
     fail_under: float | None = None,
     k: int | None = None,
     seed: int = 0,
@@ -146,6 +147,7 @@ def audit_lists(
         candidates: What the lists were chosen from.
         test: Held-out `user_id` and `item_id`. With candidates, adds the trade-off.
         max_loss: The relative loss of nDCG at which the report picks a remedy.
+        step: The distance between two settings that are tried; a coarse one understates the gain.
         fail_under: The least exposure ratio that passes; see `failed`. Needs a `baseline`.
         k: Where to cut the lists; by default, at the longest.
         options: `protect`, `history` and the other arguments of `Reranker`.
@@ -154,7 +156,7 @@ def audit_lists(
     settings = CatalogueSettings(*(rest.pop(name, None) for name in CatalogueSettings._fields))
     sources = {"lists": lists, "items": items, "history": rest.pop("history", None)}
     sources |= {"before": before, "candidates": candidates, "test": test}
-    question = ListQuestion(baseline, provider, k, max_loss, fail_under, seed)
+    question = ListQuestion(baseline, provider, k, max_loss, step, fail_under, seed)
     figures = list_figures(sources, question, settings, Reading(**rest))
     return ListsAudit(list_findings(figures), figures, _files(sources))
 

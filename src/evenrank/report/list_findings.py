@@ -24,7 +24,7 @@ def list_findings(figures: Figures) -> list[str]:
         sentences.append(_change(together))
     if "tradeoff" in tables:
         chosen = tables["tradeoff"].filter("chosen").row(0, named=True)
-        sentences.append(_cost(chosen, summary["unchanged"]["exposure"]))
+        sentences.append(_cost(chosen, summary["unchanged"]["exposure"], _left_behind(groups)))
     return sentences
 
 
@@ -87,12 +87,21 @@ def _change(row: dict[str, Any]) -> str:
     return f"{opening} has {'risen' if row['change'] > 0 else 'fallen'} {span}."
 
 
-def _cost(chosen: dict[str, Any], unchanged: float) -> str:
+def _cost(chosen: dict[str, Any], unchanged: float, caveat: str) -> str:
     cost = f"{'about' if chosen['reached'] else 'under'} {whole_percent(chosen['loss'])}"
     if chosen["exposure"] <= unchanged:
         return f"Giving up {cost} of the accuracy would buy protected items no more attention."
     return (
         f"Re-ordering could give protected items {percent(chosen['exposure'])} of the attention, "
         f"up from {percent(unchanged)} in the recommender's own order, at a cost of {cost} of its "
-        "accuracy."
+        f"accuracy{caveat}."
     )
+
+
+def _left_behind(groups: pl.DataFrame) -> str:
+    """A gain for protected items as a whole can pass the worst-off group by."""
+    behind = groups.filter(pl.col("exposure_ratio_reranked") < 0.995)
+    if behind.is_empty():
+        return ""
+    row = behind.sort("exposure_ratio_reranked").row(0, named=True)
+    return f"; “{row['group']}” would still be at {times(row['exposure_ratio_reranked'])}"

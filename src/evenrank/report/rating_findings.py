@@ -35,7 +35,10 @@ def _answer(classes: pl.DataFrame, groups: pl.DataFrame, own_weights: bool) -> s
     if (classes["verdict"] == UNDEFINED).all():
         if classes["attribute"].is_unique().all():
             return "The result is undefined: there are no two classes large enough to compare."
-        return "The test is undefined, since reputation does not vary within the classes."
+        least = classes.sort("reputation_before").to_dicts()
+        if least[0]["reputation_before"] < least[-1]["reputation_before"] - 1e-9:
+            return f"{when}, every rater in “{least[0]['group']}” is trusted less than the others."
+        return "The test is undefined, since every rater has the same reputation."
     if lower.is_empty():
         but = ""
         if len(higher := classes.filter(verdict=HIGHER)):
@@ -56,6 +59,8 @@ def _answer(classes: pl.DataFrame, groups: pl.DataFrame, own_weights: bool) -> s
 
 
 def _say(classes: pl.DataFrame) -> str:
+    if classes["attribute"].is_unique().all():
+        return f"Classes of fewer than {FEWEST_PEOPLE} raters are pooled, which leaves only one."
     row = classes.sort("say_before").row(0, named=True)
     if row["say_before"] > 0.9995:
         return "Every class has the same share of the weight as it has of the ratings."
@@ -69,6 +74,8 @@ def _say(classes: pl.DataFrame) -> str:
 
 def _intersections(shown: pl.DataFrame, summary: dict[str, Any]) -> str:
     tested = shown.filter(pl.col("verdict") != UNDEFINED)
+    if shown.is_empty():
+        return "For combinations of classes the result is undefined: too few raters to show any."
     if tested.is_empty():
         return "For combinations of classes the result is undefined: none could be compared."
     lower = tested.filter(verdict=LOWER).sort("effect_size")

@@ -150,7 +150,7 @@ def exposure_table(
         columns["exposure_ratio_before"] = ratio(before, baseline)[:, 0]
         columns |= _with_ends("change", exposure - before)
     gaps = exposure - baseline
-    tests = verdicts(gaps[:, 0], _p_values(gaps, baseline[:, 0], shown.worth))
+    tests = verdicts(gaps[:, 0], _p_values(gaps, baseline[:, 0], shown))
     return meter.groups.names.with_columns(**columns).with_columns(tests).fill_nan(None)
 
 
@@ -158,12 +158,15 @@ def _with_ends(name: str, statistics: Floats) -> dict[str, Floats]:
     return dict(zip((name, f"{name}_low", f"{name}_high"), with_interval(statistics), strict=True))
 
 
-def _p_values(gaps: Floats, baseline: Floats, worth: Floats) -> Floats:
-    from scipy.stats import norm
+def _p_values(gaps: Floats, baseline: Floats, shown: Shown) -> Floats:
+    from scipy.stats import t
 
+    worth, users = shown.worth, len(shown.user_keys)
     # A rare group that chance left out of every list has no spread in the bootstrap, so the
     # error is never taken as less than that of slots filled at random.
     by_chance = np.sqrt(np.maximum(baseline * (1 - baseline), 0) * (worth @ worth)) / worth.sum()
-    resampled = np.ma.masked_invalid(gaps[:, 1:]).std(axis=1).filled(0)
+    resampled = np.ma.masked_invalid(gaps[:, 1:]).std(axis=1).filled(0) * np.sqrt(
+        users / (users - 1)
+    )
     errors = np.maximum(np.maximum(resampled, by_chance), 1e-9)
-    return np.where(baseline > 0, 2 * norm.sf(np.abs(gaps[:, 0]) / errors), np.nan)
+    return np.where(baseline > 0, 2 * t.sf(np.abs(gaps[:, 0]) / errors, users - 1), np.nan)

@@ -19,7 +19,7 @@ from evenrank.evaluation.audit.exposure import (
 from evenrank.evaluation.audit.pooling import FEWEST_PEOPLE
 from evenrank.evaluation.audit.provenance import describe_inputs
 from evenrank.evaluation.audit.reach import reach_tables
-from evenrank.evaluation.audit.remedy import sweep
+from evenrank.evaluation.audit.remedy import sweep, with_reranked
 from evenrank.evaluation.resampling import Bootstrap
 from evenrank.evaluation.shown import Shown, first_k
 from evenrank.reranking.catalogue import Catalogue, Protect
@@ -52,6 +52,7 @@ class ListQuestion(NamedTuple):
     provider: str | None
     k: int | None
     max_loss: float
+    step: float
     fail_under: float | None
     seed: int
 
@@ -130,10 +131,14 @@ def list_figures(
     if candidates is not None and sources["test"] is not None:
         options = {"protect": summary["protect"], "features": settings.features}
         options |= {"caps": settings.caps, **summary["reading"]}
-        swept = sweep(candidates, sources, shown.k, question.max_loss, question.seed, options)
+        swept = sweep(
+            candidates, sources, shown.k, question.max_loss, question.step, question.seed, options
+        )
         tables |= {"tradeoff": swept.at_loss, "curve": swept.curve}
+        tables["groups"] = with_reranked(groups, swept)
         notes["test"] = swept.summary["inputs"]["test"]
-        summary |= {"max_loss": question.max_loss, "unchanged": swept.summary["before"]}
+        summary |= {"max_loss": question.max_loss, "step": question.step}
+        summary |= {"unchanged": swept.summary["before"]}
     return Figures(tables, {"inputs": describe_inputs(notes, sources)} | summary, read.kind)
 
 

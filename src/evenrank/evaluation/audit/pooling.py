@@ -5,14 +5,16 @@ So larger groups are hidden with them, until every sum or difference of shown fi
 at least `FEWEST_PEOPLE` people.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, sums_by
 from evenrank.tables.groups import Groups
+from evenrank.tables.limits import check_limit
 
 FEWEST_PEOPLE = 10
+_MOST_CLASSES = 1_000
 _NOISE = 1e-7
 
 
@@ -65,7 +67,13 @@ def _hide(classes: Ints, people: Floats) -> tuple[Flags, int | None]:
     the small groups, any combination of class totals that involves a small group involves one of
     them too. Finding such a cover ten times, each time with other people, proves the bound.
     """
-    vectors = np.hstack([np.eye(codes.max() + 1)[codes] for codes in classes.T])
+    from scipy import linalg, sparse
+
+    check_limit(
+        "Classes", int((classes.max(axis=0) + 1).sum()), _MOST_CLASSES, "Merge some, or bin."
+    )
+    columns = [sparse.eye_array(codes.max() + 1, format="csr")[codes] for codes in classes.T]
+    vectors: Any = sparse.hstack(columns, format="csr")
     small = people < FEWEST_PEOPLE
     hidden, unused = small.copy(), people.copy()
     for _ in range(FEWEST_PEOPLE if small.any() else 0):
@@ -74,21 +82,33 @@ def _hide(classes: Ints, people: Floats) -> tuple[Flags, int | None]:
         basis, uncovered = _basis(vectors, order[unused[order] > 0], small)
         if uncovered.any():
             return hidden, int(uncovered.argmax())
-        parts = np.linalg.lstsq(vectors[basis].T, vectors[small].T)[0]
+        mixed = vectors[small].T @ _generic(int(small.sum()))
+        parts = linalg.lstsq(vectors[basis].T.toarray(), mixed, lapack_driver="gelsy")[0]
         cover = basis[np.abs(parts).max(axis=1) > _NOISE]
         hidden[cover] = True
         unused[cover] -= 1
     return hidden, None
 
 
-def _basis(vectors: Floats, order: Ints, wanted: Flags) -> tuple[Ints, Flags]:
+def _basis(vectors: Any, order: Ints, wanted: Flags) -> tuple[Ints, Flags]:
     """The first independent vectors in this order, and the wanted ones that they do not span."""
-    rest = vectors.copy()
+    width = vectors.shape[1]
+    # Random probes are kept at right angles to the span, so only a vector outside it meets them.
+    probes, directions = _generic(width), np.zeros((width, width))
     basis: list[int] = []
     while True:
-        outside = np.einsum("ij,ij->i", rest, rest) > _NOISE**2
+        outside = np.abs(vectors @ probes).max(axis=1) > _NOISE
         if not (outside & wanted).any() or not outside[order].any():
             return np.array(basis, np.int64), outside & wanted
-        basis.append(order[outside[order].argmax()])
-        direction = rest[basis[-1]] / np.linalg.norm(rest[basis[-1]])
-        rest -= np.outer(rest @ direction, direction)
+        group = order[outside[order].argmax()]
+        new, known = vectors[[group]].toarray()[0], directions[: len(basis)]
+        new -= (known @ new) @ known
+        new /= np.linalg.norm(new)
+        directions[len(basis)] = new
+        probes -= np.outer(new, new @ probes)
+        basis.append(group)
+
+
+def _generic(length: int) -> Floats:
+    """Columns of numbers that no sum of classes cancels, short of a fluke in all of them."""
+    return np.random.default_rng(0).standard_normal((length, 3))

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from evenrank.evaluation.audit.provenance import file_name
@@ -24,6 +25,7 @@ def sweep(
     sources: Mapping[str, TableLike],
     k: int,
     max_loss: float,
+    step: float,
     seed: int,
     options: Mapping[str, Any],
 ) -> Tradeoff:
@@ -38,6 +40,7 @@ def sweep(
         k=k,
         losses=losses,
         until_loss=losses[-1],
+        step=step,
         seed=seed,
         **options,
     )
@@ -50,6 +53,19 @@ def sweep(
     chosen = pl.int_range(pl.len()) == best
     return swept._replace(
         at_loss=swept.at_loss.with_columns(chosen=chosen, command=pl.Series(commands))
+    )
+
+
+def with_reranked(groups: pl.DataFrame, swept: Tradeoff) -> pl.DataFrame:
+    """Add each protected value's exposure ratio at the chosen point, between two settings."""
+    method, setting = swept.at_loss.filter("chosen").select("method", "setting").row(0)
+    tried = swept.by_value.filter(method=method).sort("setting").group_by("feature", "value")
+    rows = [(*value, np.interp(setting, its["setting"], its["exposure"])) for value, its in tried]
+    name = "exposure_ratio_reranked"
+    there = pl.DataFrame(rows, ["feature", "value", name], orient="row")
+    joined = groups.join(there, on=["feature", "value"], how="left", maintain_order="left")
+    return joined.with_columns(
+        pl.when(pl.col("baseline") > 0).then(pl.col(name) / pl.col("baseline"))
     )
 
 
