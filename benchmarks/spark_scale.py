@@ -41,7 +41,7 @@ class Run(NamedTuple):
 
 def generate(folder: Path, ratings: int) -> int:
     """Write at most this many ratings, and their users."""
-    users = ratings * 11 // (10 * RATINGS_PER_USER)  # Drawing an item twice leaves fewer.
+    users = ratings * 6 // (5 * RATINGS_PER_USER)  # Drawing an item twice leaves fewer.
     market = Marketplace(n_users=users, n_items=ITEMS, ratings_per_user=RATINGS_PER_USER)
     rows = market.ratings.head(ratings)
     rows.write_parquet(folder / "ratings.parquet")
@@ -107,7 +107,14 @@ def peak_megabytes(process: int) -> float:
 
 def in_a_fresh_process(work: Callable[..., Any], *arguments: object) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
+        return pool.submit(with_errors_as_text, work, *arguments).result()
+
+
+def with_errors_as_text(work: Callable[..., Any], *arguments: object) -> Any:
+    try:
+        return work(*arguments)
+    except Exception as error:  # One from the JVM cannot be pickled, and would be lost.
+        raise RuntimeError(str(error)) from None
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Spark against one machine, on a cluster of two executor processes."""
 
 import os
+import re
 import runpy
 import shutil
 import signal
@@ -11,9 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyspark
 import pytest
 from polars.testing import assert_frame_equal
 from pyspark.sql import SparkSession
+from pyspark.sql import functions as sql
 
 import evenrank as er
 from evenrank.reputation.scoring import METHODS as RANKING_METHODS
@@ -21,6 +24,9 @@ from evenrank.reranking.policy import METHODS as RERANKING_METHODS
 from evenrank.spark import inputs, rank, rerank
 from evenrank.tables.columns import RATINGS
 from evenrank.tables.reading import Reading
+from evenrank.tables.table import load
+
+pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
 
 PROTECT = {"seller_size": ["small"], "country": ["CA"]}
 BY = ["gender", "age"]
@@ -34,8 +40,6 @@ SETTINGS = {
 def spark(tmp_path_factory):
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         pytest.skip("Spark needs Java, and there is none on the PATH or in JAVA_HOME")
-    import pyspark
-
     settings = {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
@@ -158,8 +162,6 @@ def test_every_option_of_rank_on_awkward_tables(up, market):
 
 @pytest.mark.parametrize("method", [er.Robust(), er.Agreement()], ids=repr)
 def test_ml_1m_scores_match(up, data, method):
-    from evenrank.tables.table import load
-
     ratings = load(data / "ml-1m/ratings.dat", RATINGS, Reading()).frame
     settings = {"users": data / "ml-1m/users.dat", "by": BY, "method": method}
     assert_same_board(rank(up(ratings), partitions=2, **settings), er.rank(ratings, **settings))
@@ -244,6 +246,17 @@ def test_the_als_example_reaches_its_target(spark, capsys):
     assert 30 <= after < 31
 
 
+def test_the_manual_s_examples_run(up, market_folder, market):
+    page = (Path(__file__).parents[1] / "docs/spark.md").read_text()
+    names = {
+        name: up(getattr(market, name)) for name in ("ratings", "users", "items", "candidates")
+    }
+    for block in re.findall(r"```py\n(.*?)```", page, re.DOTALL):
+        exec(block, names)
+    assert names["board"].items.count() == market.ratings["item_id"].n_unique()
+    assert_same_lists(names["lists"], down(names["same_lists"]))
+
+
 def test_a_method_s_remarks_are_warnings(up, market):
     method = er.FairTopK(proportion=0.9)
     with pytest.warns(UserWarning, match=r"ran out of protected candidates in \d+ lists"):
@@ -313,6 +326,18 @@ def test_bad_candidates_are_a_clean_error(up, market, message):
     tables = {name: up(each) for name, each in (tables | BAD_RERANKINGS[message](market)).items()}
     with pytest.raises(er.InputError, match=message):
         rerank(**tables, items=market.items, protect=PROTECT, partitions=2)
+
+
+def test_misspelt_settings_are_refused_before_any_row_is_read(up, market):
+    unreadable = up(market.ratings).withColumn("rating", sql.raise_error("read").cast("int"))
+    with pytest.raises(er.InputError, match="Did you mean 'category'"):
+        rank(unreadable, items=market.items, per="catgory")
+    with pytest.raises(er.InputError, match="maps user_id to 'reviewer', but no table"):
+        rank(unreadable, columns={"user_id": "reviewer"})
+    with pytest.raises(er.InputError, match="Did you mean 'small'"):
+        rerank(
+            up(market.candidates), market.items, history=unreadable, protect={"seller_size": "smal"}
+        )
 
 
 def test_a_local_table_is_sent_to_the_local_functions(market):

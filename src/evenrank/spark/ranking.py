@@ -32,7 +32,7 @@ from evenrank.tables.ids import Index, column_keys
 from evenrank.tables.items import Items
 from evenrank.tables.ratings import Ratings, Scale, check_ratings, read_periods
 from evenrank.tables.reading import Reading, ReadOptions
-from evenrank.tables.table import Table, TableLike
+from evenrank.tables.table import Table, TableLike, check_mapping_used
 
 
 class _Survey(NamedTuple):
@@ -91,11 +91,15 @@ def rank(
         per=per,
     )
     check_attributes_given(users, by)
-    if per is not None:  # Or a misspelt column would be found only when all the work is done.
-        Items(settings.items, reading).feature(per)
     inputs = [open_input(ratings, RATINGS, reading)]
     if users is not None:
         inputs.append(open_input(users, USERS, reading, by))
+    # A misspelt column is refused now, not when all the work is done.
+    tables = [each.blank for each in inputs]
+    if per is not None:
+        tables.append(Items(settings.items, reading).table)
+        tables[-1].column_named(per)
+    check_mapping_used(reading, [table.notes for table in tables])
     periods = None if exclude is None else read_periods(on_driver(exclude), reading)
     check = partial(_check, scale, half_life is not None, periods)
 

@@ -1,4 +1,4 @@
-"""`Shards` on executors. A shard is one pickled row of a DataFrame, worked on by `mapInArrow`."""
+"""`Shards` on executors. A shard is pickled in rows of a DataFrame, and run by `mapInArrow`."""
 
 import pickle
 import re
@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial, reduce
+from itertools import groupby
 from operator import itemgetter
 from typing import Any, TypeAlias
+from uuid import uuid4
 
 import polars as pl
 import pyarrow as pa
@@ -20,9 +22,11 @@ from pyspark.sql.types import StructType
 from evenrank.errors import InputError
 from evenrank.shards import Part, Shard, Shards, add
 
-PARCELS = "shard int, place int, content binary"
-"""Rows of pickled values. Those of one shard reach its first task as a list, in order of place."""
+PARCELS = "shard int, place int, parcel string, offset long, content binary"
+"""Pickled values, in slices. A shard's values reach its first task as a list, in order of place."""
 
+# The JVM copies a row several times, and cannot move a large one: whole shards exhaust its heap.
+_BYTES_PER_SLICE = 1 << 17
 _PARTS_AT_ONCE = 8
 
 Task: TypeAlias = Callable[[Any], Any]
@@ -42,10 +46,28 @@ class Refusal:
 
 
 def parcel(shard: int, content: object) -> pa.RecordBatch:
-    """One row of `PARCELS`."""
-    number = pa.array([shard], pa.int32())
-    pickled = pa.array([pickle.dumps(content, pickle.HIGHEST_PROTOCOL)], pa.binary())
-    return pa.record_batch({"shard": number, "place": number, "content": pickled})
+    """One value as rows of `PARCELS`."""
+    pickled = pickle.dumps(content, pickle.HIGHEST_PROTOCOL)
+    offsets = range(0, len(pickled), _BYTES_PER_SLICE)
+    number = pa.array([shard] * len(offsets), pa.int32())
+    columns = {
+        "shard": number,
+        "place": number,
+        "parcel": [uuid4().hex] * len(offsets),
+        "offset": list(offsets),
+        "content": [pickled[offset : offset + _BYTES_PER_SLICE] for offset in offsets],
+    }
+    return pa.record_batch(columns)
+
+
+def _opened(rows: Iterable[Any]) -> list[Any]:
+    """The values in some rows of `PARCELS`, in order of place."""
+    whole = itemgetter("place", "parcel")
+    in_order = sorted(rows, key=itemgetter("place", "parcel", "offset"))
+    return [
+        pickle.loads(b"".join(row["content"] for row in slices))
+        for _, slices in groupby(in_order, whole)
+    ]
 
 
 @dataclass(eq=False)
@@ -76,8 +98,8 @@ class SparkShards(Shards[Shard]):
     def cached(self) -> "SparkShards[Shard]":
         kept: SparkShards[Shard] = SparkShards(self.source, self.task, self.size, self.caches)
         self.caches.callback(kept.release)
-        # The broadcast must outlive this call: a lost executor's shards are worked out again.
-        kept._kept = self._parcels()[0].persist(StorageLevel.MEMORY_AND_DISK)
+        # On disk, the system's page cache holds them and the JVM's heap does not.
+        kept._kept = self._parcels()[0].persist(StorageLevel.DISK_ONLY)
         kept._kept.count()
         return kept
 
@@ -88,8 +110,8 @@ class SparkShards(Shards[Shard]):
             self._kept = None
 
     def __iter__(self) -> Iterator[Shard]:
-        for row in self._parcels()[0].toLocalIterator():
-            yield _accepted(pickle.loads(row.content))
+        for _, rows in groupby(self._parcels()[0].toLocalIterator(), itemgetter("shard")):
+            yield from map(_accepted, _opened(rows))
 
     def total(self, task: Callable[[Shard], Part]) -> Part:
         """Add up in a tree of fixed shape, so that the driver gets a few parts of many."""
@@ -103,10 +125,10 @@ class SparkShards(Shards[Shard]):
                 size = -(-size // _PARTS_AT_ONCE)
                 merged = parcels.withColumn("shard", (sql.col("shard") % size))
                 parts = self.shuffled(merged, _add_up, size, self.caches)
-            rows = sorted(parcels.collect(), key=itemgetter("place"))
-        if not rows:
+            results = _opened(parcels.collect())
+        if not results:
             raise InputError("The DataFrame has columns but no rows.")
-        total: Part = _add_up(_accepted(pickle.loads(row.content)) for row in rows)
+        total: Part = _add_up(map(_accepted, results))
         return total
 
     def to_frame(self, task: Callable[[Shard], pl.DataFrame], schema: StructType) -> DataFrame:
@@ -124,6 +146,7 @@ class SparkShards(Shards[Shard]):
         return parcels, [*tasks, self.task]
 
     def _parcels(self) -> tuple[DataFrame, "Broadcast[bytes]"]:
+        """These shards, and their tasks, which must live as long as a shard might be lost."""
         parcels, tasks = self._plan()
         shared = _broadcast(parcels, tasks)
         return parcels.mapInArrow(partial(_as_parcels, shared), PARCELS), shared
@@ -152,9 +175,9 @@ def _results(
     arrived = defaultdict(list)
     for batch in batches:
         for row in batch.to_pylist():
-            arrived[row["shard"]].append((row["place"], pickle.loads(row["content"])))
+            arrived[row["shard"]].append(row)
     for shard in sorted(arrived):
-        value: Any = [content for _, content in sorted(arrived.pop(shard), key=itemgetter(0))]
+        value: Any = _opened(arrived.pop(shard))
         if refusal := min((each for each in value if isinstance(each, Refusal)), default=None):
             yield shard, refusal
             continue
