@@ -10,6 +10,7 @@ _HOMES = {
     "evaluation": "attack disparity evaluate_lists holdout_rmse kendall_tau "
     "targets_for_loss tradeoff",
     "experiments": "recommend tune_factors",
+    "report.audits": "audit_ratings audit_lists",
     "reputation.agreement": "Agreement",
     "reputation.averages": "Bayes Mean",
     "reputation.board": "Board rank",
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
     from evenrank.evaluation import tradeoff as tradeoff
     from evenrank.experiments import recommend as recommend
     from evenrank.experiments import tune_factors as tune_factors
+    from evenrank.report.audits import audit_lists as audit_lists
+    from evenrank.report.audits import audit_ratings as audit_ratings
     from evenrank.reputation.agreement import Agreement as Agreement
     from evenrank.reputation.averages import Bayes as Bayes
     from evenrank.reputation.averages import Mean as Mean

@@ -1,0 +1,29 @@
+"""Print the speed table: `python -m benchmarks [PART ...]`. Exits 1 if a target is missed."""
+
+import sys
+
+from benchmarks import boards, lists, processes
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        lists.ofair,
+        lists.quotas_and_targets,
+        lists.other_shapes,
+        lists.metrics,
+        boards.reputation,
+        processes.start_up,
+        processes.growth,
+        processes.million_users,
+    )
+}
+
+if unknown := set(sys.argv[1:]) - set(PARTS):
+    sys.exit(f"No part {unknown.pop()!r}. The parts are {', '.join(PARTS)}.")
+print("| job | evenrank | peer | its figure | ratio | target |\n|---|--:|---|--:|--:|---|")
+missed = False
+for name in sys.argv[1:] or PARTS:
+    for row in PARTS[name]():
+        print(row, flush=True)
+        missed |= not row.met
+sys.exit(missed)
