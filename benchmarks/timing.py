@@ -85,7 +85,8 @@ def best_usage(
                 [PYTHON, "-S", "-c", _MEASURE, *map(str, command)],
                 capture_output=True,
                 text=True,
-                env={**os.environ, **environment},
+                # An installed package has its bytecode; an editable one must be let to write it.
+                env={**os.environ, "PYTHONDONTWRITEBYTECODE": "", **environment},
             )
             if ran.returncode:
                 raise SystemExit(f"{command} failed:\n{ran.stderr}")

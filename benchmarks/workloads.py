@@ -49,5 +49,5 @@ def usual(recommender: str = "nmf") -> Workload:
 
 def ratings_25_million() -> pl.DataFrame:
     """Generated ratings in the shape of MovieLens 25M."""
-    market = Marketplace(n_users=162_000, n_items=59_000, ratings_per_user=172)
+    market = Marketplace(n_users=162_000, n_items=59_000, ratings_per_user=198)
     return market.ratings.select("user_id", "item_id", "rating")

@@ -13,12 +13,18 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, *, fastmath: bool | set[str] = False) -> Function:
     """Compile on first use, release the GIL, and cache wherever a folder is writable."""
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(fastmath=fastmath, **options)(function)
     with suppress(RuntimeError):  # A read-only install and home: each process compiles anew.
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel that may add in vector lanes: in another order, but the same one in every run."""
+    return kernel(function, fastmath={"reassoc", "nsz"})
 
 
 def inlined(function: Function) -> Function:

@@ -10,7 +10,7 @@ from evenrank.errors import check_count
 from evenrank.reputation.panel import RankingMethod, local_panel
 from evenrank.reputation.scoring import Scores, score_items
 from evenrank.tables.groups import Groups, check_attributes_given, read_membership
-from evenrank.tables.ids import group_rows
+from evenrank.tables.ids import frozen, group_rows
 from evenrank.tables.ratings import Ratings, Scale, read_ratings
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Notes, TableLike
@@ -55,7 +55,8 @@ class Electorate(NamedTuple):
 
     def votes(self) -> Votes:
         """The ratings, flat."""
-        return Votes(owners(self.ratings.offsets), self.ratings.items, self.ratings.values)
+        offsets, items, values = self.ratings[2:5]
+        return Votes(owners(offsets), items.astype(np.uint32), values.astype(np.float64))
 
     def with_votes(self, votes: Votes, group_of_user: Ints) -> "Electorate":
         """The same items under other ratings, of which each item must have one."""
@@ -64,7 +65,7 @@ class Electorate(NamedTuple):
         ratings = self.ratings._replace(
             offsets=offsets[np.append(rates, True)],
             items=votes.items[order].astype(np.uint32),
-            values=votes.values[order].astype(self.ratings.values.dtype),
+            values=frozen(votes.values[order]),
         )
         return self._replace(ratings=ratings, group_of_user=group_of_user[rates])
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from evenrank.arrays import Floats, Ints
-from evenrank.compiled import kernel
+from evenrank.compiled import kernel, summing_kernel
 
 
-@kernel
+@summing_kernel
 def agreement_pass(
     offsets: Ints,
     items: Ints,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evenrank.errors import InputError, listed
 
@@ -42,6 +42,8 @@ class Role:
     may_have: tuple[str, ...] = ()
     keeps_others: bool = False
     needs_rows: bool = True
+    compact: bool = False
+    """Whether text is read into the narrowest numbers, to be widened again on the way out."""
     needs_renamed: bool = True
     """Whether a column that `--columns` names must be there, so that a typo cannot pass."""
     dat_header: tuple[str, ...] = (USER, ITEM, RATING, TIMESTAMP)
@@ -49,6 +51,7 @@ class Role:
 
 
 RATINGS = Role("ratings", (USER, ITEM, RATING), (TIMESTAMP,))
+COMPACT_RATINGS = replace(RATINGS, compact=True)
 HISTORY = Role("history", IDS, (RATING,), needs_renamed=False)
 TEST = Role("test", IDS, (RATING,), needs_renamed=False)
 CANDIDATES = Role("candidates", IDS, (SCORE, RANK))

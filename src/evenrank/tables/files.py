@@ -8,13 +8,8 @@ import polars as pl
 from evenrank.errors import InputError, listed
 from evenrank.tables import columns
 from evenrank.tables.columns import Role
-from evenrank.tables.delimited import (
-    HEADER_SEARCH_ROWS,
-    Parsed,
-    header_index,
-    is_header,
-    read_delimited,
-)
+from evenrank.tables.delimited import Parsed, read_delimited
+from evenrank.tables.layout import HEADER_SEARCH_ROWS, header_index, is_header
 from evenrank.tables.reading import Reading
 
 PARQUET = (".parquet", ".pq")

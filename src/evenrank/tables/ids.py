@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from evenrank.arrays import Floats, Ints
 from evenrank.errors import InputError
+from evenrank.shards import LocalShards
 from evenrank.tables import kernels
 
-_TEXT_ROWS_AT_ONCE = 1 << 20
+_ROWS_AT_ONCE = 1 << 20
 
 
 def column_keys(ids: pl.Series) -> Ints:
@@ -25,8 +26,8 @@ def column_keys(ids: pl.Series) -> Ints:
         if not numbers.has_nulls():
             return numbers.to_numpy()
     keys = np.empty(len(ids), np.int64)
-    for start in range(0, len(ids), _TEXT_ROWS_AT_ONCE):
-        part = ids.slice(start, _TEXT_ROWS_AT_ONCE)
+    for start in range(0, len(ids), _ROWS_AT_ONCE):
+        part = ids.slice(start, _ROWS_AT_ONCE)
         if part.dtype.is_float():
             part = part.cast(pl.Int64)
         text = part.cast(pl.String).str.join("\0").cast(pl.Binary).item()
@@ -133,6 +134,33 @@ def number_sorted(keys: Ints) -> Numbered:
     return Numbered(places[codes], distinct[order], first_rows[order])
 
 
+def number_column(ids: pl.Series) -> Numbered:
+    """`number_sorted` for a long column: on all cores, and with codes as narrow as they can be."""
+    starts: LocalShards[int] = LocalShards(range(0, max(len(ids), 1), _ROWS_AT_ONCE))
+
+    def number_part(start: int) -> Numbered:
+        codes, keys, first_rows = number(column_keys(ids.slice(start, _ROWS_AT_ONCE)))
+        return Numbered(codes.astype(_code_type(len(keys))), keys.copy(), first_rows + start)
+
+    parts = list(starts.then(number_part))
+    merged = number_sorted(np.concatenate([part.keys for part in parts]))
+    first_rows = np.concatenate([part.first_rows for part in parts])[merged.first_rows]
+    codes = np.empty(len(ids), _code_type(len(merged.keys)))
+    ends = np.cumsum([len(part.keys) for part in parts])
+    renumberings = np.split(merged.codes.astype(codes.dtype), ends[:-1])
+
+    def renumber(start: int) -> None:
+        place = start // _ROWS_AT_ONCE
+        codes[start : start + _ROWS_AT_ONCE] = renumberings[place].take(parts[place].codes)
+
+    list(starts.then(renumber))
+    return Numbered(codes, merged.keys, first_rows)
+
+
+def _code_type(count: int) -> type[np.uint16 | np.uint32]:
+    return np.uint16 if count < 2**16 else np.uint32
+
+
 def _number(keys: Ints, room: int) -> tuple[Index, Ints, Ints]:
     codes = np.empty(len(keys), np.uint32)
     while True:
@@ -144,14 +172,10 @@ def _number(keys: Ints, room: int) -> tuple[Index, Ints, Ints]:
         room = min(8 * room, len(keys))
 
 
-def group_rows(codes: Ints, groups: int, rows: Ints | None = None) -> tuple[Ints, Ints]:
-    """Offsets and row order that bring equal codes together, keeping the order of `rows`."""
-    if rows is None:
-        rows = np.arange(len(codes), dtype=np.uint32)
-    else:
-        codes = codes[rows]
+def group_rows(codes: Ints, groups: int) -> tuple[Ints, Ints]:
+    """Offsets and row order that bring equal codes together, stably."""
     offsets, order = np.zeros(groups + 2, np.int64), np.empty(len(codes), np.uint32)
-    kernels.counting_sort(codes, rows, offsets, order)
+    kernels.counting_sort(codes, offsets, order)
     return offsets[:-1], order
 
 

@@ -84,12 +84,12 @@ def find_keys(keys: Ints, slots: Ints, known: Ints, positions: Ints) -> None:
 
 
 @kernel
-def counting_sort(codes: Ints, rows: Ints, offsets: Ints, order: Ints) -> None:
-    """Arrange `rows` by their codes, stably. `offsets` starts as zeros, two more than the codes."""
+def counting_sort(codes: Ints, offsets: Ints, order: Ints) -> None:
+    """Order rows by their codes, stably. `offsets` starts as zeros, two more than the codes."""
     for code in codes:
         offsets[code + 2] += 1
     for code in range(2, len(offsets)):
         offsets[code] += offsets[code - 1]
     for at in range(len(codes)):
-        order[offsets[codes[at] + 1]] = rows[at]
+        order[offsets[codes[at] + 1]] = at
         offsets[codes[at] + 1] += 1

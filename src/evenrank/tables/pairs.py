@@ -1,15 +1,19 @@
 """User-item pairs arranged by user, in an order that does not depend on the order of the rows."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from evenrank.arrays import Flags, Ints, offsets_of
+from evenrank.shards import LocalShards, user_ranges
 from evenrank.tables.columns import ITEM, RATING, USER, Role
-from evenrank.tables.ids import column_keys, group_rows, number_sorted
+from evenrank.tables.ids import group_rows, number_column
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Table, TableLike, load
+
+_ROWS_PER_SORT = 1 << 15
 
 
 class Pairs(NamedTuple):
@@ -39,16 +43,41 @@ class Pairs(NamedTuple):
 
 def arrange(table: Table) -> Pairs:
     """Sort a table's rows by user and item. Repeated pairs stay, in the order of their rows."""
-    users = number_sorted(column_keys(table.frame[USER]))
-    items = number_sorted(column_keys(table.frame[ITEM]))
-    user_ids, item_ids = table.frame[USER][users.first_rows], table.frame[ITEM][items.first_rows]
-    if (users.codes[1:] >= users.codes[:-1]).all():
-        offsets = np.append(users.first_rows, len(users.codes))
+    items = number_column(table.frame[ITEM])
+    users, item_ids = table.frame[USER], table.frame[ITEM][items.first_rows]
+    if users.dtype.is_signed_integer() and users.is_sorted():
+        runs = users.rle().struct.unnest()
+        offsets = offsets_of(runs["len"].to_numpy())
         if not _within_user(offsets, items.codes[1:] < items.codes[:-1]).any():
-            return Pairs(user_ids, item_ids, offsets, items.codes, None)
-    _, by_item = group_rows(items.codes, len(item_ids))
-    offsets, rows = group_rows(users.codes, len(user_ids), by_item)
-    return Pairs(user_ids, item_ids, offsets, items.codes[rows], rows)
+            return Pairs(runs["value"].alias(USER), item_ids, offsets, items.codes, None)
+    numbered = number_column(users)
+    offsets, rows = group_rows(numbered.codes, len(numbered.keys))
+    codes = np.empty_like(items.codes)
+    ranges: LocalShards[tuple[int, int]] = LocalShards(user_ranges(offsets, _ROWS_PER_SORT))
+    list(ranges.then(partial(_sort_by_item, offsets, items.codes, rows, codes)))
+    return Pairs(users[numbered.first_rows], item_ids, offsets, codes, rows)
+
+
+def _sort_by_item(
+    offsets: Ints, items: Ints, rows: Ints, codes: Ints, users: tuple[int, int]
+) -> None:
+    """Put some users' part of `rows` in the order of their items, and those items in `codes`."""
+    offsets = offsets[users[0] : users[1] + 1]
+    part, low = (
+        slice(offsets[0], offsets[-1]),
+        np.uint64(int(offsets[-1] - offsets[0]).bit_length()),
+    )
+    # One number holds user, item and place, because NumPy sorts plain numbers far the fastest.
+    packed = (offsets[:-1] - offsets[0]).astype(np.uint64).repeat(np.diff(offsets))
+    own = items.take(rows[part])
+    item_bits = np.uint64(int(own.max(initial=0)).bit_length())
+    if 2 * low + item_bits > 64:
+        order = np.lexsort((own, packed))
+    else:
+        packed = (packed << item_bits | own) << low | np.arange(len(own), dtype=np.uint64)
+        packed.sort()
+        order = (packed & ((np.uint64(1) << low) - np.uint64(1))).view(np.int64)
+    rows[part], codes[part] = rows[part].take(order), own.take(order)
 
 
 def _within_user(offsets: Ints, against_previous: Flags) -> Flags:

@@ -7,9 +7,19 @@ import polars as pl
 
 from evenrank.arrays import Flags, Floats, Ints
 from evenrank.errors import InputError, check_number
-from evenrank.tables.columns import END, ITEM, PERIODS, RATING, RATINGS, START, TIMESTAMP, USER
+from evenrank.tables.cells import narrowed
+from evenrank.tables.columns import (
+    COMPACT_RATINGS,
+    END,
+    ITEM,
+    PERIODS,
+    RATING,
+    START,
+    TIMESTAMP,
+    USER,
+)
 from evenrank.tables.frames import FrameKind
-from evenrank.tables.ids import column_keys
+from evenrank.tables.ids import column_keys, frozen
 from evenrank.tables.pairs import Pairs, arrange
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Notes, Table, TableLike, load
@@ -20,7 +30,10 @@ _LARGEST_RATING = 1e12
 
 
 class Ratings(NamedTuple):
-    """Ratings by user. Users and items are positions in `user_ids` and `item_ids`."""
+    """Ratings by user. Users and items are positions in `user_ids` and `item_ids`.
+
+    `items` and `values` are as narrow as they can be, so widen them before any arithmetic.
+    """
 
     user_ids: pl.Series
     item_ids: pl.Series
@@ -42,7 +55,7 @@ def read_ratings(
     exclude: TableLike | None = None,
 ) -> Ratings:
     """Read and check ratings. `timed` asks for their timestamps."""
-    table = load(source, RATINGS, reading)
+    table = load(source, COMPACT_RATINGS, reading)
     periods = None if exclude is None else read_periods(exclude, reading)
     ratings = check_ratings(table, scale=scale, timed=timed, periods=periods)
     if not len(ratings.values):
@@ -54,10 +67,14 @@ def check_ratings(
     table: Table, *, scale: Scale | None, timed: bool, periods: pl.DataFrame | None
 ) -> Ratings:
     """Check a table that holds all the ratings of its users."""
-    table.frame = table.frame.with_columns(pl.Series(RATING, table.numbers(RATING)))
-    table.drop(np.isnan(table.frame[RATING].to_numpy()), "rows_without_a_rating_dropped")
-    if table.reading.unrated is not None:
-        table.drop(table.frame[RATING].to_numpy() == table.reading.unrated, "unrated_rows_dropped")
+    if table.reading.missing or not table.frame[RATING].dtype.is_numeric():
+        table.frame = table.frame.with_columns(pl.Series(RATING, table.numbers(RATING)))
+    cells = narrowed(table.frame[RATING])
+    table.frame = table.frame.with_columns(cells)
+    if cells.has_nulls() or cells.dtype.is_float():
+        table.drop(np.isnan(cells.to_numpy()), "rows_without_a_rating_dropped")
+    if (unrated := table.reading.unrated) is not None:
+        table.drop(table.frame[RATING].to_numpy() == float(unrated), "unrated_rows_dropped")
     if periods is not None:
         table.drop(_in_periods(table, periods), "rows_in_excluded_periods")
     values = table.frame[RATING].to_numpy()
@@ -66,12 +83,9 @@ def check_ratings(
     if (repeats := pairs.repeats()).any():
         pairs = pairs.without(_superseded(table, pairs, repeats, values))
     times = _all_times(table) if timed else None
-    # Whole and half stars are exact in 32 bits, and then an iteration reads less memory.
-    narrow = values.astype(np.float32)
-    values = narrow if (narrow == values).all() else values.copy()
     if pairs.rows is not None:
         values, times = values[pairs.rows], None if times is None else times[pairs.rows]
-    return Ratings(*pairs[:4], values, times, scale, table.notes, table.kind)
+    return Ratings(*pairs[:4], frozen(values), times, scale, table.notes, table.kind)
 
 
 def _checked_scale(table: Table, values: Floats, scale: Scale | None) -> Scale:
@@ -81,15 +95,15 @@ def _checked_scale(table: Table, values: Floats, scale: Scale | None) -> Scale:
         check_number("The bottom of the scale", scale[0], -_LARGEST_RATING, _LARGEST_RATING)
         check_number("The top of the scale", scale[1], scale[0], _LARGEST_RATING, ends=False)
     low, high = scale or (-_LARGEST_RATING, _LARGEST_RATING)
-    least, most = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
-    if least < low or most > high:
+    least, most = (values.min(), values.max()) if len(values) else (np.inf, -np.inf)
+    if least < float(low) or most > float(high):
         row = int(np.argmax((values < low) | (values > high)))
         raise table.error(
             row,
             f"rating {values[row]:g} is outside the scale {low:g}:{high:g}. "
             f"Correct it or --scale; if it means 'not rated', add --unrated {values[row]:g}.",
         )
-    return (float(low), float(high)) if scale else (least, most)
+    return (float(low), float(high)) if scale else (float(least), float(most))
 
 
 def _superseded(table: Table, pairs: Pairs, repeats: Flags, values: Floats) -> Flags:

@@ -128,6 +128,9 @@ def load(source: TableLike, role: Role, reading: Reading) -> Table:
         announce(f"Reading {role.name}")
         parsed = read_file(Path(source), role, reading)
         table = standardise(parsed, role, reading, str(source))
+        if role.compact and parsed.separator:
+            narrow = [name for name in columns.IDS if table.frame[name].dtype == pl.Int32]
+            table.kind = FrameKind(id_types=dict.fromkeys(narrow, pl.Int64))
     else:
         frame, kind = from_frame(source, role, reading)
         table = standardise(Parsed(frame, f"{kind.library} table"), role, reading, role.name)
@@ -152,7 +155,7 @@ def standardise(parsed: Parsed, role: Role, reading: Reading, source: str) -> Ta
         source,
         reading,
         notes={"source": source, "read_as": parsed.read_as, "rows": len(frame)},
-        decimal_comma=parsed.decimal_comma,
+        decimal_comma=parsed.separator == ";",
         first_row=parsed.header_row + 1,
     )
     if renamed := {name: header for name, header in standard.items() if name != header}:
@@ -177,6 +180,8 @@ def _check_ids(table: Table, name: str) -> None:
         raise InputError(
             f"{table.source}: {name} must hold whole numbers or text, not {ids.dtype}."
         )
+    if ids.dtype.is_integer() and not ids.has_nulls():
+        return
     absent = ids.is_null()
     if ids.dtype.is_float():
         absent |= ids.is_nan()
