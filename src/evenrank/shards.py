@@ -4,6 +4,7 @@ A task is a function of one shard. Values are broadcast by binding them with `fu
 so that a task can be pickled. Its result is an array, a number or a named tuple of those.
 """
 
+import math
 import os
 from abc import ABC, abstractmethod
 from collections import deque
@@ -107,6 +108,8 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 def user_ranges(offsets: Ints, rows_per_shard: int) -> list[tuple[int, int]]:
     """Cut users into ranges of about equal rows. The cuts never depend on the thread count."""
     users, rows = len(offsets) - 1, int(offsets[-1])
-    marks = np.linspace(0, rows, -(-rows // rows_per_shard) + 1)[1:-1]
+    # A power of two shares out evenly over the usual numbers of cores.
+    count = 2 ** round(math.log2(max(rows / rows_per_shard, 1)))
+    marks = np.linspace(0, rows, count + 1)[1:-1]
     cuts = {0, users, *np.searchsorted(offsets, marks).tolist()}
     return list(pairwise(sorted(cuts))) or [(0, 0)]

@@ -7,11 +7,13 @@ score. Scratch memory arrives as zeros and is left so. Picks arrive as -1.
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints
-from evenrank.compiled import inlined, kernel
+from evenrank.compiled import inlined, kernel, summing_kernel
 
 SUM_OF_SIMILARITIES, LARGEST_SIMILARITY, NOTHING_NEW = range(3)
 _TIE = 1e-12  # Rescaled scores differ by rounding, which must not decide a tie.
 _BISECTIONS = 14
+LANES = 4
+"""The greedy takes an item's values four at a time: loops of like length are predicted well."""
 
 
 def no_picks(users: int, k: int) -> Ints:
@@ -40,7 +42,36 @@ def _count(item: int, bucket_offsets: Ints, buckets: Ints, used: Floats, step: f
         used[buckets[at]] += step
 
 
-@kernel
+@inlined
+def _longest(offsets: Ints) -> int:
+    longest = 0
+    for user in range(len(offsets) - 1):
+        longest = max(longest, offsets[user + 1] - offsets[user])
+    return longest
+
+
+@inlined
+def _shared_weight(
+    item: int,
+    other: int,
+    item_offsets: Ints,
+    values: Ints,
+    value_features: Ints,
+    value_weights: Floats,
+    tolerance: Floats,
+) -> float:
+    """Σ z_j over the values that both items have; each item's values are in rising order."""
+    shared, theirs, end = 0.0, item_offsets[other], item_offsets[other + 1]
+    for at in _entries(item_offsets, item):
+        value = values[at]
+        while theirs < end and values[theirs] < value:
+            theirs += 1
+        if theirs < end and values[theirs] == value:
+            shared += value_weights[value] * tolerance[value_features[value]]
+    return shared
+
+
+@summing_kernel
 def greedy(
     offsets: Ints,
     items: Ints,
@@ -51,6 +82,7 @@ def greedy(
     values: Ints,
     value_features: Ints,
     value_weights: Floats,
+    feature_weights: Floats,
     personal: bool,
     tolerances: Floats,
     rows: Ints,
@@ -68,9 +100,7 @@ def greedy(
     s that have j. A penalty only grows, so a candidate's last merit bounds its next.
     """
     used, pull = scratch[: len(limits)], scratch[len(limits) :]
-    longest = 0
-    for user in range(len(picks)):
-        longest = max(longest, offsets[user + 1] - offsets[user])
+    longest = _longest(offsets)
     bounds, inverse_norms = np.empty(longest), np.empty(longest)
     compared, largest = np.empty(longest, np.int64), np.empty(longest)
     tolerance = np.empty(max(tolerances.shape[1], 1))
@@ -91,33 +121,31 @@ def greedy(
                     break
                 if place < seen and bounds[place] <= to_beat:
                     continue
-                item = items[start + place]
+                item, penalty = items[start + place], 0.0
                 if place == seen:
                     squared = 0.0
-                    for at in _entries(item_offsets, item):
-                        squared += value_weights[values[at]] * tolerance[value_features[values[at]]]
+                    for feature in range(feature_weights.shape[1]):
+                        squared += feature_weights[item, feature] * tolerance[feature]
                     inverse_norms[place] = 1 / np.sqrt(squared) if squared > 0 else 0.0
                     compared[place], largest[place] = 0, 0.0
                     seen += np.uint64(1)
-                penalty = 0.0
                 if kind == SUM_OF_SIMILARITIES:
-                    for at in _entries(item_offsets, item):
-                        penalty += pull[values[at]]
+                    first, end = np.uint64(item_offsets[item]), np.uint64(item_offsets[item + 1])
+                    while first < end:
+                        for lane in range(LANES):
+                            penalty += pull[values[first + np.uint64(lane)]]
+                        first += np.uint64(LANES)
                     penalty *= inverse_norms[place]
                 elif kind == NOTHING_NEW:
                     penalty = 1.0
                     for at in _entries(item_offsets, item):
-                        penalty *= pull[values[at]] > 0
+                        penalty *= (pull[values[at]] > 0) | (value_weights[values[at]] == 0)
                 else:
-                    for earlier in range(compared[place], chosen):
-                        other, shared = picks[user, earlier], 0.0
-                        theirs, end = item_offsets[items[other]], item_offsets[items[other] + 1]
-                        for at in _entries(item_offsets, item):
-                            value = values[at]
-                            while theirs < end and values[theirs] < value:
-                                theirs += 1
-                            if theirs < end and values[theirs] == value:
-                                shared += value_weights[value] * tolerance[value_features[value]]
+                    for other in picks[user, compared[place] : chosen]:
+                        shared = _shared_weight(
+                            item, items[other], item_offsets, values, value_features, value_weights,
+                            tolerance,
+                        )  # fmt: skip
                         shared *= inverse_norms[place] * inverse_norms[other - offsets[user]]
                         largest[place] = max(largest[place], shared)
                     compared[place], penalty = chosen, largest[place]
@@ -207,9 +235,7 @@ def priced_top_k(
 
     A user's portion is 1, or else the most that loses at most `most_loss` of their relevance.
     """
-    k, longest, total = picks.shape[1], 0, 0.0
-    for user in range(len(picks)):
-        longest = max(longest, offsets[user + 1] - offsets[user])
+    k, longest, total = picks.shape[1], _longest(offsets), 0.0
     depth = longest if len(limits) else min(k, longest)
     merits, order = np.empty(depth + 1), np.empty(depth + 1, np.int64)
     for user in range(len(picks)):

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from evenrank.arrays import Flags, Floats, Ints
+from evenrank.arrays import Flags, Floats, Ints, Sparse, offsets_of, owners, places, sums_by
 from evenrank.errors import check_number
 from evenrank.reranking import kernels, scratch
 from evenrank.reranking.catalogue import Catalogue, Protect
@@ -101,6 +101,22 @@ class Penalty(NamedTuple):
     item_values: Ints
     value_features: Ints
     value_weights: Floats
+    feature_weights: Floats
+    """For each item and feature, the sum of its values' weights: a quicker way to its norm."""
+
+    @classmethod
+    def over(cls, kind: int, values: Sparse, features: Ints, weights: Floats) -> "Penalty":
+        """A penalty on items' values, given each value's feature and weight."""
+        shape = len(values.offsets) - 1, int(features.max(initial=0)) + 1
+        items = owners(values.offsets)
+        cells = items * shape[1] + features[values.entries]
+        by_feature = sums_by(cells, weights[values.entries], shape[0] * shape[1]).reshape(shape)
+        # Rows are filled up to whole lanes with one more value, which weighs nothing.
+        offsets = kernels.LANES * offsets_of(-(-np.diff(values.offsets) // kernels.LANES))
+        padded = np.full(offsets[-1], len(weights), np.uint32)
+        padded[offsets[items] + places(values.offsets)] = values.entries
+        features, weights = np.append(features, np.uint32(0)), np.append(weights, 0.0)
+        return cls(kind, offsets, padded, features, weights, by_feature)
 
 
 def pick_greedily(

@@ -33,7 +33,7 @@ class _Marginal(Greedy):
         others = _UNPROTECTED_WEIGHT if self.needs_protected else 1.0
         weights = np.where(catalogue.flags(catalogue.protected), 1.0, others)
         kind = _PENALTIES[self.similarity]
-        penalty = Penalty(kind, *catalogue.values, catalogue.value_features, weights)
+        penalty = Penalty.over(kind, catalogue.values, catalogue.value_features, weights)
         return partial(
             pick_greedily, catalogue, penalty, self.relevance_weight, personal=self.uses_tolerance
         )

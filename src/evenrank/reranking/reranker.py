@@ -290,9 +290,9 @@ def _rerank_rows(
         raise InputError(f"scores[{rows.start + row}, {column}]: {error}") from None
     batch = policy.batch(lists)
     picks = policy.select(batch, k)
-    positions = np.full(picks.shape, -1)
-    filled = picks >= 0
-    positions[filled] = lists.positions[picks[filled]] % max(width, 1)
+    positions = picks.astype(np.int64)
+    if len(lists.positions):
+        positions = np.where(picks < 0, -1, lists.positions.take(positions) - offsets[:-1, None])
 
     def ids_at(column: str, at: Ints) -> list[object]:
         return list((ids[at] if column == ITEM else user_ids[at // max(width, 1)]).tolist())

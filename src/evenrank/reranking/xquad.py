@@ -29,4 +29,4 @@ class XQuAD(Greedy):
 
 def novelty(aspects: Sparse, count: int) -> Penalty:
     """A penalty of 1 for an item all of whose aspects are in the list already."""
-    return Penalty(kernels.NOTHING_NEW, *aspects, np.zeros(count, np.uint32), np.ones(count))
+    return Penalty.over(kernels.NOTHING_NEW, aspects, np.zeros(count, np.uint32), np.ones(count))

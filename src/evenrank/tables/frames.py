@@ -29,7 +29,7 @@ class FrameKind(NamedTuple):
             for name, kind in types.items():
                 table = table.set_column(frame.columns.index(name), name, table[name].cast(kind))
             return table
-        return frame.cast(types)
+        return frame.cast(pl.Schema(types))
 
 
 def from_frame(source: Any, role: Role, reading: Reading) -> tuple[pl.DataFrame, FrameKind]:

@@ -164,7 +164,9 @@ def _code_type(count: int) -> type[np.uint16 | np.uint32]:
 def _number(keys: Ints, room: int) -> tuple[Index, Ints, Ints]:
     codes = np.empty(len(keys), np.uint32)
     while True:
-        slots = np.full(4 << room.bit_length(), -1, np.int32)
+        slots = np.full(
+            max(4 << room.bit_length(), min(16 << room.bit_length(), 1 << 17)), -1, np.int32
+        )
         known, first_rows = np.empty(room, np.int64), np.empty(room, np.int64)
         count = kernels.number_keys(frozen(keys), slots, known, first_rows, codes)
         if count >= 0:
