@@ -128,8 +128,8 @@ def test_other_column_names(save):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLEAN + "4,tea,2,extra\n", "row 6: 4 cells"),
-        (CLEAN + "4,tea\n", "row 6: 2 cells"),
+        (CLEAN + "4,tea,2,extra\n", "row 6: .* this row 4"),
+        (CLEAN + "4,tea\n", "row 6: .* this row 2"),
         ("Title\n\n" + CLEAN + "\n4,tea,good\n", "row 9: rating 'good' is not a number"),
         (CLEAN + ",tea,2\n", "row 6: user_id is empty"),
         (CLEAN + '4,"tea,2\n5,tea,3\n', "row 6"),
@@ -184,6 +184,20 @@ def test_date_spellings(spelling, save):
     old, new = (datetime(2024, *day).strftime(spelling) for day in [(1, 25), (2, 4)])
     path = save(f"user_id,item_id,rating,timestamp\n1,a,4,{new}\n1,a,2,{old}\n2,a,1,{old}\n")
     assert means(path, half_life=10) == {"a": pytest.approx(3)}
+
+
+def test_a_spreadsheets_day_numbers(save):
+    path = save("user_id,item_id,rating,timestamp\n1,a,4,45326\n2,a,1,45316\n")
+    assert means(path, half_life=10) == {"a": pytest.approx(3)}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [("1,250.5", "2,500"), ("1.250,5", "2.500"), ("1\u00a0250,5", "2 500"), ("1250.5", "2,500")],
+)
+def test_thousands_marks_where_the_column_shows_which_is_which(cells, save):
+    path = save('user_id,item_id,rating\n1,a,"{}"\n1,b,"{}"\n'.format(*cells))
+    assert means(path) == {"a": 1250.5, "b": 2500}
 
 
 def test_dates_that_could_be_day_or_month_first(save):

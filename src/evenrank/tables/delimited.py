@@ -107,8 +107,8 @@ def _careful_batches(
             row += 1
             if len(cells) != width and "".join(cells).strip():
                 raise InputError(
-                    f"{path}, row {row}: {len(cells)} cells where the header has {width}. "
-                    "Give each row one cell per column, and quote cells that hold the separator."
+                    f"{path}, row {row}: the header has {width} cells and this row {len(cells)}. "
+                    "Give it one cell per column, and quote cells that hold the separator."
                 )
             batch.append(cells if len(cells) == width else [""] * width)
             if len(batch) == _ROWS_AT_ONCE:

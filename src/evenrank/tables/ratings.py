@@ -98,6 +98,8 @@ def _checked_scale(table: Table, values: Floats, scale: Scale | None) -> Scale:
     least, most = (values.min(), values.max()) if len(values) else (np.inf, -np.inf)
     if least < float(low) or most > float(high):
         row = int(np.argmax((values < low) | (values > high)))
+        if scale is None:
+            raise table.error(row, f"rating {values[row]:g} is too large to be one. Correct it.")
         raise table.error(
             row,
             f"rating {values[row]:g} is outside the scale {low:g}:{high:g}. "

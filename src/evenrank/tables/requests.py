@@ -35,7 +35,7 @@ def padded_ids(ids: NDArray[Any], positions: NDArray[Any]) -> NDArray[Any]:
     """Each row's ids at the positions, with -1, or None among text, where a list is short."""
     short = positions < 0
     if not short.any():
-        return ids.take(positions + np.arange(len(ids))[:, None] * ids.shape[1])
+        return np.asarray(ids.take(positions + np.arange(len(ids))[:, None] * ids.shape[1]))
     signed = ids.dtype.kind in "if"
     if ids.dtype.kind == "u" and ids.dtype.itemsize < 8:
         ids, signed = ids.astype(np.int64), True

@@ -100,21 +100,28 @@ class Table:
         return numbers.to_numpy()
 
     def _with_points(self, text: pl.Series) -> pl.Series:
-        commas = text.str.contains(",", literal=True)
-        if not commas.any():
+        """Decimal points and no thousands marks, where the column shows which mark is which."""
+        if not text.str.contains(r"[,\s]").any():
             return text
-        like_thousands = text.str.contains(r"^-?[1-9]\d{0,2}[,.]\d{3}$")
-        points = text.str.contains(".", literal=True)
-        unsure = commas.clear(len(text)) if not points.any() else like_thousands
-        if not self.decimal_comma and like_thousands.filter(commas).all():
-            unsure = commas
-        if len(rows := unsure.fill_null(False).arg_true()):
+        text = text.str.replace_all(r"\s(\d{3})", "$1")
+        by_point, by_comma = (
+            text.str.contains(
+                rf"^[+-]?([1-9]\d{{0,2}}([{other}]\d{{3}})+|\d*)([{mark}]\d*)?([eE].*)?$"
+            )
+            for mark, other in (".,", ",.")
+        )
+        points, commas = (by_point & ~by_comma).any(), (by_comma & ~by_point).any()
+        either = by_point & by_comma & text.str.contains("[,.]")
+        if points == commas and either.any() and (points or not self.decimal_comma):
+            row = either.arg_true()[0]
             raise self.error(
-                rows[0],
-                f"{text.name} {text[rows[0]]!r} could be a decimal or a number of thousands. "
+                row,
+                f"{text.name} {text[row]!r} could be a decimal or a number of thousands. "
                 "Save numbers without a thousands separator and with one kind of decimal mark.",
             )
-        return text.str.replace(",", ".", literal=True)
+        european = text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
+        others = text.str.replace_all(",", "", literal=True).zip_with(by_point, text)
+        return european.zip_with(by_comma & ~(either & points), others)
 
 
 def is_plain(dtype: pl.DataType) -> bool:
@@ -189,6 +196,8 @@ def _check_ids(table: Table, name: str) -> None:
         absent |= ids == ""
     if absent.any():
         raise table.error(absent.arg_true()[0], f"{name} is empty. Fill it in or remove the row.")
+    if ids.dtype == pl.String and len(bad := ids.str.contains("\0", literal=True).arg_true()):
+        raise table.error(bad[0], f"{name} has a NUL character. Remove it, or check --encoding.")
     if ids.dtype.is_float():
         exact_to = 2**24 if ids.dtype == pl.Float32 else 2**53
         if len(bad := ((ids != ids.floor()) | (ids.abs() >= exact_to)).arg_true()):

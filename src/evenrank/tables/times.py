@@ -7,6 +7,7 @@ from evenrank.arrays import Floats
 from evenrank.tables.table import Table
 
 DAY = 86_400.0
+_SPREADSHEET_DAY_OF_1970 = 25_569
 
 _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %I:%M %p", " %I:%M:%S %p")
 _PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%B %d %Y", "%d-%b-%y", "%d-%b-%Y")
@@ -32,6 +33,9 @@ def _from_numbers(numbers: Floats) -> Floats:
         dates = text.str.to_date("%Y%m%d", strict=False)
         if dates.count() == len(known):
             return dates.dt.epoch("s").to_numpy().astype(np.float64)
+    # As seconds these would all fall on one day of 1970; they are a spreadsheet's days.
+    if len(known) and known.min() >= 20_000 and known.max() <= 80_000:
+        return (numbers - _SPREADSHEET_DAY_OF_1970) * DAY
     # As seconds, 1e11 is past the year 5000: such a number counts thousandths, or finer.
     for _ in range(3):
         numbers = np.where(np.abs(numbers) > 1e11, numbers / 1000, numbers)
