@@ -286,7 +286,7 @@ BAD_RANKINGS = {
     r"^users: no column 'age'. Did you mean 'ages'": lambda m: {
         "users": m.users.rename({"age": "ages"})
     },
-    r"^users, user_id 0: another row has other attributes": lambda m: {
+    r"^users, user_id 0: .* other attributes in another row": lambda m: {
         "users": pl.concat([m.users, changed(m.users, age="99")])
     },
     r"only 0% of the rows have their user_id in users. Missing, for example: \d": lambda m: {

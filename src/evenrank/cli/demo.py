@@ -7,10 +7,12 @@ from cyclopts import Parameter
 
 import evenrank as er
 from evenrank.cli import rank, terminal
+from evenrank.errors import InputError
 
 _PROTECT = {"seller_size": ["small"]}
 _AUDITED = _PROTECT | {"country": ["CA", "IN", "KE"]}
 _SHARE = 0.3
+_MARK = "GENERATED.txt"
 
 
 def demo(
@@ -32,9 +34,13 @@ def demo(
     from evenrank.datasets.marketplace import Marketplace
     from evenrank.evaluation import evaluate_lists
     from evenrank.report.audits import audit_lists, audit_ratings
-    from evenrank.tables.writing import make_folder, write_table
+    from evenrank.tables.writing import make_folder, write_table, write_text
 
     market, folder = Marketplace(seed=seed), make_folder(output)
+    # The demo's file names are those that real exports have too.
+    if any(folder.iterdir()) and not (folder / _MARK).exists():
+        raise InputError(f"{folder} holds other files. Name a new or empty folder with -o.")
+    write_text("evenrank demo generated the data here, and may overwrite it.\n", folder / _MARK)
     for name in ("ratings", "users", "items", "candidates", "test"):
         write_table(getattr(market, name), folder / f"{name}.csv")
     terminal.say(

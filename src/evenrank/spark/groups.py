@@ -12,8 +12,13 @@ from evenrank.spark.merging import COUNT, Counts
 from evenrank.tables import columns
 from evenrank.tables.classes import fold_values
 from evenrank.tables.columns import USER
-from evenrank.tables.groups import Groups, check_not_alone, classes_by_row, form_groups
-from evenrank.tables.ids import Index, column_keys, number
+from evenrank.tables.groups import (
+    Groups,
+    check_not_alone,
+    classes_by_row,
+    form_groups,
+    match_raters,
+)
 from evenrank.tables.ratings import Ratings
 from evenrank.tables.table import Table, check_coverage
 
@@ -32,29 +37,20 @@ class Census(NamedTuple):
 
 def attributes_of_raters(users: Table, ratings: Ratings) -> tuple[pl.DataFrame, Census]:
     """A row of attributes for each of a shard's raters, with nulls for one who is not listed."""
-    attributes, raters = tuple(users.other_columns()), column_keys(ratings.user_ids)
-    rates = Index.of(raters).find(column_keys(users.frame[USER])) < len(raters)
-    users.drop(~rates, "users_without_ratings")
+    attributes = tuple(users.other_columns())
     # Which of a user's rows is first must not depend on the shuffle.
     users.frame = users.frame.sort(users.frame.columns)
-    listed = number(column_keys(users.frame[USER]))
-    labels, classes = classes_by_row(users, attributes)
-    first = listed.first_rows[listed.codes]
-    if len(clash := np.flatnonzero((classes[first] != classes[:-1]).any(axis=1))):
-        raise users.error(int(clash[0]), "another row has other attributes. Keep one row per user.")
-    users.count("repeated_users_merged", len(first) - len(listed.keys))
+    labels, classes, rows = match_raters(users, attributes, ratings.user_ids)
     # Refuses an attribute such as an address before its values reach the driver.
     form_groups(users, attributes, labels, classes[:-1])
 
-    places = Index.of(listed.keys).find(raters)
-    unlisted = places == len(listed.keys)
-    users.count("raters_not_listed", int(unlisted.sum()))
+    unlisted = rows == len(users.frame)
     cells = pl.DataFrame(
         [_cells(users, name, codes) for name, codes in zip(attributes, classes[:-1].T, strict=True)]
     )
-    of_rater = pl.concat([cells[listed.first_rows], cells.clear(1)])[places]
+    of_rater = pl.concat([cells, cells.clear(1)])[rows]
     return of_rater, Census(
-        Counts.of(of_rater, np.ones(len(raters), np.int64)),
+        Counts.of(of_rater, np.ones(len(rows), np.int64)),
         Counter(users.notes),
         int(np.diff(ratings.offsets)[unlisted].sum()),
         ratings.user_ids.filter(unlisted).head(_EXAMPLES).to_list(),

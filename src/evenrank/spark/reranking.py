@@ -160,17 +160,7 @@ def _one_chunk(table: Table) -> Chunk:
         return Chunk(table, RawLists(nothing, offsets_of(nothing), nothing, np.empty(0)), 0)
     # A shuffle keeps no order, so item ids settle the last ties.
     table.frame = table.frame.sort(USER, ITEM)
-    users, offsets, items, scores, ranks = zip(
-        *(chunk.raw for chunk in split_by_user(table)), strict=True
-    )
-    raw = RawLists(
-        np.concatenate(users),
-        offsets_of(np.concatenate([np.diff(each) for each in offsets])),
-        np.concatenate(items),
-        np.concatenate(scores),
-        None if ranks[0] is None else np.concatenate(ranks),
-    )
-    return Chunk(table, raw, 0)
+    return split_by_user(table, len(table.frame))[0]
 
 
 def _history_totals(shards: SparkShards[_Users], history: Input, items: Items) -> HistoryTotals:

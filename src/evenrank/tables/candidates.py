@@ -70,10 +70,10 @@ def read_candidates(source: TableLike, reading: Reading, role: Role = CANDIDATES
     if role is LISTS and RANK in table.frame.columns:
         # In a finished list the rank is the order shown, whatever the scores were.
         table.frame = table.frame.drop(SCORE, strict=False)
-    return Candidates(LocalShards(split_by_user(table)), table.notes, table.kind)
+    return Candidates(LocalShards(split_by_user(table, ROWS_PER_SHARD)), table.notes, table.kind)
 
 
-def split_by_user(table: Table) -> list[Chunk]:
+def split_by_user(table: Table, rows_per_shard: int) -> list[Chunk]:
     """Cut a table into chunks, with users in order of first appearance."""
     scores, ranks = _scores_and_ranks(table)
     users, items = column_keys(table.frame[USER]), column_keys(table.frame[ITEM])
@@ -85,7 +85,7 @@ def split_by_user(table: Table) -> list[Chunk]:
         items, scores, ranks = items[order], scores[order], None if ranks is None else ranks[order]
     check_list_length(int(np.diff(offsets).max()))
     chunks = []
-    for first, last in user_ranges(offsets, ROWS_PER_SHARD):
+    for first, last in user_ranges(offsets, rows_per_shard):
         part = slice(int(offsets[first]), int(offsets[last]))
         raw = RawLists(
             runs.keys[first:last],
@@ -131,7 +131,8 @@ class _Stream(Iterable[Chunk]):
             except pl.exceptions.PolarsError as error:
                 raise unreadable(self.path, error) from None
             parsed = Parsed(frame, "Parquet", header_row=start)
-            yield from split_by_user(standardise(parsed, self.role, self.reading, str(self.path)))
+            table = standardise(parsed, self.role, self.reading, str(self.path))
+            yield from split_by_user(table, ROWS_PER_SHARD)
 
 
 def _stream(path: Path, role: Role, reading: Reading) -> _Stream | None:

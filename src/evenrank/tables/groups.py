@@ -63,19 +63,25 @@ def read_membership(
         return Membership(Groups(), np.zeros(len(user_ids), np.uint32), {})
     table = load(users, USERS, reading)
     attributes = attribute_columns(table, by)
-    keys = column_keys(table.frame[USER])
-    rates = Index.of(column_keys(user_ids)).find(keys) < len(user_ids)
-    table.drop(~rates, "users_without_ratings")
-    listed_users = number(keys[rates])
-    places = Index.of(listed_users.keys).find(column_keys(user_ids))
-    found = places < len(listed_users.keys)
-    missing = user_ids.filter(~found)
-    rows = int(rows_per_user.sum())
-    check_coverage(int(rows_per_user[found].sum()), rows, missing, source, table.source)
-    table.count("raters_not_listed", len(missing))
+    labels, classes, rows = match_raters(table, attributes, user_ids)
+    found = rows < len(table.frame)
+    covered, total = int(rows_per_user[found].sum()), int(rows_per_user.sum())
+    check_coverage(covered, total, user_ids.filter(~found), source, table.source)
+    groups, of_user = form_groups(table, attributes, labels, classes[rows])
+    check_not_alone(groups, np.bincount(of_user))
+    return Membership(groups, of_user, table.notes)
 
+
+def match_raters(
+    table: Table, attributes: Sequence[str], user_ids: pl.Series
+) -> tuple[tuple[list[str], ...], Ints, Ints]:
+    """Keep the raters' rows of a users table. Gives `classes_by_row`, and each rater's row."""
+    raters, keys = column_keys(user_ids), column_keys(table.frame[USER])
+    rates = Index.of(raters).find(keys) < len(raters)
+    table.drop(~rates, "users_without_ratings")
+    listed = number(keys[rates])
     labels, classes = classes_by_row(table, attributes)
-    first = listed_users.first_rows[listed_users.codes]
+    first = listed.first_rows[listed.codes]
     if len(clash := np.flatnonzero((classes[first] != classes[:-1]).any(axis=1))):
         row = int(clash[0])
         raise table.error(
@@ -83,11 +89,10 @@ def read_membership(
             f"user {table.frame[USER][row]!r} has other attributes in row "
             f"{table.row_number(first[row])}. Keep one row per user.",
         )
-    table.count("repeated_users_merged", len(first) - len(listed_users.keys))
-    rater_rows = np.append(listed_users.first_rows, len(first))[places]
-    groups, of_user = form_groups(table, attributes, labels, classes[rater_rows])
-    check_not_alone(groups, np.bincount(of_user))
-    return Membership(groups, of_user, table.notes)
+    table.count("repeated_users_merged", len(first) - len(listed.keys))
+    table.count("raters_not_listed", len(raters) - len(listed.keys))
+    rows = np.append(listed.first_rows, len(first))[Index.of(listed.keys).find(raters)]
+    return labels, classes, rows
 
 
 def check_attributes_given(users: object, by: str | Sequence[str] | None) -> None:

@@ -35,7 +35,7 @@ def _from_numbers(numbers: Floats) -> Floats:
             return dates.dt.epoch("s").to_numpy().astype(np.float64)
     # As seconds these would all fall on one day of 1970; they are a spreadsheet's days.
     if len(known) and known.min() >= 20_000 and known.max() <= 80_000:
-        return (numbers - _SPREADSHEET_DAY_OF_1970) * DAY
+        return np.asarray((numbers - _SPREADSHEET_DAY_OF_1970) * DAY)
     # As seconds, 1e11 is past the year 5000: such a number counts thousandths, or finer.
     for _ in range(3):
         numbers = np.where(np.abs(numbers) > 1e11, numbers / 1000, numbers)
