@@ -88,7 +88,7 @@ def test_a_gap_with_no_spread_is_still_reported(market):
     users = market.users.with_columns(young=pl.col("age") == "18-24")
     weights = users.select("user_id", weight=1 - 0.5 * pl.col("young"))
     audit = quick(market, users=users, by="young", weights=weights)
-    assert "“young: true” is trusted less" in audit.findings[0]
+    assert "“young: true” are trusted less" in audit.findings[0]
 
 
 def test_attacks_stand_beside_the_plain_mean(market):

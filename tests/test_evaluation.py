@@ -178,3 +178,44 @@ def test_only_the_chosen_group_is_bribed(market):
     for row in result.means.to_dicts():
         raters = market.ratings.filter(item_id=row["item_id"])["user_id"]
         assert row["added_ratings"] == len(set(members) - set(raters))
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_gap_in_the_ranks_is_a_slot_that_others_took(first):
+    rows = pl.DataFrame(
+        {"user_id": 1, "item_id": list("abc"), "rank": np.array([0, 2, 49]) + first}
+    )
+    overall = er.evaluate_lists(rows, test=rows[1:], k=10).overall
+    assert overall["ndcg"] == pytest.approx(0.5 / (1 + 1 / np.log2(3)))
+
+
+def test_ranks_that_are_not_positions_in_one_list(market, lists):
+    two_days = pl.concat([lists, lists.with_columns(pl.col("item_id") + 1)])
+    running_on = lists.with_columns(rank=pl.int_range(pl.len()))
+    for table, message in [(two_days, "several lists"), (running_on, "from 1")]:
+        with pytest.raises(er.InputError, match=message):
+            er.evaluate_lists(table, test=market.test, k=10)
+
+
+def test_test_tables_that_would_measure_nothing(market, lists):
+    with pytest.raises(er.InputError, match="same kind of id"):
+        er.evaluate_lists(lists, test=market.test.with_columns(pl.col("item_id") + 10**6))
+    with pytest.raises(er.InputError, match="is the history"):
+        er.tradeoff(
+            market.candidates, market.items, protect=PROTECT, history=market.test, test=market.test
+        )
+
+
+def test_a_class_at_a_flat_half_weight_is_clearly_lower(market):
+    half = pl.when(gender="woman").then(0.5).otherwise(1.0)
+    weights = market.users.select("user_id", weight=half)
+    audit = er.audit_ratings(
+        market.ratings, users=market.users, by="gender", weights=weights, attacks=False
+    )
+    assert "“gender: woman” are trusted less" in audit.findings[0]
+
+
+def test_a_sweep_never_reports_a_loss_that_the_caps_alone_exceed(market):
+    tables = {"protect": PROTECT, "test": market.test, "caps": {"category": 1}}
+    with pytest.raises(er.InputError, match="caps alone lose"):
+        er.tradeoff(market.candidates, market.items, methods="ofair", **tables)

@@ -176,6 +176,7 @@ def test_ids_are_written_back_as_they_came(save, cli):
         "%d %b %Y",
         '"%B %d, %Y"',
         "%Y%m%d",
+        "%Y%m%d%H%M%S",
         "%s",
         "%s000",
     ],
@@ -230,3 +231,42 @@ def test_public_data_ranks_as_published(command, ratings, data, cli, monkeypatch
     ran = cli("rank", *command.split())
     assert ran.status == 0
     assert f"from {ratings:,} ratings" in ran.err
+
+
+def test_a_spare_separator_on_every_row_or_on_the_header(save):
+    header, rows = CLEAN.split("\n", 1)
+    assert means(save(f"{header}\n" + rows.replace("\n", ",\n"))) == EXPECTED
+    assert means(save(f"{header},\n{rows}")) == EXPECTED
+
+
+def test_a_tables_own_id_does_not_take_the_place_of_its_user_id(save):
+    reviews = save("id,user_id,item_id,rating\n1,1,a,5\n2,1,b,4\n3,2,a,3\n")
+    users = save("id,gender\n1,F\n2,F\n3,M\n", "users.csv")
+    board = er.rank(reviews, users=users, by="gender", columns={"user_id": "id"})
+    assert board.raters.select("user_id", "count").rows() == [(1, 2), (2, 1)]
+
+
+def test_ids_that_other_programs_rewrote(save):
+    assert means(save("user_id,item_id,rating\n1,579.0,5\n1,7.0,4\n")) == {579: 5, 7: 4}
+    with pytest.raises(er.InputError, match=r"row 2.*rounded by a spreadsheet"):
+        means(save("user_id,item_id,rating\n1,9.78031E+12,5\n"))
+
+
+@pytest.mark.parametrize(
+    ("dates", "message"),
+    [
+        (["2024-01-01", "2024-01-02", "2205-01-01"], "row 4.*in the future"),
+        ([20240101, 20240102, 0], "row 4.*not a date"),
+        ([2021, 2022, 2023], "first day"),
+    ],
+)
+def test_timestamps_that_would_ruin_a_half_life(dates, message, save):
+    rows = "".join(f"{user},a,3,{date}\n" for user, date in enumerate(dates))
+    with pytest.raises(er.InputError, match=message):
+        means(save("user_id,item_id,rating,timestamp\n" + rows), half_life=30)
+
+
+def test_a_point_among_semicolons_that_could_mark_thousands(save):
+    items = save("item_id;price\n1;1.200\n2;950\n", "items.csv")
+    with pytest.raises(er.InputError, match="thousands"):
+        er.Reranker(items, method=er.MMR(), bins={"price": [1000]})

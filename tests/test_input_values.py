@@ -1,5 +1,6 @@
 """Awkward ids, groups and values each give the right result."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -270,3 +271,48 @@ def test_limits_are_refused_with_the_limit():
         reranker(pl.DataFrame({"item_id": [1], "genre": [["Horror", *map(str, range(1_000))]]}))
     with pytest.raises(er.InputError, match=r"Groups.*limit of 100,000"):
         classes({"user_id": range(200_002), "g": np.arange(200_002) // 2}, "g")
+
+
+def test_scores_that_are_distances(market):
+    rank = pl.int_range(1, pl.len() + 1).over("user_id")
+    distances = market.candidates.with_columns(-pl.col("score"), rank=rank)
+    with pytest.raises(er.InputError, match="as a distance does"):
+        er.Reranker(market.items, method=er.MMR()).rerank(distances)
+
+
+def test_the_summary_remarks_on_a_share_that_falls_or_misses_its_floor(market):
+    common = er.Reranker(market.items, protect={"seller_size": "large"})
+    assert "share fell" in common.rerank_with_summary(market.candidates).summary["remarks"][0]
+    fitted = er.Reranker(
+        market.items, protect={"seller_size": "small"}, method=er.Targets(share=0.3)
+    )
+    assert (
+        fitted.fit(market.candidates).rerank_with_summary(market.candidates).summary["remarks"]
+        == []
+    )
+    renamed = fitted.with_items(market.items.with_columns(pl.col("seller_size") + "!"))
+    gone, missed = renamed.rerank_with_summary(market.candidates).summary["remarks"]
+    assert "seller_size=small" in gone
+    assert "misses the floor of 30.00%" in missed
+
+
+def test_containers_and_numpy_values_as_arguments(market):
+    ranker, ids, scores = reranker(weight=0.3), [4, 3, 1, 2], np.array([4, 3.9, 2, 1])
+    expected = ranker.rerank_one(1, ids, scores, history=[1, 3])[0].tolist()
+    found = ranker.rerank_one(
+        np.uint8(1), iter(ids), scores.astype(">f8"), np.int8(127), history={1, 3}
+    )
+    assert found[0].tolist() == expected
+    with pytest.raises(er.InputError, match="not an id"):
+        ranker.rerank_one(np.array([1]), ids, scores)
+    arrow = market.ratings.to_arrow()
+    arrow = arrow.set_column(1, "item_id", arrow["item_id"].dictionary_encode())
+    board = pickle.loads(pickle.dumps(er.rank(arrow, scale=np.array([1, 5]))))
+    assert board.items["item_id"].type == arrow["item_id"].type
+    assert len(board.raters) == market.n_users
+
+
+def test_one_stray_date_cannot_make_every_other_rating_ancient(market):
+    stray = pl.when(pl.int_range(pl.len()) == 0).then(0).otherwise(-(10**9))
+    with pytest.raises(er.InputError, match="newest timestamp"):
+        er.rank(market.ratings.with_columns(pl.col("timestamp") + stray), half_life=180)

@@ -79,7 +79,10 @@ def test_well_quoted_text_gives_the_true_means(path, rows):
         csv.writer(file).writerows([["user_id", "item_id", "rating"], *rows])
     if (found := means(path)) is not None:
         votes = {}
-        for user, item, rating in (map(str.strip, row) for row in rows if "".join(row).strip()):
+        for user, item, rating, *spare in (
+            map(str.strip, row) for row in rows if "".join(row).strip()
+        ):
+            assert not "".join(spare)
             if rating not in ("", "NaN"):
                 votes.setdefault(item, {})[user] = float(rating.replace(",", "."))
         assert found == {item: pytest.approx(np.mean([*by.values()])) for item, by in votes.items()}

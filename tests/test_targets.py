@@ -214,3 +214,34 @@ def test_a_loss_budget_buys_exposure_and_lowers_no_value(market):
 def test_settings_are_checked(settings):
     with pytest.raises(er.InputError):
         er.Targets(**settings)
+
+
+def test_floors_under_a_cap_on_a_feature_with_several_values(data, movie_lists):
+    floors = {
+        "genre": {"Horror": 0.12, "Music": 0.06, "Mystery": 0.12, "History": 0.06},
+        "country": {"CA": 0.04, "ES": 0.01, "DE": 0.05, "HK": 0.01},
+    }
+    candidates = data / "movie-lists/candidates-nmf.parquet"
+    reranker = er.Reranker(**movie_lists, caps={"genre": 5}, method=er.Targets(at_least=floors))
+    for row in reranker.fit(candidates).rerank_with_summary(candidates).summary["by_value"]:
+        floor = floors[row["feature"]][row["value"]]
+        assert floor <= row["after"] < 1.1 * floor
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_floors_that_leave_no_slack_on_ranks_alone(seed):
+    catalogue, candidates = random_batch(seed, 600, "ranks")
+    floors = dict(zip("wxyz", [0.4, 0.3, 0.2, 0.1], strict=True))
+    catalogue = catalogue.with_columns(kind=pl.Series(list("wxyz") * 50))
+    lists = fitted_lists(catalogue, candidates, er.Targets(at_least={"kind": floors}))
+    counts = lists.join(catalogue, "item_id")["kind"].value_counts(normalize=True)
+    assert dict(counts.rows()) == pytest.approx(floors)
+
+
+def test_one_users_huge_scores_leave_the_others_lists_sensible():
+    catalogue, candidates = random_batch(5, 600)
+    huge = candidates.with_columns(pl.col("score") * pl.when(user_id=0).then(1e7).otherwise(1))
+    usual, skewed = (
+        fitted_lists(catalogue, each, er.Targets(share=0.5)) for each in (candidates, huge)
+    )
+    assert len(usual.join(skewed, ["user_id", "item_id"])) > 0.995 * len(usual)

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 
 
@@ -14,6 +14,12 @@ def listed(values: Iterable[object], most: int = 12) -> str:
     """Quote the first few values for a message."""
     shown = [repr(value[:60] if isinstance(value, str) else value) for value in values]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def described(method: object) -> str:
+    """A method and those of its settings that are set."""
+    given = [f"{name}={value!r}" for name, value in vars(method).items() if value not in (None, {})]
+    return type(method).__name__ + (f"({', '.join(given)})" if given else "")
 
 
 def suggestion(wanted: str, known: Iterable[str]) -> str:
@@ -44,6 +50,12 @@ def check_count(name: str, value: object, low: int = 1, high: int = 2**31 - 1) -
     """Refuse anything but a whole number from low to high."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
+
+
+def check_mapping(name: str, value: object, example: str) -> None:
+    """Refuse anything but a mapping."""
+    if not isinstance(value, Mapping):
+        raise InputError(f"{name} must be such as {example}, not {value!r}.")
 
 
 def check_choice(name: str, value: object, choices: Iterable[str]) -> None:

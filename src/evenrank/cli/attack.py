@@ -12,10 +12,9 @@ from evenrank.cli.options import (
     Raters,
     assignments,
     build_method,
-    share,
+    shares,
     split_lists,
 )
-from evenrank.errors import InputError
 
 
 def attack(
@@ -56,15 +55,11 @@ def attack(
 
     names = "means.csv", "runs.csv", "attacks.png"
     paths = terminal.folder_outputs(output, names, (ratings, raters.users))
-    try:
-        levels = list(map(share, split_lists(strengths)))
-    except ValueError:
-        raise InputError("--strengths must be shares, as in 0.1,0.3.") from None
     result = resistance.attack(
         ratings,
         methods=[build_method(METHODS, name) for name in split_lists(methods)] or None,
         attacks=split_lists(attacks) or None,
-        strengths=levels or resistance.STRENGTHS,
+        strengths=shares(strengths, "--strengths") or resistance.STRENGTHS,
         target=target,
         group=dict(assignments(split_lists(group), "--group gender=F", str)),
         other_ratings=other_ratings,

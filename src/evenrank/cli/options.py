@@ -1,12 +1,12 @@
 """Options that several commands share, and their spellings as the library's arguments."""
 
 import csv
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
 from evenrank.errors import InputError, check_choice
 
@@ -49,6 +49,21 @@ def assignments(
 def share(text: str) -> float:
     """A share, written as 0.03 or as 3%."""
     return float(text.removesuffix("%")) / 100 if text.endswith("%") else float(text)
+
+
+def shares(texts: Iterable[str], option: str) -> list[float]:
+    """An option's list of shares."""
+    try:
+        return list(map(share, split_lists(texts)))
+    except ValueError:
+        raise InputError(f"{option} must be shares, as in 0.1,0.3.") from None
+
+
+def _one_share(_: object, tokens: Sequence[Token]) -> float:
+    return share(tokens[0].value)
+
+
+Share = Annotated[float | None, Parameter(converter=_one_share)]
 
 
 def value_shares(texts: Iterable[str], option: str) -> dict[str, dict[str, float]]:
@@ -192,11 +207,13 @@ class Catalogue:
         ):
             protect.setdefault(feature, []).extend(values)
         rare = assignments(split_lists(self.protect_rare), "--protect-rare country=0.01", share)
+        caps = assignments(split_lists(self.cap), "--cap seller=2", int)
         return {
             "items": self.items,
             "protect": protect,
             "protect_rare": dict(rare),
             "history": self.history,
             "features": split_lists(self.features) or None,
-            "caps": dict(assignments(split_lists(self.cap), "--cap seller=2", int)),
+            # Of two caps on one feature, the stricter comes last and so holds.
+            "caps": dict(sorted(caps, reverse=True)),
         }

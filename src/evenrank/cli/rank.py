@@ -92,7 +92,10 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
             f"  {row['attribute']}: {row['before']:.4f} before, {row['after']:.4f} after; "
             f"least weight per rating {row['least_weight_per_rating']:.1%} of everyone's"
         )
-    counts = ("groups_under_min_group", "items_under_min_count")
+    if any(row["least_weight_per_rating"] < 0.9 for row in summary["disparity"]):
+        yield "A class of mostly new raters still has less say. Merge small classes, or use --bins."
+    counts = ["items_under_min_count"]
+    counts += ["groups_under_min_group"] * summary["method"].startswith("Agreement")
     yield from terminal.counted({name.capitalize(): summary[name] for name in counts})
     if "periods_to_review" in summary:
         yield f"Periods that look like a bombing: {summary['periods_to_review']:,}"

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 import evenrank as er
 from evenrank.cli import terminal
-from evenrank.cli.options import Catalogue, Common, Output, build_method, value_shares
+from evenrank.cli.options import Catalogue, Common, Output, Share, build_method, value_shares
 from evenrank.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,15 +42,15 @@ class Reranking:
 class Outcome:
     """The options that select `Targets`."""
 
-    share: float | None = None
+    share: Share = None
     """The least share of all slots that is protected, as in 0.4."""
     at_least: tuple[str, ...] = ()
     """A floor for one value, as in country=CA:0.03. Repeatable."""
-    max_loss: float | None = None
+    max_loss: Share = None
     """Buy as much exposure as this relative loss of nDCG allows, as in 0.02. Needs --test."""
     test: Path | None = None
     """A table of the held-out user_id and item_id that nDCG is measured on."""
-    max_user_loss: float | None = None
+    max_user_loss: Share = None
     """The most of their list's scaled relevance that any one user gives up, as in 0.1."""
     costs: Literal["history", "scores"] | None = None
     """Estimate what a swap costs from the history too (the default), or from scores alone."""
@@ -82,7 +82,7 @@ def rerank(
         save: Save the policy here, for --load or for evenrank serve.
         load: Apply a saved policy, with no refit. --items refreshes its catalogue.
     """
-    from evenrank.reranking.policy import check_k
+    from evenrank.reranking.policy import checked_k
     from evenrank.tables.candidates import read_candidates
     from evenrank.tables.reading import Reading
     from evenrank.tables.writing import check_outputs, check_table_format
@@ -104,7 +104,7 @@ def rerank(
         read = read_candidates(candidates, reading)
     else:
         method, k = _method(reranking, outcome), 10 if k is None else k
-        check_k(k)
+        k = checked_k(k)
         arguments: dict[str, Any] = {**catalogue.arguments(), **common.reading()}
         read = read_candidates(candidates, Reading(**common.reading()))
         if outcome.max_loss is None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from evenrank.cli import terminal
-from evenrank.cli.options import Catalogue, Common, ListLength, Output, split_lists
+from evenrank.cli.options import Catalogue, Common, ListLength, Output, shares, split_lists
 from evenrank.errors import InputError
 
 
@@ -20,6 +20,7 @@ def tradeoff(
     k: ListLength = 10,
     methods: Annotated[tuple[str, ...], Parameter(name=["--methods", "--method"])] = (),
     custom: tuple[str, ...] = (),
+    losses: tuple[str, ...] = (),
     step: float = 0.01,
     seed: int = 0,
     catalogue: Catalogue = Catalogue(),
@@ -37,6 +38,7 @@ def tradeoff(
         output: A folder for the curves and their figure; by default, only the main table is shown.
         methods: The methods to sweep, as in ofair,targets; by default, all.
         custom: A re-ranker of your own, as FILE.py:FUNCTION. Repeatable.
+        losses: The losses of nDCG to report on; by default 0.01,0.02,0.03.
         step: The distance between two settings of a method.
         seed: The seed of the bootstrap.
     """
@@ -51,6 +53,7 @@ def tradeoff(
         k=k,
         methods=split_lists(methods) or None,
         custom=dict(map(_load_function, custom)),
+        losses=shares(losses, "--losses") or tradeoffs.LOSSES,
         step=step,
         seed=seed,
         **catalogue.arguments(),
@@ -63,7 +66,16 @@ def tradeoff(
             terminal.deliver(table, path, as_json=False)
         save_figure(tradeoff_figure(result.curve), paths[-1])
     if not common.json:
-        shown = "method", "loss", "setting", "share", "share_low", "share_high", "exposure"
+        shown = (
+            "method",
+            "loss",
+            "setting",
+            "share",
+            "share_low",
+            "share_high",
+            "exposure",
+            "reached",
+        )
         terminal.deliver_whole(result.at_loss, shown, saved=bool(paths))
     before = result.summary["before"]
     line = (

@@ -13,6 +13,8 @@ from evenrank.tables.pairs import read_pairs
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import TableLike
 
+_TOO_MANY_FOR_CHANCE = 100
+
 
 class Accuracy(NamedTuple):
     """One value for each test user; a user with no list scores 0."""
@@ -41,6 +43,11 @@ class Relevant:
             raise InputError(
                 f"Only {with_list:,} of the {len(self._sizes):,} users in {self.table.source} are "
                 f"in {source}. Do both use the same kind of id?"
+            )
+        in_test = self._items.find(shown.item_keys) < len(self._items.keys)
+        if min(len(in_test), len(self._items.keys)) >= _TOO_MANY_FOR_CHANCE and not in_test.any():
+            raise InputError(
+                f"No item in {self.table.source} is in {source}. Do both use the same kind of id?"
             )
         self.table.count("users_without_a_list", len(self._sizes) - with_list)
 

@@ -16,6 +16,7 @@ from evenrank.reranking.method import RerankingMethod
 from evenrank.reranking.reranker import Reranker
 from evenrank.reranking.setup import RerankerOptions
 from evenrank.reranking.targets import OutOfReachError, Targets
+from evenrank.tables.limits import FLOORS, check_limit
 from evenrank.tables.table import TableLike
 
 _BISECTIONS = 10
@@ -86,7 +87,8 @@ def targets_for_loss(
 
     after, before = bench.bootstrap.totals(np.stack([ndcg, ndcg_before]) * ~_CHOSEN_ON)
     held_out, low, high = map(float, with_interval(1 - ratio(after, before)))
-    chosen_on = _CHOSEN_ON[bench.bootstrap.blocks(bench.relevant.users.keys)]
+    tested = np.intersect1d(bench.relevant.users.keys, bench.unchanged.user_keys)
+    chosen_on = _CHOSEN_ON[bench.bootstrap.blocks(tested)]
     summary = {
         "max_loss": max_loss,
         "share": targets.share,
@@ -106,6 +108,8 @@ def targets_for_loss(
 def _no_value_falls(bench: Workbench, start: Targets) -> dict[str, dict[str, float]]:
     """The given floors, raised to where each protected value began."""
     catalogue, floors = bench.catalogue, {}
+    way_out = "Mark those items in one column, and protect that mark."
+    check_limit("Protected values under --max-loss", len(catalogue.protected), FLOORS - 1, way_out)
     began = value_table(catalogue, bench.unchanged, bench.positions(bench.unchanged))
     for value, share in zip(catalogue.protected.tolist(), began["share"], strict=True):
         floors[value] = share

@@ -107,6 +107,8 @@ def compare_samples(first: Floats, second: Floats) -> tuple[int, int, float, flo
 
     sizes, difference = (len(first), len(second)), float(first.mean() - second.mean())
     squares = len(first) * first.var() + len(second) * second.var()
+    # Two flat samples that differ are the plainest gap of all; their joint spread then scales it.
+    squares = squares if squares > 1e-24 else sum(sizes) * np.append(first, second).var()
     if min(sizes) < 2 or not squares > 1e-24:
         return *sizes, difference, np.nan, np.nan, np.nan
     with warnings.catch_warnings():

@@ -8,10 +8,10 @@ import numpy as np
 
 from evenrank.arrays import Floats, Ints, sums_by
 from evenrank.errors import check_count
+from evenrank.reputation.spread import CONFIDENCE
 
 BLOCKS = 1_024
 RESAMPLES = 1_000
-LEVEL = 0.95
 
 
 class Bootstrap:
@@ -41,10 +41,10 @@ class Bootstrap:
         return np.asarray(block_sums @ self._weights)
 
 
-def with_interval(statistics: Floats, level: float = LEVEL) -> tuple[Floats, Floats, Floats]:
+def with_interval(statistics: Floats) -> tuple[Floats, Floats, Floats]:
     """The real value and its percentile interval, from a last axis as `totals` gives it."""
     resampled = np.ma.masked_invalid(statistics[..., 1:])
     # A resample in which the statistic is undefined says nothing about it.
     filled = np.where(resampled.mask, statistics[..., :1], resampled.data)
-    low, high = np.quantile(filled, [(1 - level) / 2, (1 + level) / 2], axis=-1)
+    low, high = np.quantile(filled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=-1)
     return statistics[..., 0], low, high

@@ -21,7 +21,7 @@ from evenrank.reputation.robust import Robust
 from evenrank.reputation.scoring import Scores, checked_method
 from evenrank.tables.columns import ITEM, matches
 from evenrank.tables.groups import Groups
-from evenrank.tables.ids import column_keys, one_key
+from evenrank.tables.ids import position_of
 from evenrank.tables.items import find_labels
 from evenrank.tables.ratings import Scale
 from evenrank.tables.reading import Reading, ReadOptions, names
@@ -142,10 +142,8 @@ def _ahead(scores: Any, item: int) -> int:
 def _targets(honest: Electorate, plain: Scores, target: object) -> tuple[int, int]:
     """The item to push down, and the one to push up."""
     if target is not None:
-        found = np.flatnonzero(column_keys(honest.ratings.item_ids) == one_key(target))
-        if not len(found):
-            raise InputError(f"The target {target!r} has no ratings.")
-        return int(found[0]), int(found[0])
+        found = position_of(target, honest.ratings.item_ids)
+        return found, found
     popular: Ints = np.argsort(-plain.count, kind="stable")[:_MOST_RATED]
     return int(popular[plain.mean[popular].argmax()]), int(popular[plain.mean[popular].argmin()])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,10 @@ import polars as pl
 
 from evenrank.arrays import Flags, Floats, Ints, discounts, offsets_of, owners, places, sums_by
 from evenrank.reranking.catalogue import Catalogue
-from evenrank.reranking.policy import check_k
+from evenrank.reranking.policy import checked_k
 from evenrank.tables.candidates import Candidates, Chunk
 from evenrank.tables.columns import ITEM, USER
+from evenrank.tables.limits import LIST_LENGTH, check_limit
 from evenrank.tables.lists import Lists
 from evenrank.tables.table import check_coverage
 
@@ -25,6 +26,8 @@ class Shown:
     offsets: Ints
     item_keys: Ints
     k: int
+    places: Ints
+    """Each slot's position in its list, from 0."""
 
     @classmethod
     def of(cls, parts: Iterable[tuple[Lists, Ints]], k: int) -> "Shown":
@@ -34,7 +37,8 @@ class Shown:
             for lists, picks in parts
         ]
         users, lengths, items = map(np.concatenate, zip(*pieces, strict=True))
-        return cls(users, offsets_of(lengths), items, k)
+        offsets = offsets_of(lengths)
+        return cls(users, offsets, items, k, places(offsets))
 
     @cached_property
     def users(self) -> Ints:
@@ -44,7 +48,7 @@ class Shown:
     @cached_property
     def worth(self) -> Floats:
         """The discount of each slot."""
-        return discounts(self.k)[places(self.offsets)]
+        return discounts(self.k)[self.places]
 
     def per_user(self, slot_values: Floats | Flags) -> Floats:
         """Add up over each user's slots."""
@@ -69,26 +73,32 @@ class ReadLists(NamedTuple):
 
 
 def first_k(read: Candidates, k: int | None) -> ReadLists:
-    """The first k items of each list in a table; by default, whole lists."""
-    cleaned = list(read.chunks.then(_cleaned))
+    """The items in the first k positions of each list in a table; by default, whole lists."""
+    cleaned = list(read.chunks.then(partial(_cleaned, read.first_rank)))
     if k is None:
-        k = max(1, *(int(np.diff(lists.offsets).max()) for _, lists in cleaned))
-    check_k(k)
+        k = 1 + max(int(at.max(initial=0)) for *_, at in cleaned)
+        check_limit("Positions in a list", k, LIST_LENGTH, "Say how many count, with -k.")
+    k = checked_k(k)
     parts, user_ids, item_ids = [], [], []
-    for chunk, lists in cleaned:
-        kept, frame = places(lists.offsets) < k, chunk.table.frame
-        parts.append(
-            (lists.user_keys, np.minimum(np.diff(lists.offsets), k), lists.item_keys[kept])
-        )
+    for chunk, lists, at in cleaned:
+        kept, frame = at < k, chunk.table.frame
+        lengths = np.bincount(owners(lists.offsets)[kept], minlength=len(lists.user_keys))
+        parts.append((lists.user_keys, lengths, lists.item_keys[kept], at[kept]))
         user_ids.append(frame[USER][chunk.table_rows(chunk.raw.offsets[:-1])])
         item_ids.append(frame[ITEM][chunk.table_rows(lists.positions[kept])])
-    users, lengths, items = map(np.concatenate, zip(*parts, strict=True))
-    shown = Shown(users, offsets_of(lengths), items, k)
+    users, lengths, items, at = map(np.concatenate, zip(*parts, strict=True))
+    shown = Shown(users, offsets_of(lengths), items, k, at)
     return ReadLists(shown, pl.concat(user_ids), pl.concat(item_ids))
 
 
-def _cleaned(chunk: Chunk) -> tuple[Chunk, Lists]:
-    return chunk, chunk.clean()
+def _cleaned(first_rank: float | None, chunk: Chunk) -> tuple[Chunk, Lists, Ints]:
+    """With each item's position. A gap in the ranks stays: it is a slot that others took."""
+    lists = chunk.clean()
+    at = places(lists.offsets)
+    if first_rank is not None:
+        ranks = -chunk.raw.scores[lists.positions] - first_rank
+        at = np.maximum(at, np.minimum(ranks, 2**31).astype(np.int64))
+    return chunk, lists, at
 
 
 class Visibility(NamedTuple):

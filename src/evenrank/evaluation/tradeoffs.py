@@ -21,6 +21,7 @@ from evenrank.reranking.targets import OutOfReachError, Targets
 from evenrank.tables.reading import names
 from evenrank.tables.table import TableLike
 
+LOSSES = (0.01, 0.02, 0.03)
 _SETTING_NAMES = {"targets": "share", "fair-topk": "proportion"}
 
 
@@ -51,7 +52,7 @@ def tradeoff(
     methods: str | Sequence[str] | None = None,
     custom: Mapping[str, CustomReranker] | None = None,
     k: int = 10,
-    losses: Sequence[float] = (0.01, 0.02, 0.03),
+    losses: Sequence[float] = LOSSES,
     until_loss: float = 0.1,
     step: float = 0.01,
     seed: int = 0,
@@ -71,6 +72,9 @@ def tradeoff(
     chosen = tuple(METHODS) if methods is None else names(methods)
     for name in chosen:
         check_choice("A method", name, METHODS)
+    losses = np.ravel(losses).tolist()
+    if not (losses and (chosen or custom)):
+        raise InputError("Give at least one method and one loss.")
     for loss in (*losses, until_loss):
         check_number("A loss", loss, 0, 1, ends=False)
     check_number("step", step, 0.001, 0.5)
@@ -82,6 +86,14 @@ def tradeoff(
         raise InputError("No list has a test item. Were the test items kept from the candidates?")
     sweeps = {name: partial(_show_method, bench, name) for name in chosen}
     sweeps |= {name: partial(show_custom, bench, name, own) for name, own in (custom or {}).items()}
+
+    if bench.catalogue.caps:
+        capped = _figures(bench, _show_method(bench, "targets", 0.0))["ndcg"][0]
+        if (least := 1 - capped / before["ndcg"][0]) > min(losses):
+            raise InputError(
+                f"The caps alone lose {least:.2%} of the nDCG, so no setting loses only "
+                f"{min(losses):.0%}. Loosen them, or ask about larger --losses."
+            )
 
     at_loss, curve, by_value = [], [], []
     for name in track(sweeps, "Sweeping methods"):

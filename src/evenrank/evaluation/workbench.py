@@ -2,16 +2,18 @@
 
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from typing import Unpack
 
 import numpy as np
 
 from evenrank.arrays import Floats, Ints
+from evenrank.errors import InputError
 from evenrank.evaluation.accuracy import Relevant
 from evenrank.evaluation.resampling import Bootstrap
 from evenrank.evaluation.shown import Shown, Visibility
 from evenrank.reranking.method import Batch, RerankingMethod, Selector
-from evenrank.reranking.policy import Policy, check_k
+from evenrank.reranking.policy import Policy, checked_k
 from evenrank.reranking.reranker import Reranker, checked_batches
 from evenrank.reranking.setup import RerankerOptions
 from evenrank.reranking.targets import Targets
@@ -33,7 +35,10 @@ class Workbench:
         start: Targets,
         **options: Unpack[RerankerOptions],
     ) -> None:
-        check_k(k)
+        k = checked_k(k)
+        history = options.get("history")
+        if history is test or (isinstance(history, str | PathLike) and str(history) == str(test)):
+            raise InputError("The test table is the history. Its items must be kept apart.")
         self.k, self.bootstrap = k, Bootstrap(seed)
         self.reranker = Reranker(items, method=start, **options)
         self.catalogue, sources = self.reranker.policy.catalogue, self.reranker.sources

@@ -35,9 +35,6 @@ def _answer(classes: pl.DataFrame, groups: pl.DataFrame, own_weights: bool) -> s
     if (classes["verdict"] == UNDEFINED).all():
         if classes["attribute"].is_unique().all():
             return "The result is undefined: there are no two classes large enough to compare."
-        least = classes.sort("reputation_before").to_dicts()
-        if least[0]["reputation_before"] < least[-1]["reputation_before"] - 1e-9:
-            return f"{when}, every rater in “{least[0]['group']}” is trusted less than the others."
         return "The test is undefined, since every rater has the same reputation."
     if lower.is_empty():
         but = ""

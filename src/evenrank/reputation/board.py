@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 
 from evenrank.arrays import Floats
-from evenrank.errors import InputError, check_count, check_number
+from evenrank.errors import InputError, check_count, check_number, described
 from evenrank.reputation.group_totals import class_table
 from evenrank.reputation.panel import Layout, RankingMethod, local_panel
 from evenrank.reputation.scoring import Scores, checked_method, rater_columns, score_items
 from evenrank.tables.columns import ITEM, RANK, SCORE, USER
+from evenrank.tables.frames import FrameKind
 from evenrank.tables.groups import UNKNOWN, Groups, check_attributes_given, read_membership
-from evenrank.tables.ids import Index, column_keys, one_key
+from evenrank.tables.ids import Index, column_keys, position_of
 from evenrank.tables.items import Items
 from evenrank.tables.ratings import Scale, read_ratings
 from evenrank.tables.reading import Reading, ReadOptions
@@ -84,11 +85,7 @@ class Board:
 
         The first row is the plain mean, and the changes add up to the score's distance from it.
         """
-        keys = column_keys(self._item_ids)
-        found = np.flatnonzero(keys == one_key(item_id))
-        if not len(found):
-            raise InputError(f"Item {item_id!r} has no ratings.")
-        scores, item = self._scores, found[0]
+        scores, item = self._scores, position_of(item_id, self._item_ids)
         changes = [0.0, *(float(change[item]) for change in scores.parts.values())]
         columns = {
             "part": ["mean", *scores.parts],
@@ -152,11 +149,6 @@ def rank(
     )
     scores = score_items(panel, settings.method)
 
-    def raters() -> Any:
-        parts = scores.weighed.then(partial(rater_columns, panel.layout))
-        frame = pl.concat(map(pl.DataFrame, parts), rechunk=True)
-        return read.kind.give_back(frame.insert_column(0, read.user_ids.alias(USER)))
-
     board = make_board(
         scores,
         settings,
@@ -167,10 +159,16 @@ def rank(
         groups=groups,
         inputs={"ratings": read.notes} | ({"users": user_notes} if user_notes else {}),
         give_back=read.kind.give_back,
-        raters=raters,
+        raters=partial(_raters, scores, panel.layout, read.user_ids, read.kind),
     )
     check_mapping_used(reading, board.summary["inputs"].values())
     return board
+
+
+def _raters(scores: Scores, layout: Layout, user_ids: pl.Series, kind: FrameKind) -> Any:
+    parts = scores.weighed.then(partial(rater_columns, layout))
+    frame = pl.concat(map(pl.DataFrame, parts), rechunk=True)
+    return kind.give_back(frame.insert_column(0, user_ids.alias(USER)))
 
 
 def make_board(
@@ -204,7 +202,7 @@ def make_board(
     classes = class_table(scores.groups, groups)
     summary = {
         "inputs": inputs,
-        "method": repr(settings.method),
+        "method": described(settings.method),
         "ratings": int(scores.count.sum()),
         "raters": int(scores.groups.raters.sum()),
         "items": len(item_ids),

@@ -41,7 +41,7 @@ class RatingShard(NamedTuple):
 
 
 class Weighed(NamedTuple):
-    """A shard with its raters' weights. A method may put raters in tiers, boosted by item."""
+    """A shard with its raters' weights. A method may put raters in two tiers, boosted by item."""
 
     shard: RatingShard
     raw_reputation: Floats
@@ -87,11 +87,11 @@ class Layout(NamedTuple):
         """The length of the scale; 1 where every rating is the same."""
         return self.scale[1] - self.scale[0] or 1.0
 
-    def sums_by_tier(self, weighed: Weighed, tiers: int = 2) -> tuple[Floats, Floats]:
+    def sums_by_tier(self, weighed: Weighed) -> tuple[Floats, Floats]:
         """One shard's sums as [tier, item, field of `Sums`], and each rater's total weight."""
         shard, users = weighed.shard, len(weighed.weights)
         tier_of = np.zeros(users, np.uint8) if weighed.tiers is None else weighed.tiers
-        sums = np.zeros((1 if weighed.tiers is None else tiers, self.items, 4))
+        sums = np.zeros((1 if weighed.tiers is None else 2, self.items, 4))
         totals = np.empty(users)
         kernels.weighted_sums(
             *shard[:3], shard.decay, self.scale[0], weighed.weights, tier_of, weighed.boosts, sums,
@@ -154,7 +154,9 @@ class RankingMethod(ABC):
 
 def decay_with_age(times: Floats, newest: float, half_life_days: float) -> Floats:
     """1 for the newest rating, halving with every half-life of age."""
-    return np.exp2(-np.minimum((newest - times) / (half_life_days * DAY), _OLDEST_IN_HALF_LIVES))
+    return np.exp2(
+        -np.minimum((newest - times) / (float(half_life_days) * DAY), _OLDEST_IN_HALF_LIVES)
+    )
 
 
 def local_panel(

@@ -66,7 +66,7 @@ class Robust(RankingMethod):
             partial(_by_reputation, reference, layout.scale[0], noise)
         ).cached()
         by_tier = reputed.total(partial(item_sums, layout))
-        trusted = reputed.then(partial(Weighed._replace, boosts=_trust(by_tier, noise)))
+        trusted = reputed.then(partial(_boosted, _trust(by_tier, noise)))
         trusted_by_tier, totals = trusted.total(partial(item_and_group_totals, layout))
 
         steps = {
@@ -108,6 +108,10 @@ def _trust(by_tier: Floats, noise: float) -> Floats:
     trust = 1 / np.maximum(surprise, 1.0)
     boost = ratio(established.weight + newer.weight, established.weight + trust * newer.weight, 1.0)
     return np.stack([trust * boost, boost])
+
+
+def _boosted(boosts: Floats, weighed: Weighed) -> Weighed:
+    return weighed._replace(boosts=boosts)
 
 
 def _group_factors(totals: GroupTotals) -> tuple[Floats, Floats]:

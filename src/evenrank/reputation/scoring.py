@@ -27,6 +27,8 @@ METHODS: dict[str, type[RankingMethod]] = {
     method.name: method for method in (Robust, Agreement, Mean, Bayes)
 }
 
+_FEWEST_RECENT = 10
+
 
 class Scores(NamedTuple):
     """Results by item, in the ratings' own units, and by group."""
@@ -62,6 +64,11 @@ def score_items(panel: Panel, method: RankingMethod) -> Scores:
     score = (sums.value + prior.worth * prior.mean) / (sums.weight + prior.worth)
 
     recent = layout.sums(panel.shards.then(Weighed.equally)) if panel.decayed else plain
+    if recent.weight.sum() < _FEWEST_RECENT < plain.weight.sum() / 100:
+        raise InputError(
+            f"The half-life leaves the weight of only {recent.weight.sum():.1f} ratings. "
+            "Lengthen it, or check the newest timestamp, from which ages are counted."
+        )
     stages = {"recency": recent.mean, **fit.steps, "groups": sums.mean, "prior": score}
     changes = np.diff([plain.mean, *stages.values()], axis=0)
     applies = {"recency": panel.decayed, "groups": panel.grouped, "prior": prior.worth > 0}

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse, offsets_of, owners, sums_by, take_rows
-from evenrank.errors import InputError, check_count, check_number
+from evenrank.errors import InputError, check_count, check_mapping, check_number
 from evenrank.tables import limits
 from evenrank.tables.classes import check_bins_used
 from evenrank.tables.columns import matches
@@ -129,6 +129,7 @@ def build_catalogue(
     `named` holds values that a method refers to. They must exist, as protected ones must, unless
     `refreshing`: a value may well be out of stock for a while.
     """
+    check_mapping("caps", {} if caps is None else caps, "{'seller': 2}")
     protect, named, caps = _checked(protect), _checked(named), dict(caps or {})
     table = items.table
     wanted = names(features) if features is not None else items.telling_columns()
@@ -173,8 +174,7 @@ def build_catalogue(
 
 
 def _checked(protect: Protect | None) -> dict[str, tuple[str, ...]]:
-    if not isinstance(protect or {}, Mapping):
-        raise InputError(f"Give values by feature, as in {{'genre': ['Horror']}}, not {protect!r}.")
+    check_mapping("protect", protect or {}, "{'genre': ['Horror']}")
     checked = {feature: names(values) for feature, values in (protect or {}).items()}
     count = sum(map(len, checked.values()))
     way_out = "Mark those items in one column, and protect that mark."
@@ -201,6 +201,7 @@ def with_rare_values(
     protect: Protect | None, items: Items, under: Mapping[str, float], popularity: ByKey | None
 ) -> dict[str, tuple[str, ...]]:
     """Also protect the values that under a share of the history, or else of the items, has."""
+    check_mapping("protect_rare", under, "{'country': 0.01}")
     extended = _checked(protect)
     weights = np.ones(len(items.keys)) if popularity is None else popularity.get(items.keys)
     for name, share in under.items():

@@ -236,9 +236,9 @@ def priced_top_k(
     A user's portion is 1, or else the most that loses at most `most_loss` of their relevance.
     """
     k, longest, total = picks.shape[1], _longest(offsets), 0.0
-    depth = longest if len(limits) else min(k, longest)
-    merits, order = np.empty(depth + 1), np.empty(depth + 1, np.int64)
+    merits, order = np.empty(longest + 1), np.empty(longest + 1, np.int64)
     for user in range(len(picks)):
+        depth = min(3 * k if len(limits) else k, longest)
         # With a bound: first no price, then the full one, then bisection, then the best found.
         attempt, least_kept = (0 if most_loss < 1 else 1), -np.inf
         safe, unsafe = 0.0, 1.0
@@ -266,6 +266,9 @@ def priced_top_k(
                     chosen, kept = chosen + 1, kept + relevance[pick]
             for place in range(chosen):
                 _count(items[order[place]], bucket_offsets, buckets, used, -1.0)
+            if chosen < k and held < offsets[user + 1] - offsets[user]:
+                depth = min(4 * depth, longest)  # The caps refused too many of the best.
+                continue
             if attempt == 0:
                 least_kept = (1 - most_loss) * kept
             elif last or (attempt == 1 and kept >= least_kept):

@@ -9,7 +9,7 @@ from evenrank.arrays import Flags, Floats, Ints
 from evenrank.compiled import inlined, kernel
 
 PSEUDO_COUNT = 3.0
-_TIE_BREAK = 2e-4  # The most by which a hash of user and item lowers an outsider's value.
+_TIE_BREAK = 2e-4  # Of the user's best value: the most by which a hash moves another.
 _LEAK = 0.1  # How much of its distance from the cut a candidate keeps, whatever the history says.
 _PRICE_IN_ORDER = 0.3  # Enough to lift priced items off the last slots, where few look.
 _LOG_DECAY = -0.1 * np.log1p(np.arange(1_024) / 3)
@@ -162,12 +162,14 @@ def revalue_by_history(
 
 @kernel
 def break_ties(
-    user_keys: Ints, item_keys: Ints, offer_offsets: Ints, sources: Ints, k: int, values: Floats
+    user_keys: Ints, item_keys: Ints, offer_offsets: Ints, sources: Ints, k: int, worth: Floats
 ) -> None:
-    """Lower outsiders alone, so that a list stays as it was wherever nothing has a price."""
+    """Raise the top k and lower the rest, so that no list changes without a price."""
     for user in range(len(user_keys)):
-        for offer in range(np.uint64(offer_offsets[user] + k), np.uint64(offer_offsets[user + 1])):
-            values[offer] -= _TIE_BREAK * _hash(user_keys[user], item_keys[sources[offer]])
+        first = offer_offsets[user]
+        for offer in range(first, offer_offsets[user + 1]):
+            most = _TIE_BREAK * worth[1, first] * (1 if offer < first + k else -1)
+            worth[0, offer] += most * _hash(user_keys[user], item_keys[sources[offer]])
 
 
 @kernel

@@ -1,15 +1,19 @@
 """What re-ranking did, as sums over shards and then as a summary."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, discounts, ratio
+from evenrank.errors import described, listed
 from evenrank.reranking.catalogue import Catalogue
 from evenrank.reranking.method import Batch
 from evenrank.reranking.policy import Policy
+from evenrank.reranking.targets import ANY_PROTECTED
 
 _LOSS_STEPS = 1_000
+_NOTABLE = 0.01  # Of all slots.
 
 
 class Outcome(NamedTuple):
@@ -58,7 +62,7 @@ def summarise(policy: Policy, outcome: Outcome) -> dict[str, Any]:
     catalogue, k = policy.catalogue, outcome.slots.shape[1]
     slots = outcome.slots.sum(axis=1)
     summary: dict[str, Any] = {
-        "method": repr(policy.method),
+        "method": described(policy.method),
         "k": k,
         "users": outcome.users,
         "features": list(catalogue.labels),
@@ -87,7 +91,26 @@ def summarise(policy: Policy, outcome: Outcome) -> dict[str, Any]:
         }
     if policy.learned is not None:
         summary["fit"] = policy.learned.report
-    return summary
+    return summary | {"remarks": list(_remarks(catalogue, summary))}
+
+
+def _remarks(catalogue: Catalogue, summary: dict[str, Any]) -> Iterator[str]:
+    """Where the result is not what protecting those values would lead one to expect."""
+    had = catalogue.protected_counts(np.arange(catalogue.unknown))
+    if absent := catalogue.describe(catalogue.protected[had == 0]):
+        yield f"No item in the catalogue has {listed('='.join(each) for each in absent)}."
+    if "share" not in summary:
+        return
+    if "fit" not in summary and summary["share"]["after"] < summary["share"]["before"] - _NOTABLE:
+        yield (
+            "The protected share fell: this method seeks variety, and the protected items are "
+            "common or alike. To set a floor, use --share."
+        )
+    shares = {ANY_PROTECTED: summary["share"]}
+    shares |= {f"{row['feature']}={row['value']}".casefold(): row for row in summary["by_value"]}
+    for row in summary.get("fit", {}).get("floors", ()):
+        if shares.get(row["value"].casefold(), row)["after"] < row["floor"] - _NOTABLE:
+            yield f"This batch misses the floor of {row['floor']:.2%} for {row['value']}."
 
 
 def _change(pair: Floats) -> dict[str, Any]:

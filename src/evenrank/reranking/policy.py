@@ -35,10 +35,11 @@ def checked_method(method: object) -> RerankingMethod:
     return method
 
 
-def check_k(k: int) -> None:
-    """Refuse a list length that is not a whole number within the limit."""
+def checked_k(k: int) -> int:
+    """A list length as a plain int, if it is a whole number within the limit."""
     if type(k) is not int or not 0 < k <= limits.LIST_LENGTH:
         check_count("k", k, 1, limits.LIST_LENGTH)
+    return int(k)
 
 
 def tastes_kept(method: RerankingMethod, catalogue: Catalogue) -> Flags:

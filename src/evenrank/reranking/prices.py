@@ -16,7 +16,8 @@ from evenrank.progress import announce
 _LARGEST_GAP = 5e-4
 _SPARE_SHARE = 1e-4  # Of all slots: how far past its floor a priced value may end.
 _ROUNDS = 4
-_HIGHEST_PRICE = 1e7
+_CLIMBS = 40
+_HIGHEST_PRICE = 1e4
 
 
 class Tally(NamedTuple):
@@ -65,16 +66,18 @@ class PriceSearch:
         self.trials: list[Trial] = []
         self._spare = max(2.0, _SPARE_SHARE * self.start.tally.slots)
 
-    def run(self) -> None:
+    def run(self, *, thorough: bool = True) -> None:
         """Search. Quasi-Newton steps settle a large batch; cuts finish a small or lumpy one."""
         with suppress(_FinishedError):
             self._record(self.start)
             aims = self.needs + self._spare / 3 * (self.needs > self.start.tally.counts)
-            for _ in range(_ROUNDS):
+            for _ in range(_ROUNDS if thorough else 1):
                 aims = self._aim_past_shortfall(self._descend(aims), aims)
+            self._climb()
             aims = self.needs
-            for _ in range(_ROUNDS):
-                aims = self._aim_past_shortfall(self._cut(aims), aims)
+            for _ in range(_ROUNDS if thorough else 0):
+                if self._cut(aims):
+                    aims = self._aim_past_shortfall(self._nearest(aims), aims)
                 if self.best is not None:
                     return
 
@@ -84,8 +87,6 @@ class PriceSearch:
         return max(0.0, 1 - self.best.tally.value / bound) if self.best and bound > 0 else 0.0
 
     def _try(self, prices: Floats) -> Trial:
-        if prices.max() > _HIGHEST_PRICE:
-            raise _FinishedError
         announce("Fitting prices", len(self.trials))
         trial = Trial(prices.copy(), self._lists_at(prices))
         self._record(trial)
@@ -125,7 +126,7 @@ class PriceSearch:
         def bound_and_slope(scaled: Floats) -> tuple[float, Floats]:
             trial = self._try(scaled * units)
             # Aims past what the candidates allow have no least bound.
-            if trial.bound(aims) < -slots:
+            if trial.bound(aims) < -slots or trial.prices.max() > _HIGHEST_PRICE:
                 raise StopIteration
             return trial.bound(aims) / slots, (trial.tally.counts - aims) * units / slots
 
@@ -140,29 +141,50 @@ class PriceSearch:
             )
         return self._nearest(aims)
 
-    def _cut(self, aims: Floats) -> Trial:
-        """Try the centre of the largest ball of prices that no trial has ruled out, repeatedly."""
+    def _climb(self) -> None:
+        """Move each price by its floor's shortfall until all are met.
+
+        This needs no bound, which greedy lists under overlapping caps do not give.
+        """
+        trial = self.tightest
+        least = 0.01 * max(trial.prices.max(), 0.01)
+        for step in range(_CLIMBS):
+            if self.best is not None:
+                return
+            counts, needs = trial.tally.counts, slots_needed(self._floors, trial.tally.slots)
+            wanted = (needs * (1 + 0.001 * step) + self._spare / 2) / np.maximum(counts, 1)
+            prices = np.where(counts < needs, np.maximum(trial.prices, least), trial.prices)
+            trial = self._try(prices * np.clip(wanted, 0.7, 1.4))
+
+    def _cut(self, aims: Floats) -> bool:
+        """Try the centre of the largest ball of prices that no trial has ruled out, repeatedly.
+
+        Gives whether no ball is left.
+        """
         from scipy.optimize import linprog
 
-        size = len(aims)
+        size, nearest = len(aims), self._nearest(aims)
+        radius = highest = 4 * nearest.prices.max() + 0.1
         for _ in range(40 + 30 * min(size, 16)):
             nearest = self._nearest(aims)
-            level, reach = nearest.bound(aims), 2 * nearest.prices.max() + 0.1
+            centre, level = nearest.prices, nearest.bound(aims)
             slopes = np.array([trial.tally.counts - aims for trial in self.trials])
             lengths = np.maximum(np.linalg.norm(slopes, axis=1), 1e-9)
-            room = level - np.array([trial.tally.value for trial in self.trials])
-            # Greedy lists under overlapping caps could otherwise cut off `nearest` itself.
-            room = np.maximum(room, slopes @ nearest.prices)
+            values = np.array([trial.tally.value for trial in self.trials])
+            # Greedy lists under overlapping caps could otherwise cut off the centre itself.
+            room = np.maximum(level - values - slopes @ centre, 0)
+            # In units of the last radius, since ties lie closer together than HiGHS' tolerance.
             ball = linprog(
                 np.append(np.zeros(size), -1),
                 np.column_stack([slopes / lengths[:, None], np.ones(len(room))]),
-                room / lengths,
-                bounds=[(0, reach)] * size + [(0, reach)],
+                room / lengths / radius,
+                bounds=[(-at / radius, (highest - at) / radius) for at in (*centre, 0.0)],
             )
-            if ball.x is None or ball.x[-1] < 1e-10:
-                break
-            self._try(np.maximum(ball.x[:-1], 0))
-        return self._nearest(aims)
+            if ball.x is None or ball.x[-1] * radius < 1e-12 * highest:
+                return True
+            self._try(np.maximum(centre + radius * ball.x[:-1], 0))
+            radius *= ball.x[-1]
+        return False
 
 
 def reachable_part(lists_at: Callable[[Floats], Tally], floors: Floats) -> float:
@@ -171,6 +193,6 @@ def reachable_part(lists_at: Callable[[Floats], Tally], floors: Floats) -> float
     while missed - met > 0.005:
         part = (met + missed) / 2
         search = PriceSearch(lists_at, part * floors)
-        search.run()
+        search.run(thorough=False)
         met, missed = (met, part) if search.best is None else (part, missed)
     return met

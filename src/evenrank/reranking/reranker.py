@@ -18,7 +18,7 @@ from evenrank.reranking import policy_file
 from evenrank.reranking.catalogue import Protect, build_catalogue
 from evenrank.reranking.method import Batch, RerankingMethod
 from evenrank.reranking.outcome import Outcome, measure, summarise
-from evenrank.reranking.policy import Policy, check_k, checked_method
+from evenrank.reranking.policy import Policy, checked_k, checked_method
 from evenrank.reranking.setup import CatalogueSettings, Sources, set_up
 from evenrank.reranking.tabular import Coverage, chunk_coverage, count_unmet, picked_rows
 from evenrank.reranking.tolerance import profile
@@ -97,7 +97,10 @@ class Reranker:
     def tolerances(self) -> Any:
         """`user_id` and each feature's entropy in that user's history. This is personal data."""
         entropies = self.policy.profiles.tolerances[:-1].T
-        columns = dict(zip(self.policy.catalogue.labels, entropies, strict=True))
+        features = [
+            f"item_{name}" if name == USER else name for name in self.policy.catalogue.labels
+        ]
+        columns = dict(zip(features, entropies, strict=True))
         frame = pl.DataFrame({USER: pl.Series(self.sources.user_ids), **columns})
         return self.sources.kind.give_back(frame)
 
@@ -110,7 +113,7 @@ class Reranker:
 
     def fit(self, candidates: TableLike, k: int = 10) -> Self:
         """Learn the prices of `Targets` for lists of k. Other methods need no fit."""
-        check_k(k)
+        k = checked_k(k)
         if self.method.learns:
             policy = self.policy.unfitted()
             batches = checked_batches(policy, read_candidates(candidates, self.sources.reading))
@@ -133,7 +136,7 @@ class Reranker:
         return self._run(candidates, k, measured=True)
 
     def _run(self, candidates: TableLike, k: int, *, measured: bool) -> Reranked:
-        check_k(k)
+        k = checked_k(k)
         policy, read = self.policy, read_candidates(candidates, self.sources.reading)
         announce("Re-ranking")
         frames, coverages, unmet, outcomes = zip(
@@ -148,7 +151,7 @@ class Reranker:
                 "candidates_not_in_the_catalogue": coverage.unknown_items,
                 "users_without_history": coverage.users_without_history,
             }
-        summary["remarks"] = policy.method.remarks(k, sum(unmet))
+        summary["remarks"] = summary.get("remarks", []) + policy.method.remarks(k, sum(unmet))
         return Reranked(read.kind.give_back(pl.concat(frames, rechunk=True)), summary)
 
     def rerank_arrays(
@@ -160,7 +163,7 @@ class Reranker:
             The item ids, and their positions in the rows given; both users × k. A short list is
             padded with -1, or with None among text ids.
         """
-        check_k(k)
+        k = checked_k(k)
         policy, users = self.policy, id_array(user_ids)
         ids, numbers = checked_arrays(item_ids, scores, 2)
         if users.shape != ids.shape[:1]:
@@ -230,7 +233,7 @@ def pick_one(
     history: ArrayLike | None,
 ) -> tuple[NDArray[Any], Batch, Ints]:
     """One request as a shard of one: its ids, its batch, and the picks with no padding."""
-    check_k(k)
+    k = checked_k(k)
     ids, numbers = checked_arrays(item_ids, scores, 1)
     user_keys, profiles = one_key(user_id), None
     if history is not None:

@@ -111,5 +111,5 @@ class SwapCosts:
                 profiles.sizes, self._mean_size, self._mean_log_size, self._item_lifts, self._taste,
                 k, worth,
             )  # fmt: skip
-        offer_kernels.break_ties(lists.user_keys, lists.item_keys, offsets, sources, k, worth[0])
+        offer_kernels.break_ties(lists.user_keys, lists.item_keys, offsets, sources, k, worth)
         return Offers(offsets, sources[: offsets[-1]], worth)

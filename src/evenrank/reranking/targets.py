@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints
-from evenrank.errors import InputError, check_choice, check_number
+from evenrank.errors import InputError, check_choice, check_mapping, check_number
 from evenrank.reranking.catalogue import Catalogue, Protect
 from evenrank.reranking.market import Market
 from evenrank.reranking.method import Batch, Learned, RerankingMethod, Selector
@@ -47,12 +47,10 @@ class Targets(RerankingMethod):
     costs: Literal["history", "scores"] = "history"
 
     def __post_init__(self) -> None:
-        if not isinstance(self.at_least, Mapping) or not all(
-            isinstance(floors, Mapping) for floors in self.at_least.values()
-        ):
-            raise InputError(
-                f"at_least must be such as {{'country': {{'CA': 0.03}}}}, not {self.at_least!r}."
-            )
+        example = "{'country': {'CA': 0.03}}"
+        check_mapping("at_least", self.at_least, example)
+        for by_value in self.at_least.values():
+            check_mapping("at_least", by_value, example)
         own = {
             feature: {str(value): floor for value, floor in floors.items()}
             for feature, floors in self.at_least.items()
@@ -118,7 +116,9 @@ class Targets(RerankingMethod):
     def _out_of_reach(self, search: PriceSearch, lists_at: Callable[[Floats], Tally]) -> InputError:
         floors, needs, prices = self.floors(), search.needs, search.tightest.prices
         way_out = "or supply more candidates"
-        way_out += "." if self.max_user_loss is None else ", or allow more --max-user-loss."
+        if self.max_user_loss is not None:
+            way_out += ". This is within --max-user-loss: raise that, or try --costs scores"
+        way_out += "."
         # The bound on a user's loss is searched for on a scale near that of the values.
         high = _OVERWHELMING if self.max_user_loss is None else 100.0
         for place in np.argsort(-prices, kind="stable"):

@@ -18,7 +18,7 @@ from evenrank.arrays import offsets_of
 from evenrank.errors import InputError, listed
 from evenrank.reranking.catalogue import Protect
 from evenrank.reranking.method import Batch, RerankingMethod
-from evenrank.reranking.policy import Policy, check_k, checked_method, tastes_kept
+from evenrank.reranking.policy import Policy, checked_k, checked_method, tastes_kept
 from evenrank.reranking.reranker import Reranker
 from evenrank.reranking.setup import CatalogueSettings, check_history_items
 from evenrank.reranking.tabular import (
@@ -81,7 +81,7 @@ def rerank(
         `user_id`, `item_id`, `rank`, `original_score`. It is lazy: using it reads the input again.
     """
     spark = session_of(candidates, CANDIDATES)
-    check_k(k)
+    k = checked_k(k)
     settings = CatalogueSettings(protect, protect_rare, features, caps)
     if isinstance(items, Reranker):
         given = settings._asdict() | {"history": history, "method": method}

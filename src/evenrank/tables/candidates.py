@@ -25,6 +25,7 @@ from evenrank.tables.table import Notes, Table, TableLike, load, standardise
 ROWS_PER_SHARD = 1 << 16
 STREAM_ABOVE_ROWS = 1 << 23
 _ROWS_PER_READ = 1 << 20
+_CLEARLY_REVERSED = 50
 
 
 class Chunk(NamedTuple):
@@ -56,6 +57,8 @@ class Candidates(NamedTuple):
     chunks: LocalShards[Chunk]
     notes: Notes
     kind: FrameKind
+    first_rank: float | None = None
+    """In finished lists with ranks, the rank of the first position: 1, or 0."""
 
 
 def read_candidates(source: TableLike, reading: Reading, role: Role = CANDIDATES) -> Candidates:
@@ -67,10 +70,26 @@ def read_candidates(source: TableLike, reading: Reading, role: Role = CANDIDATES
         notes = {"source": str(source), "read_as": "Parquet, streamed", "rows": stream.length}
         return Candidates(LocalShards(stream), notes, FrameKind())
     table = load(source, role, reading)
-    if role is LISTS and RANK in table.frame.columns:
-        # In a finished list the rank is the order shown, whatever the scores were.
+    ranked = role is LISTS and RANK in table.frame.columns and table.frame[RANK].count()
+    if ranked:  # In a finished list the rank is the order shown, whatever the scores were.
         table.frame = table.frame.drop(SCORE, strict=False)
-    return Candidates(LocalShards(split_by_user(table, ROWS_PER_SHARD)), table.notes, table.kind)
+    chunks: LocalShards[Chunk] = LocalShards(split_by_user(table, ROWS_PER_SHARD))
+    return Candidates(chunks, table.notes, table.kind, _first_rank(table) if ranked else None)
+
+
+def _first_rank(table: Table) -> float:
+    """0 or 1, once the ranks are seen to be positions in one list per user."""
+    rows = table.frame.select(USER, ITEM).with_columns(pl.Series(RANK, table.numbers(RANK)))
+    least, users = rows.select(pl.col(RANK).min(), pl.col(USER).n_unique()).row(0)
+    if users > 2 and rows[RANK].is_unique().all() and len(rows) > users:
+        raise InputError(f"{table.source}: no two rows share a rank. Count each user's from 1.")
+    tops = rows.filter(pl.col(RANK) == least).unique()[USER]
+    if 2 * tops.n_unique() <= len(tops):
+        raise InputError(
+            f"{table.source}: users have several items at rank {least:g}, as if they had several "
+            "lists. Keep one list per user, or give each list a user_id of its own."
+        )
+    return float(min(least, 1))
 
 
 def split_by_user(table: Table, rows_per_shard: int) -> list[Chunk]:
@@ -83,6 +102,8 @@ def split_by_user(table: Table, rows_per_shard: int) -> list[Chunk]:
     if len(runs.keys) < len(runs.codes):
         offsets, order = group_rows(np.repeat(runs.codes, np.diff(offsets)), len(runs.keys))
         items, scores, ranks = items[order], scores[order], None if ranks is None else ranks[order]
+    if ranks is not None:
+        _check_same_direction(table, offsets, scores, ranks)
     check_list_length(int(np.diff(offsets).max()))
     chunks = []
     for first, last in user_ranges(offsets, rows_per_shard):
@@ -96,6 +117,18 @@ def split_by_user(table: Table, rows_per_shard: int) -> list[Chunk]:
         )
         chunks.append(Chunk(table, raw, part.start if order is None else order[part]))
     return chunks
+
+
+def _check_same_direction(table: Table, offsets: Ints, scores: Floats, ranks: Floats) -> None:
+    """Refuse scores that are distances, which would put the worst candidates first."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        agreement = np.sign(np.diff(scores)) * np.sign(np.diff(ranks))
+    agreement[offsets[1:-1] - 1] = 0
+    if (agreement > 0).sum() > _CLEARLY_REVERSED + 9 * (agreement < 0).sum():
+        raise InputError(
+            f"{table.source}: the score rises as the rank gets worse, as a distance does. "
+            "A higher score must be better: negate it, or remove one of the two columns."
+        )
 
 
 def _scores_and_ranks(table: Table) -> tuple[Floats, Floats | None]:

@@ -54,6 +54,8 @@ class Typist:
 
 
 def _as_numbers(cells: pl.Series, *, is_id: bool) -> pl.Series | None:
+    if is_id and cells.str.ends_with(".0").all():  # pandas writes whole numbers so after a gap.
+        cells = cells.str.strip_suffix(".0")
     numbers = cells.cast(pl.Int64 if is_id else pl.Float64, strict=False)
     if numbers.null_count() > cells.null_count():
         return None

@@ -25,10 +25,10 @@ _SPELLINGS = {
     RATING: ("rating", "bookrating stars"),
     TIMESTAMP: ("timestamp", "datetime", "date", "time"),
     SCORE: ("score", "prediction"),
-    RANK: ("rank",),
+    RANK: ("rank", "position"),
     WEIGHT: ("weight", "reputation"),
-    START: ("start",),
-    END: ("end",),
+    START: ("start", "startdate"),
+    END: ("end", "enddate"),
 }
 STANDARD = tuple(_SPELLINGS)
 
@@ -80,11 +80,18 @@ def matches(wanted: str, headers: Sequence[str]) -> list[str]:
 
 
 def _candidates(column: str, headers: Sequence[str], renamed: Mapping[str, str]) -> list[str]:
-    if column in renamed:
-        found = matches(renamed[column], headers)
-        # Tables often name an id differently, so a mapping of ids applies only where it fits.
-        if found or column not in IDS:
-            return found
+    usual = _by_spelling(column, headers, renamed)
+    if column not in renamed:
+        return usual
+    found = matches(renamed[column], headers)
+    if column not in IDS:
+        return found
+    # Tables often name an id differently, so its mapping applies only where it fits. In
+    # reviews(id, user_id) beside users(id), the review's own id does not.
+    return usual or found if fold(renamed[column]) == "id" else found or usual
+
+
+def _by_spelling(column: str, headers: Sequence[str], renamed: Mapping[str, str]) -> list[str]:
     taken = {fold(name) for other, name in renamed.items() if other != column}
     for spellings in _SPELLINGS[column]:
         if found := [header for header in headers if fold(header) in {*spellings.split()} - taken]:

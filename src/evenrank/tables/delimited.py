@@ -47,7 +47,8 @@ class _UncleanError(Exception):
 
 def read_delimited(path: Path, role: Role, reading: Reading) -> Parsed:
     """Read a CSV, TSV or MovieLens `.dat` file, gzipped or not."""
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as opened:
+        file = opened if opened.seekable() else io.BytesIO(opened.read())
         head = file.read(_HEAD_BYTES) + file.readline(_HEAD_BYTES)
         if len(head) >= LARGE_BYTES and reading.encoding in (None, "utf-8", "utf8"):
             with suppress(_UncleanError, pl.exceptions.PolarsError, UnicodeError):
@@ -101,22 +102,31 @@ def _careful_batches(
         strict=True,
     )
     width, row, batch = len(layout.headers), layout.header_row, []
-    schema = typist.schema(numeric=False)
+    named = max((place for place, name in enumerate(layout.headers, 1) if name), default=0)
+    schema, expected = typist.schema(numeric=False), None
     try:
         for cells in reader:
             row += 1
-            if len(cells) != width and "".join(cells).strip():
-                raise InputError(
-                    f"{path}, row {row}: the header has {width} cells and this row {len(cells)}. "
-                    "Give it one cell per column, and quote cells that hold the separator."
-                )
-            batch.append(cells if len(cells) == width else [""] * width)
+            if "".join(cells).strip() and len(cells) != expected:
+                # Every row may end with one separator more, or one fewer, than the header does.
+                if expected is None and len(cells) >= named and not "".join(cells[width:]).strip():
+                    expected = len(cells)
+                else:
+                    raise _ragged(path, row, len(cells), expected or width)
+            batch.append(cells if len(cells) == width else (cells + [""] * width)[:width])
             if len(batch) == _ROWS_AT_ONCE:
                 yield typist.typed(_with_nulls(batch, schema))
                 batch = []
     except csv.Error as error:
         raise InputError(f"{path}, row {row + 1}: {error}. Check this row's quotes.") from None
     yield typist.typed(_with_nulls(batch, schema))
+
+
+def _ragged(path: Path, row: int, cells: int, expected: int) -> InputError:
+    return InputError(
+        f"{path}, row {row}: the rows above have {expected} cells and this row {cells}. "
+        "Give it one cell per column, and quote cells that hold the separator."
+    )
 
 
 def _with_nulls(rows: list[list[str]], schema: pl.Schema) -> pl.DataFrame:

@@ -27,7 +27,10 @@ class FrameKind(NamedTuple):
         if self.library == "pyarrow":
             table = frame.to_arrow()
             for name, kind in types.items():
-                table = table.set_column(frame.columns.index(name), name, table[name].cast(kind))
+                ids = table[name]
+                if hasattr(kind, "value_type"):  # Arrow casts only text to a dictionary.
+                    ids = ids.cast(kind.value_type).dictionary_encode()
+                table = table.set_column(frame.columns.index(name), name, ids.cast(kind))
             return table
         return frame.cast(pl.Schema(types))
 
@@ -74,6 +77,6 @@ def _from_pandas(column: Any) -> pl.Series:
             for cell in cells
         )
         return pl.Series([list(map(str, cell)) for cell in as_lists], dtype=pl.List(pl.String))
-    if column.infer_objects().dtype.kind in "iuM":
+    if column.infer_objects().dtype.kind in "iuf":
         return pl.Series(column.infer_objects().to_numpy())
     return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)

@@ -5,6 +5,7 @@ handed a Polars column, because the per-request path must work in a forked worke
 """
 
 from array import array
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +61,13 @@ def one_key(given: object) -> Ints:
 def id_array(ids: Any) -> NDArray[Any]:
     """Ids as an array, with none changed by NumPy's conversion of mixed lists to floats or text."""
     if not isinstance(ids, list | tuple):
-        return np.asarray(ids)
+        if (
+            hasattr(ids, "__array__")
+            or isinstance(ids, str | bytes)
+            or not isinstance(ids, Iterable)
+        ):
+            return np.asarray(ids)
+        ids = list(ids)
     try:
         # Unlike NumPy, `array` refuses text and decimals.
         return np.frombuffer(array("q", ids), np.int64)
@@ -74,9 +81,11 @@ def id_array(ids: Any) -> NDArray[Any]:
 def _spelling(value: object) -> str:
     if isinstance(value, float | np.floating) and value.is_integer() and abs(int(value)) <= 2**53:
         return str(int(value))
-    if value is None or isinstance(value, float | np.floating | list | tuple):
+    if isinstance(value, str | bytes):
+        return value if isinstance(value, str) else value.decode(errors="surrogateescape")
+    if value is None or isinstance(value, float | np.floating | Iterable):
         raise InputError(f"{value!r} is not an id: give whole numbers or text.")
-    return value.decode() if isinstance(value, bytes) else str(value)
+    return str(value)
 
 
 def _key_text(text: bytes, keys: Ints) -> None:
@@ -179,6 +188,14 @@ def group_rows(codes: Ints, groups: int) -> tuple[Ints, Ints]:
     offsets, order = np.zeros(groups + 2, np.int64), np.empty(len(codes), np.uint32)
     kernels.counting_sort(codes, offsets, order)
     return offsets[:-1], order
+
+
+def position_of(given: object, ids: pl.Series) -> int:
+    """Where a rated item stands among distinct ids."""
+    found = np.flatnonzero(column_keys(ids) == one_key(given))
+    if not len(found):
+        raise InputError(f"Item {given!r} has no ratings.")
+    return int(found[0])
 
 
 class ByKey(NamedTuple):

@@ -1,5 +1,6 @@
 """A ratings table, checked: one vote per user and item, each on the scale."""
 
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from evenrank.tables.ids import column_keys, frozen
 from evenrank.tables.pairs import Pairs, arrange
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Notes, Table, TableLike, load
-from evenrank.tables.times import seconds
+from evenrank.tables.times import DAY, seconds
 
 Scale = tuple[float, float]
 _LARGEST_RATING = 1e12
@@ -58,6 +59,10 @@ def read_ratings(
     table = load(source, COMPACT_RATINGS, reading)
     periods = None if exclude is None else read_periods(exclude, reading)
     ratings = check_ratings(table, scale=scale, timed=timed, periods=periods)
+    if periods is not None:
+        unrated = ~np.isin(periods["key"], column_keys(table.frame[ITEM].unique()))
+        if len(periods) and unrated.all() and "rows_in_excluded_periods" not in table.notes:
+            raise InputError(f"No item in the excluded periods is rated in {table.source}.")
     if not len(ratings.values):
         raise InputError(f"{table.source}: no rating is left once the unrated rows are dropped.")
     return ratings
@@ -82,7 +87,7 @@ def check_ratings(
     pairs = arrange(table)
     if (repeats := pairs.repeats()).any():
         pairs = pairs.without(_superseded(table, pairs, repeats, values))
-    times = _all_times(table) if timed else None
+    times = _past_times(table) if timed else None
     if pairs.rows is not None:
         values, times = values[pairs.rows], None if times is None else times[pairs.rows]
     return Ratings(*pairs[:4], frozen(values), times, scale, table.notes, table.kind)
@@ -90,13 +95,14 @@ def check_ratings(
 
 def _checked_scale(table: Table, values: Floats, scale: Scale | None) -> Scale:
     if scale is not None:
-        if not isinstance(scale, tuple | list) or len(scale) != 2:
+        if np.shape(scale) != (2,):
             raise InputError(f"scale must be the lowest and the highest rating, not {scale!r}.")
         check_number("The bottom of the scale", scale[0], -_LARGEST_RATING, _LARGEST_RATING)
         check_number("The top of the scale", scale[1], scale[0], _LARGEST_RATING, ends=False)
+        scale = float(scale[0]), float(scale[1])
     low, high = scale or (-_LARGEST_RATING, _LARGEST_RATING)
     least, most = (values.min(), values.max()) if len(values) else (np.inf, -np.inf)
-    if least < float(low) or most > float(high):
+    if least < low or most > high:
         row = int(np.argmax((values < low) | (values > high)))
         if scale is None:
             raise table.error(row, f"rating {values[row]:g} is too large to be one. Correct it.")
@@ -105,7 +111,7 @@ def _checked_scale(table: Table, values: Floats, scale: Scale | None) -> Scale:
             f"rating {values[row]:g} is outside the scale {low:g}:{high:g}. "
             f"Correct it or --scale; if it means 'not rated', add --unrated {values[row]:g}.",
         )
-    return (float(low), float(high)) if scale else (float(least), float(most))
+    return scale or (float(least), float(most))
 
 
 def _superseded(table: Table, pairs: Pairs, repeats: Flags, values: Floats) -> Flags:
@@ -126,7 +132,7 @@ def _superseded(table: Table, pairs: Pairs, repeats: Flags, values: Floats) -> F
             other,
             f"user {table.frame[USER][row]!r} rates item {table.frame[ITEM][row]!r} "
             f"{values[other]:g}, but {values[row]:g} in row {table.row_number(row)}, and no "
-            "timestamp says which is later. Keep one of the rows, or add timestamps.",
+            "timestamp says which is later. Keep one row, or use --columns timestamp=NAME.",
         )
     table.count("earlier_ratings_replaced", int(differs.sum()))
     table.count("repeated_rows_merged", int(repeats.sum() - differs.sum()))
@@ -143,6 +149,20 @@ def _all_times(table: Table, column: str = TIMESTAMP) -> Floats:
     times = seconds(table, column)
     if len(absent := np.flatnonzero(~np.isfinite(times))):
         raise table.error(int(absent[0]), f"{column} is empty. Fill it in or remove the row.")
+    return times
+
+
+def _past_times(table: Table) -> Floats:
+    """Ages count from the newest rating, so one mistyped year would make all the others ancient."""
+    times = _all_times(table)
+    if len(late := np.flatnonzero(times > time.time() + 366 * DAY)):
+        row = int(late[0])
+        raise table.error(row, f"timestamp {table.frame[TIMESTAMP][row]} is in the future.")
+    if len(times) and 0 < times.max() < DAY and np.ptp(times) > 0:
+        raise InputError(
+            f"{table.source}: as seconds since 1970, the timestamps all fall on its first day. "
+            "Give dates, or seconds since 1970."
+        )
     return times
 
 

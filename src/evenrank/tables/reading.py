@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TypedDict
 
-from evenrank.errors import InputError, check_choice, check_number
+import numpy as np
+
+from evenrank.errors import InputError, check_choice, check_mapping, check_number
 from evenrank.tables.columns import STANDARD
 
 
@@ -40,6 +42,11 @@ class Reading:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "missing", names(self.missing))
+        check_mapping("columns", self.columns, "{'user_id': 'reviewer'}")
+        check_mapping("bins", self.bins, "{'age': [18, 25]}")
+        bins = {name: np.ravel(edges).tolist() for name, edges in self.bins.items()}
+        object.__setattr__(self, "bins", bins)
+        object.__setattr__(self, "columns", dict(self.columns))
         for column in self.columns:
             check_choice("A name mapped by --columns", column, STANDARD)
         for column, edges in self.bins.items():
@@ -60,4 +67,8 @@ def names(given: str | Sequence[object] | None) -> tuple[str, ...]:
     """One name or several, as a tuple: a lone string is not a sequence of letters."""
     if given is None:
         return ()
-    return (str(given),) if isinstance(given, str | int | float) else tuple(map(str, given))
+    return (
+        (str(given),)
+        if isinstance(given, str | int | float | np.generic)
+        else tuple(map(str, given))
+    )

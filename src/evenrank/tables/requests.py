@@ -18,7 +18,7 @@ def checked_arrays(
     ids = id_array(item_ids)
     try:
         numbers = np.asarray(scores)
-        if numbers.dtype.char not in "fd":
+        if numbers.dtype.char not in "fd" or not numbers.dtype.isnative:
             numbers = numbers.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"scores must be numbers, in rows of equal length: {error}") from None

@@ -25,6 +25,11 @@ TableLike: TypeAlias = Any
 Notes: TypeAlias = dict[str, Any]
 """How an input was read, and counts of what was dropped, merged or unknown."""
 
+_DAMAGED_IDS = {
+    r"\x00": "has a NUL character. Remove it, or check --encoding.",
+    r"^\d[.,]\d+E\+\d\d$": "was rounded by a spreadsheet. Export the ids again, as text.",
+}
+
 
 @dataclass
 class Table:
@@ -94,14 +99,14 @@ class Table:
             value = text[bad[0]]
             raise self.error(
                 bad[0],
-                f"{column} {value!r} is not a number. If it means 'no value', "
+                f"{column} {value!r} is not a number. Correct it or, if it means 'no value', "
                 f"add --missing {value!r}.",
             )
         return numbers.to_numpy()
 
     def _with_points(self, text: pl.Series) -> pl.Series:
         """Decimal points and no thousands marks, where the column shows which mark is which."""
-        if not text.str.contains(r"[,\s]").any():
+        if not (self.decimal_comma or text.str.contains(r"[,\s]").any()):
             return text
         text = text.str.replace_all(r"\s(\d{3})", "$1")
         by_point, by_comma = (
@@ -112,8 +117,10 @@ class Table:
         )
         points, commas = (by_point & ~by_comma).any(), (by_comma & ~by_point).any()
         either = by_point & by_comma & text.str.contains("[,.]")
-        if points == commas and either.any() and (points or not self.decimal_comma):
-            row = either.arg_true()[0]
+        # In a file of semicolons, a comma with no sign to the contrary is the decimal mark.
+        unsure = either & ~(text.str.contains(",") & (self.decimal_comma and not points))
+        if points == commas and unsure.any():
+            row = unsure.arg_true()[0]
             raise self.error(
                 row,
                 f"{text.name} {text[row]!r} could be a decimal or a number of thousands. "
@@ -192,12 +199,14 @@ def _check_ids(table: Table, name: str) -> None:
     absent = ids.is_null()
     if ids.dtype.is_float():
         absent |= ids.is_nan()
-    elif ids.dtype == pl.String:
-        absent |= ids == ""
+    elif isinstance(ids.dtype, pl.String | pl.Categorical | pl.Enum):
+        absent |= ids.cast(pl.String) == ""
     if absent.any():
         raise table.error(absent.arg_true()[0], f"{name} is empty. Fill it in or remove the row.")
-    if ids.dtype == pl.String and len(bad := ids.str.contains("\0", literal=True).arg_true()):
-        raise table.error(bad[0], f"{name} has a NUL character. Remove it, or check --encoding.")
+    if ids.dtype == pl.String and ids.str.contains_any(["\0", "E+"]).any():
+        for pattern, problem in _DAMAGED_IDS.items():
+            if len(bad := ids.str.contains(pattern).arg_true()):
+                raise table.error(bad[0], f"{name} {ids[bad[0]]!r} {problem}")
     if ids.dtype.is_float():
         exact_to = 2**24 if ids.dtype == pl.Float32 else 2**53
         if len(bad := ((ids != ids.floor()) | (ids.abs() >= exact_to)).arg_true()):
@@ -221,8 +230,9 @@ def check_mapping_used(reading: Reading, inputs: Iterable[Notes]) -> None:
 def check_coverage(found: int, rows: int, missing: pl.Series, source: str, other: str) -> None:
     """Refuse a join that finds under half of a batch's rows: the ids are probably of two kinds."""
     if 2 * found < rows:
+        percent = 100 * found // rows
         examples = listed(missing.head(1000).unique(maintain_order=True).head(5))
         raise InputError(
-            f"{source}: only {found / rows:.0%} of the rows have their {missing.name} in {other}. "
+            f"{source}: only {percent}% of the rows have their {missing.name} in {other}. "
             f"Missing, for example: {examples}. Do both use the same kind of id?"
         )

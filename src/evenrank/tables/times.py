@@ -11,6 +11,7 @@ _SPREADSHEET_DAY_OF_1970 = 25_569
 
 _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %I:%M %p", " %I:%M:%S %p")
 _PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%B %d %Y", "%d-%b-%y", "%d-%b-%Y")
+_DATES_IN_DIGITS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _DOTTED = ("%d.%m.%y", "%d.%m.%Y")
 _DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y")
 _MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
@@ -22,19 +23,23 @@ def seconds(table: Table, column: str) -> Floats:
     if isinstance(cells.dtype, pl.Datetime | pl.Date):
         return (cells.dt.epoch("us") / 1e6).to_numpy()
     if cells.dtype.is_numeric() or table.text(cells).str.contains(r"^-?[\d]+([.,]\d+)?$").all():
-        return _from_numbers(table.numbers(column).astype(np.float64))
+        return _from_numbers(table, column)
     return _from_text(table, table.text(cells))
 
 
-def _from_numbers(numbers: Floats) -> Floats:
+def _from_numbers(table: Table, column: str) -> Floats:
+    numbers = table.numbers(column).astype(np.float64)
     known = numbers[~np.isnan(numbers)]
-    if len(known) and known.min() >= 1900_01_01 and known.max() <= 2200_01_01:
-        text = pl.Series(numbers, nan_to_null=True).cast(pl.Int64).cast(pl.String)
-        dates = text.str.to_date("%Y%m%d", strict=False)
-        if dates.count() == len(known):
-            return dates.dt.epoch("s").to_numpy().astype(np.float64)
+    typical = float(np.median(known[:: len(known) // 1_000 + 1])) if len(known) else 0.0
+    for digits, spelling in _DATES_IN_DIGITS.items():
+        if 1900 <= typical / 10 ** (digits - 4) < 2100:
+            text = pl.Series(column, numbers, nan_to_null=True).cast(pl.Int64, strict=False)
+            text = text.cast(pl.String)
+            parsed = text.str.to_datetime(spelling, time_zone="UTC", strict=False)
+            if 2 * parsed.count() > len(known):
+                return _all_parsed(table, text, parsed.dt.epoch("us"))
     # As seconds these would all fall on one day of 1970; they are a spreadsheet's days.
-    if len(known) and known.min() >= 20_000 and known.max() <= 80_000:
+    if 20_000 <= typical <= 80_000 and known.max() <= 80_000:
         return np.asarray((numbers - _SPREADSHEET_DAY_OF_1970) * DAY)
     # As seconds, 1e11 is past the year 5000: such a number counts thousandths, or finer.
     for _ in range(3):
@@ -59,7 +64,12 @@ def _from_text(table: Table, text: pl.Series) -> Floats:
             f"{text.name} {text[rows[0]]!r} could be day first or month first. "
             "Save dates as YYYY-MM-DD.",
         )
-    parsed = plain.fill_null(max(day_first, month_first, key=pl.Series.count))
+    return _all_parsed(
+        table, text, plain.fill_null(max(day_first, month_first, key=pl.Series.count))
+    )
+
+
+def _all_parsed(table: Table, text: pl.Series, parsed: pl.Series) -> Floats:
     if len(rows := (parsed.is_null() & text.is_not_null()).arg_true()):
         raise table.error(
             rows[0],

@@ -97,6 +97,8 @@ def list_figures(
     notes, before, candidates = {"lists": read.notes} | read_from.inputs, None, None
     if sources["before"] is not None:
         earlier, was, had = _read_lists(sources["before"], catalogue, shown.k, reading)
+        if not np.isin(was.user_keys, shown.user_keys).any():
+            raise InputError("The lists before and after share no user. Are the ids of one kind?")
         notes["before"], before = earlier.notes, meter.of_lists(was, had, was.worth)
     if sources["candidates"] is not None:
         candidates = read_candidates(sources["candidates"], reading)
