@@ -114,6 +114,19 @@ def test_latin_1_that_first_shows_late_in_a_large_file(tmp_path):
     assert means(tmp_path / "r.csv") == {"tea": 3, "thé": 1}
 
 
+def test_blocks_of_a_large_file_may_each_need_other_types(tmp_path, monkeypatch):
+    monkeypatch.setattr("evenrank.tables.delimited._BLOCK_BYTES", 20_000)
+    late = [("7", 4.5), ("7", 300), (str(2**40), 0.1), ("007", 2), ('"two\nlines"', 1)]
+    rows = [("7", 3)] * 50_000
+    for place, row in enumerate(late, 1):
+        rows[place * 9_000] = row
+    lines = "".join(f"{user},{item},{rating}\n" for user, (item, rating) in enumerate(rows))
+    (tmp_path / "r.csv").write_text("user_id,item_id,rating\n" + lines)
+    sevens = (3 * 49_995 + 304.5) / 49_997
+    expected = {"7": sevens, str(2**40): 0.1, "007": 2, "two\nlines": 1}
+    assert means(tmp_path / "r.csv") == pytest.approx(expected, abs=1e-9)
+
+
 def test_other_column_names(save):
     path = save(CLEAN.replace("user_id,item_id,rating", "who,what,grade"))
     with pytest.raises(er.InputError, match=r"'who', 'what', 'grade'.*--columns user_id=NAME"):

@@ -6,7 +6,7 @@ import polars as pl
 
 from evenrank.errors import InputError
 from evenrank.tables import columns
-from evenrank.tables.columns import IDS, RATING, Role
+from evenrank.tables.columns import IDS, ITEM, RATING, USER, Role
 from evenrank.tables.reading import Reading
 
 
@@ -20,15 +20,20 @@ class Typist:
         self._kept = [h for h in headers if h in self._meanings or (role.keeps_others and h)]
         if repeated := [header for header in self._kept if headers.count(header) > 1]:
             raise InputError(f"{path}: two columns are named {repeated[0]!r}. Rename one.")
+        self.text_schema = pl.Schema({str(place): pl.String() for place in range(len(headers))})
+        narrow = [(pl.Int32(), pl.Int8()), (pl.Int32(), pl.Float64())] if role.compact else []
+        self.numeric_schemas = [
+            self._schema(*each) for each in [*narrow, (pl.Int64(), pl.Float64())]
+        ]
+        """Ways to parse a batch straight to numbers, quickest first; one that fails is dropped."""
 
-    def schema(self, *, numeric: bool) -> pl.Schema:
-        """What to parse a batch as: all text, or with numbers in the standard columns."""
+    def _schema(self, ids: pl.DataType, ratings: pl.DataType) -> pl.Schema:
+        by_column = {USER: ids, ITEM: ids, RATING: ratings}
         types = {
-            header: pl.Int64() if column in IDS else pl.Float64()
-            for header, column in (self._meanings if numeric else {}).items()
+            str(self._headers.index(header)): by_column.get(column, pl.Float64())
+            for header, column in self._meanings.items()
         }
-        places = enumerate(self._headers)
-        return pl.Schema({str(place): types.get(header, pl.String()) for place, header in places})
+        return pl.Schema({**self.text_schema, **types})
 
     def typed(self, batch: pl.DataFrame) -> pl.DataFrame:
         """The batch's columns that the role uses, under their headers."""

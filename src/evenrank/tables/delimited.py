@@ -28,6 +28,7 @@ from evenrank.tables.reading import Reading
 LARGE_BYTES = 1 << 18
 _HEAD_BYTES = 1 << 18
 _BLOCK_BYTES = 1 << 22
+_CACHED_BYTES = 1 << 18
 _ROWS_AT_ONCE = 100_000
 _LONGEST_QUOTE_IN_LINES = 200
 
@@ -103,7 +104,7 @@ def _careful_batches(
     )
     width, row, batch = len(layout.headers), layout.header_row, []
     named = max((place for place, name in enumerate(layout.headers, 1) if name), default=0)
-    schema, expected = typist.schema(numeric=False), None
+    schema, expected = typist.text_schema, None
     try:
         for cells in reader:
             row += 1
@@ -162,20 +163,24 @@ def _blocks(file: io.BufferedIOBase, layout: Layout) -> Iterator[bytes]:
 def _clean_batch(layout: Layout, typist: Typist, block: bytes) -> pl.DataFrame:
     if layout.is_dat:
         block = block.replace(b"::", DAT_SEPARATOR.encode())
-    text, separator = pl.Series([block]), layout.separator
+    separator = layout.separator
     # Polars silently misreads a quote that follows a backslash or a leading space.
-    if b'"' in block and text.cast(pl.String).str.contains(rf'\\"|(^|[\n{separator}]) +"').item():
+    if b'"' in block and _as_cell(block).str.contains(rf'\\"|(^|[\n{separator}]) +"').item():
         raise _UncleanError
     quote = None if layout.is_dat else '"'
     read = partial(pl.read_csv, block, has_header=False, separator=separator, quote_char=quote)
     batch = None
-    if _numbers_are_plain(block):  # Parsing straight to numbers is twice as fast.
-        with suppress(pl.exceptions.ComputeError):
-            batch = read(schema=typist.schema(numeric=True))
+    # Parsing straight to numbers is twice as fast.
+    schemas = typist.numeric_schemas
+    while batch is None and schemas and _numbers_are_plain(block):
+        try:
+            batch = read(schema=schemas[0])
+        except pl.exceptions.ComputeError:
+            typist.numeric_schemas = schemas = schemas[1:]
     if batch is None:
-        batch = read(schema=typist.schema(numeric=False))
+        batch = read(schema=typist.text_schema)
     # Polars pads a short row with nulls, just as it reads empty cells.
-    if batch[:, -1].has_nulls() and _has_short_row(text.cast(pl.String), layout):
+    if batch[:, -1].has_nulls() and _has_short_row(_as_cell(block), layout):
         raise _UncleanError
     return typist.typed(batch)
 
@@ -184,9 +189,16 @@ def _numbers_are_plain(block: bytes) -> bool:
     """Whether no number has a sign or a leading zero, which an id must keep."""
     if b"+" in block or b"-" in block or re.match(rb"0\d", block):
         return False
-    codes = np.frombuffer(block, np.uint8)
-    digits = codes - np.uint8(ord("0")) < 10
-    return not ((codes[1:-1] == ord("0")) & digits[2:] & ~digits[:-2]).any()
+    for start in range(0, len(block), _CACHED_BYTES):
+        codes = np.frombuffer(block, np.uint8)[start : start + _CACHED_BYTES + 2]
+        digits = codes - np.uint8(ord("0")) < 10
+        if ((codes[1:-1] == ord("0")) & (digits[2:] > digits[:-2])).any():
+            return False
+    return True
+
+
+def _as_cell(block: bytes) -> pl.Series:
+    return pl.Series([block]).cast(pl.String)
 
 
 def _has_short_row(text: pl.Series, layout: Layout) -> bool:

@@ -178,7 +178,7 @@ def standardise(parsed: Parsed, role: Role, reading: Reading, source: str) -> Ta
         empty = table.frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
         table.drop(empty.to_numpy(), "empty_rows_dropped")
     for name in standard.keys() & columns.IDS:
-        _check_ids(table, name)
+        _check_ids(table, name, from_text=parsed.separator is not None)
     return table
 
 
@@ -188,7 +188,7 @@ def _split_tokens(cells: pl.Series) -> pl.Series:
     return cells.str.split(" ") if is_sequence else cells
 
 
-def _check_ids(table: Table, name: str) -> None:
+def _check_ids(table: Table, name: str, *, from_text: bool) -> None:
     ids = table.frame[name]
     if not is_plain(ids.dtype):
         raise InputError(
@@ -203,7 +203,7 @@ def _check_ids(table: Table, name: str) -> None:
         absent |= ids.cast(pl.String) == ""
     if absent.any():
         raise table.error(absent.arg_true()[0], f"{name} is empty. Fill it in or remove the row.")
-    if ids.dtype == pl.String and ids.str.contains_any(["\0", "E+"]).any():
+    if from_text and ids.dtype == pl.String and ids.str.contains(r"\x00|E\+").any():
         for pattern, problem in _DAMAGED_IDS.items():
             if len(bad := ids.str.contains(pattern).arg_true()):
                 raise table.error(bad[0], f"{name} {ids[bad[0]]!r} {problem}")
