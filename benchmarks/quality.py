@@ -60,6 +60,16 @@ def boards() -> None:
         )
 
 
+def every_popular_book() -> None:
+    tables = rating_sets()["Book-Crossing"]
+    books = er.rank(**tables).items.sort("count", descending=True)["item_id"][:50]
+    attack = {"attacks": "consensus", "strengths": [0.3], "repeats": 1}
+    runs = pl.concat(shifts(tables, target=book, **attack) for book in books)
+    ratio = pl.col("ratio")
+    figures = {"median": ratio.median(), "most": ratio.max(), "further": (ratio > 1).sum()}
+    print("the 50 most-rated books", runs.group_by("direction").agg(**figures), sep="\n")
+
+
 def gains() -> None:
     for recommender in ("nmf", "als"):
         work = workloads.usual(recommender)
@@ -88,4 +98,5 @@ if __name__ == "__main__":
         tbl_rows=-1, float_precision=3, tbl_formatting="MARKDOWN", tbl_hide_column_data_types=True
     ):
         boards()
+        every_popular_book()
         gains()

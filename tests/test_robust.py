@@ -131,3 +131,11 @@ def test_a_reviewed_period_can_be_left_out(market, market_folder, cli):
         for table, arguments in [(market.ratings, {}), ("bombed.csv", {"exclude": "review.csv"})]
     )
     assert after == pytest.approx(before, abs=0.03)
+
+
+def test_excluded_periods_of_items_that_nobody_rated(market):
+    periods = pl.DataFrame({"item_id": ["3", "x"], "start": "2024-01-01", "end": "2025-01-01"})
+    notes = er.rank(market.ratings, exclude=periods).summary["inputs"]["ratings"]
+    assert notes["excluded_periods_of_unrated_items"] == 1
+    with pytest.raises(er.InputError, match="No item in the excluded periods"):
+        er.rank(market.ratings, exclude=periods[1:])

@@ -58,11 +58,12 @@ def read_ratings(
     """Read and check ratings. `timed` asks for their timestamps."""
     table = load(source, COMPACT_RATINGS, reading)
     periods = None if exclude is None else read_periods(exclude, reading)
-    ratings = check_ratings(table, scale=scale, timed=timed, periods=periods)
     if periods is not None:
         unrated = ~np.isin(periods["key"], column_keys(table.frame[ITEM].unique()))
-        if len(periods) and unrated.all() and "rows_in_excluded_periods" not in table.notes:
+        if len(periods) and unrated.all():
             raise InputError(f"No item in the excluded periods is rated in {table.source}.")
+        table.count("excluded_periods_of_unrated_items", int(unrated.sum()))
+    ratings = check_ratings(table, scale=scale, timed=timed, periods=periods)
     if not len(ratings.values):
         raise InputError(f"{table.source}: no rating is left once the unrated rows are dropped.")
     return ratings
