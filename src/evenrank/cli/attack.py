@@ -71,8 +71,7 @@ def attack(
     if paths:
         from evenrank.report.figures import attack_figure, save_figure
 
-        for table, path in zip(result[:2], paths, strict=False):
-            terminal.deliver(table, path, as_json=False)
+        terminal.write_tables(result[:2], paths)
         save_figure(attack_figure(result.means), paths[-1])
     if not common.json:
         shown = "attack", "direction", "strength", "method", "shift", "places", "tau"

@@ -47,8 +47,7 @@ def reproduce(
         drawn = draw(result)
         names = [f"{name}.csv" for name in result.tables] + [f"{name}.png" for name in drawn]
         paths = terminal.folder_outputs(output, names, result.inputs)
-        for table, path in zip(result.tables.values(), paths, strict=False):
-            terminal.deliver(table, path, as_json=False)
+        terminal.write_tables(result.tables.values(), paths)
         for name in progress.track(drawn, "Drawing"):
             figures.save_figure(drawn[name], output / f"{name}.png")
         lines.append(

@@ -148,6 +148,12 @@ def folder_outputs(
     return paths
 
 
+def write_tables(tables: Iterable["pl.DataFrame"], paths: Iterable[Path]) -> None:
+    """Write tables to the first of a folder's paths; its figures take the rest."""
+    for table, path in zip(tables, paths, strict=False):
+        deliver(table, path, as_json=False)
+
+
 def deliver_whole(frame: "pl.DataFrame", main_columns: Iterable[str], *, saved: bool) -> None:
     """Show a small table's main columns on a terminal; pipe all of it, unless it was saved."""
     if sys.stdout.isatty():

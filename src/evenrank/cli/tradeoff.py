@@ -62,8 +62,7 @@ def tradeoff(
     if paths:
         from evenrank.report.figures import save_figure, tradeoff_figure
 
-        for table, path in zip(result[:3], paths, strict=False):
-            terminal.deliver(table, path, as_json=False)
+        terminal.write_tables(result[:3], paths)
         save_figure(tradeoff_figure(result.curve), paths[-1])
     if not common.json:
         shown = (

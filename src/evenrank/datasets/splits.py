@@ -11,7 +11,7 @@ from evenrank.tables.columns import TIMESTAMP
 from evenrank.tables.pairs import arrange
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import Table, TableLike
-from evenrank.tables.times import seconds
+from evenrank.tables.times import complete_seconds
 
 
 class Split(NamedTuple):
@@ -84,9 +84,7 @@ def checked_times(table: Table) -> Floats:
             f"{table.source}: a temporal split needs a timestamp column. "
             "Name it with --columns timestamp=NAME, or split at random."
         )
-    times = seconds(table, TIMESTAMP)
-    if len(absent := np.flatnonzero(~np.isfinite(times))):
-        raise table.error(int(absent[0]), "timestamp is empty. Fill it in or remove the row.")
+    times = complete_seconds(table, TIMESTAMP)
     if times.min() == times.max():
         raise InputError(f"{table.source}: every timestamp is the same. Split at random instead.")
     return times

@@ -8,7 +8,7 @@ import polars as pl
 
 from evenrank.arrays import Floats, ratio, sums_by
 from evenrank.errors import InputError, check_count, check_number
-from evenrank.evaluation.electorate import Electorate, Votes
+from evenrank.reputation.electorate import Electorate, Votes
 from evenrank.reputation.panel import RankingMethod
 from evenrank.reputation.scoring import checked_method
 from evenrank.tables.columns import BOARD, ITEM, SCORE

@@ -11,11 +11,11 @@ import polars as pl
 from evenrank.arrays import Flags, Ints
 from evenrank.errors import InputError, check_choice, check_count, check_number, suggestion
 from evenrank.evaluation.attacks import ATTACKS, Plot
-from evenrank.evaluation.electorate import Electorate
 from evenrank.evaluation.quality import tau_b
 from evenrank.progress import track
 from evenrank.reputation.agreement import Agreement
 from evenrank.reputation.averages import Mean
+from evenrank.reputation.electorate import Electorate
 from evenrank.reputation.panel import RankingMethod
 from evenrank.reputation.robust import Robust
 from evenrank.reputation.scoring import Scores, checked_method

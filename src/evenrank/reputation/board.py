@@ -10,15 +10,16 @@ import polars as pl
 
 from evenrank.arrays import Floats
 from evenrank.errors import InputError, check_count, check_number, described
+from evenrank.reputation.electorate import Electorate
 from evenrank.reputation.group_totals import class_table
-from evenrank.reputation.panel import Layout, RankingMethod, local_panel
-from evenrank.reputation.scoring import Scores, checked_method, rater_columns, score_items
+from evenrank.reputation.panel import Layout, RankingMethod
+from evenrank.reputation.scoring import Scores, checked_method, rater_table, score_items
 from evenrank.tables.columns import ITEM, RANK, SCORE, USER
 from evenrank.tables.frames import FrameKind
-from evenrank.tables.groups import UNKNOWN, Groups, check_attributes_given, read_membership
+from evenrank.tables.groups import UNKNOWN, Groups
 from evenrank.tables.ids import Index, column_keys, position_of
 from evenrank.tables.items import Items
-from evenrank.tables.ratings import Scale, read_ratings
+from evenrank.tables.ratings import Scale
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import Notes, TableLike, check_coverage, check_mapping_used
 
@@ -139,14 +140,11 @@ def rank(
         items=items,
         per=per,
     )
-    check_attributes_given(users, by)
-    read = read_ratings(ratings, reading, scale=scale, timed=half_life is not None, exclude=exclude)
-    groups, of_user, user_notes = read_membership(
-        users, by, read.user_ids, np.diff(read.offsets), read.notes["source"], reading
+    timed = half_life is not None
+    voters = Electorate.read(
+        ratings, users, by, scale, min_group, reading, timed=timed, exclude=exclude
     )
-    panel = local_panel(
-        read, of_user, grouped=users is not None, min_group=min_group, half_life=half_life
-    )
+    read, panel = voters.ratings, voters.panel(half_life)
     scores = score_items(panel, settings.method)
 
     board = make_board(
@@ -156,8 +154,8 @@ def rank(
         layout=panel.layout,
         scale_inferred=scale is None,
         item_ids=read.item_ids,
-        groups=groups,
-        inputs={"ratings": read.notes} | ({"users": user_notes} if user_notes else {}),
+        groups=voters.groups,
+        inputs=voters.inputs,
         give_back=read.kind.give_back,
         raters=partial(_raters, scores, panel.layout, read.user_ids, read.kind),
     )
@@ -166,9 +164,7 @@ def rank(
 
 
 def _raters(scores: Scores, layout: Layout, user_ids: pl.Series, kind: FrameKind) -> Any:
-    parts = scores.weighed.then(partial(rater_columns, layout))
-    frame = pl.concat(map(pl.DataFrame, parts), rechunk=True)
-    return kind.give_back(frame.insert_column(0, user_ids.alias(USER)))
+    return kind.give_back(rater_table(layout, scores).insert_column(0, user_ids.alias(USER)))
 
 
 def make_board(

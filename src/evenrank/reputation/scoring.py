@@ -4,6 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from evenrank.arrays import Floats, Ints
 from evenrank.errors import InputError
@@ -102,3 +103,9 @@ def rater_columns(layout: Layout, weighed: Weighed) -> dict[str, Floats | Ints]:
         "weight": weights,
         "count": weighed.shard.counts,
     }
+
+
+def rater_table(layout: Layout, scores: Scores) -> pl.DataFrame:
+    """Every shard's `rater_columns`, brought to this machine."""
+    parts = scores.weighed.then(partial(rater_columns, layout))
+    return pl.concat(map(pl.DataFrame, parts), rechunk=True)

@@ -172,7 +172,8 @@ def _clean_batch(layout: Layout, typist: Typist, block: bytes) -> pl.DataFrame:
     batch = None
     # Parsing straight to numbers is twice as fast.
     schemas = typist.numeric_schemas
-    while batch is None and schemas and _numbers_are_plain(block):
+    plain = schemas and _numbers_are_plain(block)
+    while batch is None and schemas and plain:
         try:
             batch = read(schema=schemas[0])
         except pl.exceptions.ComputeError:

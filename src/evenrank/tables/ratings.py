@@ -24,7 +24,7 @@ from evenrank.tables.ids import column_keys, frozen
 from evenrank.tables.pairs import Pairs, arrange
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Notes, Table, TableLike, load
-from evenrank.tables.times import DAY, seconds
+from evenrank.tables.times import DAY, complete_seconds, seconds
 
 Scale = tuple[float, float]
 _LARGEST_RATING = 1e12
@@ -147,10 +147,7 @@ def _all_times(table: Table, column: str = TIMESTAMP) -> Floats:
         raise InputError(
             f"{table.source}: this needs a timestamp column. Name it with --columns timestamp=NAME."
         )
-    times = seconds(table, column)
-    if len(absent := np.flatnonzero(~np.isfinite(times))):
-        raise table.error(int(absent[0]), f"{column} is empty. Fill it in or remove the row.")
-    return times
+    return complete_seconds(table, column)
 
 
 def _past_times(table: Table) -> Floats:

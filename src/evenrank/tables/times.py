@@ -27,6 +27,14 @@ def seconds(table: Table, column: str) -> Floats:
     return _from_text(table, table.text(cells))
 
 
+def complete_seconds(table: Table, column: str) -> Floats:
+    """The column in seconds, where every row must have a value."""
+    times = seconds(table, column)
+    if len(absent := np.flatnonzero(~np.isfinite(times))):
+        raise table.error(int(absent[0]), f"{column} is empty. Fill it in or remove the row.")
+    return times
+
+
 def _from_numbers(table: Table, column: str) -> Floats:
     numbers = table.numbers(column).astype(np.float64)
     known = numbers[~np.isnan(numbers)]

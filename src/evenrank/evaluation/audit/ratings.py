@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +13,13 @@ from evenrank.evaluation.audit.lists import Figures
 from evenrank.evaluation.audit.pooling import FEWEST_PEOPLE, pool
 from evenrank.evaluation.audit.provenance import describe_inputs
 from evenrank.evaluation.audit.say import Standing, say_tables
-from evenrank.evaluation.electorate import Electorate
 from evenrank.evaluation.resistance import attack
 from evenrank.reputation.averages import Mean
 from evenrank.reputation.board import best_first
+from evenrank.reputation.electorate import Electorate
 from evenrank.reputation.independence import Members, fit_correction
-from evenrank.reputation.panel import Layout, RankingMethod
-from evenrank.reputation.scoring import rater_columns
+from evenrank.reputation.panel import RankingMethod
+from evenrank.reputation.scoring import rater_table, score_items
 from evenrank.shards import LocalShards
 from evenrank.tables.columns import ITEM, USER
 from evenrank.tables.groups import Groups
@@ -106,9 +105,9 @@ def _without_head_counts(notes: Notes) -> Notes:
 
 
 def _by_method(voters: Electorate, method: RankingMethod) -> Standing:
-    scores = voters.scores(method)
-    layout = Layout(len(scores.score), voters.groups.size, voters.ratings.scale)
-    raters = pl.concat(map(pl.DataFrame, scores.weighed.then(partial(rater_columns, layout))))
+    panel = voters.panel()
+    scores = score_items(panel, method)
+    raters = rater_table(panel.layout, scores)
     weight = raters["weight"] * raters["count"]
     return Standing(raters["reputation"].to_numpy(), weight.to_numpy(), scores.score)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenrank.arrays import Floats, Ints, owners
 from evenrank.errors import check_count
-from evenrank.reputation.panel import RankingMethod, local_panel
+from evenrank.reputation.panel import Panel, RankingMethod, local_panel
 from evenrank.reputation.scoring import Scores, score_items
 from evenrank.tables.groups import Groups, check_attributes_given, read_membership
 from evenrank.tables.ids import frozen, group_rows
@@ -42,11 +42,14 @@ class Electorate(NamedTuple):
         scale: Scale | None,
         min_group: int,
         reading: Reading,
+        *,
+        timed: bool = False,
+        exclude: TableLike | None = None,
     ) -> "Electorate":
-        """Read the tables as `rank` does."""
+        """Read and check the tables. `timed` asks for the ratings' timestamps."""
         check_count("min_group", min_group)
         check_attributes_given(users, by)
-        read = read_ratings(ratings, reading, scale=scale)
+        read = read_ratings(ratings, reading, scale=scale, timed=timed, exclude=exclude)
         groups, of_user, notes = read_membership(
             users, by, read.user_ids, np.diff(read.offsets), read.notes["source"], reading
         )
@@ -69,10 +72,16 @@ class Electorate(NamedTuple):
         )
         return self._replace(ratings=ratings, group_of_user=group_of_user[rates])
 
+    def panel(self, half_life: float | None = None) -> Panel:
+        """The ratings as shards."""
+        return local_panel(
+            self.ratings,
+            self.group_of_user,
+            grouped=bool(self.groups.attributes),
+            min_group=self.min_group,
+            half_life=half_life,
+        )
+
     def scores(self, method: RankingMethod) -> Scores:
         """Run a method."""
-        grouped = bool(self.groups.attributes)
-        panel = local_panel(
-            self.ratings, self.group_of_user, grouped=grouped, min_group=self.min_group
-        )
-        return score_items(panel, method)
+        return score_items(self.panel(), method)
