@@ -249,3 +249,9 @@ def test_generated_lenders_are_seeded_and_have_tastes(market):
 
     by_chance = share_of_favourite(lent.with_columns(pl.col("item_id").shuffle(0)))
     assert share_of_favourite(lent) > 1.1 * by_chance
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Float32, pl.Float64])
+def test_a_split_keeps_the_type_of_the_ratings(dtype, market):
+    ratings = market.ratings.cast({"rating": dtype})
+    assert [part.schema for part in random_split(ratings)] == [ratings.schema] * 2

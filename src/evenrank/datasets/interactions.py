@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from evenrank.arrays import Flags, Floats
 from evenrank.errors import InputError
@@ -37,6 +38,6 @@ def read_interactions(source: TableLike, reading: Reading) -> Interactions:
     ratings = check_ratings(table, scale=None, timed=False, periods=None)
     if not len(ratings.values):
         raise InputError(f"{table.source}: no rating is left once the unrated rows are dropped.")
-    if given.is_integer():
-        table.frame = table.frame.cast({RATING: given})
+    # The check narrows ratings for the kernels, and these rows go back to the user.
+    table.frame = table.frame.cast({RATING: given if given.is_numeric() else pl.Float64})
     return Interactions(table, Pairs(*ratings[:4], None), ratings.values)
