@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from evenrank.tables import columns
@@ -77,12 +78,18 @@ def as_series(cells: Any, notes: Mapping[bytes, bytes] | None = None) -> pl.Seri
 
 
 def iso_moments(cells: Any) -> pl.Series | None:
-    """Text as moments in UTC, if every cell is in ISO 8601."""
+    """Text as moments in UTC, if every cell that is not empty is in ISO 8601."""
     import pyarrow as pa
 
-    for zone in (None, "UTC"):
+    _, offsets, text = cells.buffers()
+    filled = np.diff(np.frombuffer(offsets, np.int32, len(cells) + 1)) > 0
+    if not filled.all():
+        valid = pa.py_buffer(np.packbits(filled, bitorder="little"))
+        cells = pa.StringArray.from_buffers(len(cells), offsets, text, valid)
+    for zone in (None, "UTC") if filled.any() else ():
         with suppress(pa.ArrowInvalid):
-            cells[:1].cast(kind := pa.timestamp("us", zone))  # A failure is slow, so try one first.
+            kind = pa.timestamp("us", zone)
+            cells.slice(filled.argmax(), 1).cast(kind)  # A failure is slow, so try one first.
             return pl.Series(cells.cast(kind).view(pa.timestamp("us")))
     return None
 

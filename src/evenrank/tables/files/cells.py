@@ -13,7 +13,7 @@ from evenrank.tables.columns import IDS, RATING, REQUEST, TIMES, Role
 from evenrank.tables.files.writing import FORMULA
 from evenrank.tables.reading import Reading
 
-_WORTH_A_KERNEL = 20_000
+_WORTH_A_KERNEL = 2_000
 _FIRST_PLAIN_BYTE = ord("-")
 """Below it are spaces, quotes and signs; as signed bytes, so is all that is not ASCII."""
 
@@ -46,8 +46,9 @@ class ColumnTypes:
             whole = np.empty(len(cells), np.int64)
             if text_kernels.whole_numbers(offsets, text, whole):
                 return self._stored(pl.Series(whole), meaning)
-            if self._compact and meaning in TIMES and (times := iso_moments(cells)) is not None:
-                return times
+        # Whatever the batch's size, since one batch of text would turn all the others into text.
+        if self._compact and meaning in TIMES and (times := iso_moments(cells)) is not None:
+            return times
         texts, is_id = pl.Series(cells), meaning in (*IDS, REQUEST)
         odd = text.min(initial=127) < _FIRST_PLAIN_BYTE
         edges = (text.take(each, mode="clip") for each in (offsets[:-1], offsets[1:] - 1))
