@@ -3,11 +3,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import ndcg_score
 
-from evenrank.evaluation.accuracy import Relevant
-from evenrank.evaluation.top_k_lists import first_k
-from evenrank.tables.candidates import read_candidates
-from evenrank.tables.columns import LISTS
-from evenrank.tables.reading import Reading
+import evenrank as er
 
 
 def test_each_request_is_scored_and_a_user_with_no_list_counts_once():
@@ -20,19 +16,13 @@ def test_each_request_is_scored_and_a_user_with_no_list_counts_once():
     log = pl.DataFrame(rows, ["user_id", "request_id", "item_id", "rank"], orient="row")
     wanted = {1: [0], 2: [1, 3], 3: [0]}
     test = pl.DataFrame({"user_id": [1, 2, 2, 3], "item_id": [0, 1, 3, 0]})
-    shown = first_k(read_candidates(log, Reading(), LISTS), None).shown
-    relevant = Relevant(test, Reading())
-    relevant.check_users(shown, "log")
+    metrics = er.evaluate_lists(log, test=test)
 
     def expected(user, items):
         scores = np.zeros(4)
         scores[items] = [2, 1]
         return ndcg_score([np.isin(range(4), wanted[user])], [scores], k=2)
 
-    scored = relevant.scored(shown)
-    assert scored.user_keys.tolist() == [1, 1, 1, 2, 3]
-    assert scored.lists.tolist() == [0, 3, 5, 2, 6]
-    by_sklearn = [expected(*requests[place]) for place in (0, 3, 5, 2)]
-    assert relevant.accuracy(shown).ndcg == pytest.approx([*by_sklearn, 0])
-    assert np.flatnonzero(np.isnan(relevant.by_list(shown).recall)).tolist() == [1, 4]
-    assert relevant.table.notes["users_without_a_list"] == 1
+    by_sklearn = [expected(*each) if each[0] in wanted else None for each in requests]
+    assert metrics.per_user["ndcg"].to_list() == pytest.approx(by_sklearn)
+    assert metrics.overall["ndcg"] == pytest.approx(sum(filter(None, by_sklearn)) / 5)

@@ -212,3 +212,26 @@ def test_a_sweep_never_reports_a_loss_that_the_caps_alone_exceed(market):
     tables = {"protect": PROTECT, "test": market.test, "caps": {"category": 1}}
     with pytest.raises(er.InputError, match="caps alone lose"):
         er.tradeoff(market.candidates, market.items, methods="ofair", **tables)
+
+
+def test_the_lists_of_guests_are_resampled_one_by_one(market):
+    """Every other user sees no protected item, which would swing a block that held them all."""
+    named = pl.col("user_id") % 2 == 0
+    large = market.items.filter(seller_size="large")["item_id"].to_list()
+    log = market.candidates.filter(named | pl.col("item_id").is_in(large))
+    log = log.with_columns(request_id="user_id")
+    tables = {"protect": {"seller_size": "small"}, "test": market.test.filter(named)}
+    widths = [
+        er.tradeoff(each, market.items, methods="boost", losses=0.99, step=0.5, **tables)
+        .at_loss.select(pl.col("share_high") - pl.col("share_low"))
+        .item()
+        for each in (log, log.with_columns(pl.when(named).then("user_id")))
+    ]
+    assert widths[1] == pytest.approx(widths[0], rel=0.25)
+
+
+def test_a_coarse_sweep_of_fair_topk_starts_from_no_change(market):
+    tables = {"protect": PROTECT, "test": market.test}
+    swept = er.tradeoff(market.candidates, market.items, methods="fair-topk", step=0.5, **tables)
+    assert swept.curve["loss"][0] == 0
+    assert swept.curve["share"][0] == swept.summary["before"]["share"] < swept.curve["share"][1]

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Floats, Ints, discounts, owners
+from evenrank.arrays import Floats, Ints, Sparse, discounts
+from evenrank.compiled import kernel
 from evenrank.errors import InputError
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.tables.columns import TEST
-from evenrank.tables.ids import Index, column_keys, group_rows
+from evenrank.tables.ids import Index, column_keys
 from evenrank.tables.pairs import read_pairs
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import TableLike
@@ -17,75 +18,79 @@ _TOO_MANY_FOR_CHANCE = 100
 
 
 class Accuracy(NamedTuple):
-    """One value for each entry of `Relevant.scored`."""
+    """The three metrics."""
 
     precision: Floats
     recall: Floats
     ndcg: Floats
 
 
-class Scored(NamedTuple):
-    """Every list of every test user, user by user. A test user with no list is here once."""
+class Coverage(NamedTuple):
+    """How some lists cover the test table."""
 
-    user_keys: Ints
-    lists: Ints
-    """The position among the lists or, where there is no list, the one after the last."""
+    users: int
+    """The test users who have a list."""
+    scored: int
+    """What a mean is over: every list of a test user, and a 0 for each test user with none."""
 
 
 class Relevant:
     """The held-out items of each user."""
 
     def __init__(self, test: TableLike, reading: Reading) -> None:
-        pairs, self.table = read_pairs(test, TEST, reading)
-        self.pairs, self.user_ids = pairs, pairs.user_ids
-        self.users = Index.of(column_keys(pairs.user_ids))
-        self._items = Index.of(column_keys(pairs.item_ids))
-        self._sizes = np.diff(pairs.offsets)
-        self._width = len(pairs.item_ids) + 1
-        self._index = Index.of(owners(pairs.offsets) * self._width + pairs.items)
+        self.pairs, self.table = read_pairs(test, TEST, reading)
+        self.users = Index.of(column_keys(self.pairs.user_ids))
+        self._items = Index.of(column_keys(self.pairs.item_ids))
 
-    def check_users(self, shown: TopKLists, source: str) -> None:
+    def coverage(self, shown: TopKLists, source: str) -> Coverage:
         """Refuse lists that have nothing to do with the test table, and count who has no list."""
-        listed = Index.of(shown.user_keys).keys
-        with_list = int((self.users.find(listed) < len(self._sizes)).sum())
-        if 2 * with_list < min(len(self._sizes), len(listed)) or not with_list:
+        users, items = len(self.users.keys), len(self._items.keys)
+        lists = np.bincount(self.users.find(shown.user_keys), minlength=users)[:users]
+        found = int(np.count_nonzero(lists))
+        if 2 * found < users and 2 * found < max(len(Index.of(shown.user_keys).keys), 1):
             raise InputError(
-                f"Only {with_list:,} of the {len(self._sizes):,} users in {self.table.source} are "
+                f"Only {found:,} of the {users:,} users in {self.table.source} are "
                 f"in {source}. Do both use the same kind of id?"
             )
-        in_test = self._items.find(shown.item_keys) < len(self._items.keys)
-        if min(len(in_test), len(self._items.keys)) >= _TOO_MANY_FOR_CHANCE and not in_test.any():
+        in_test = self._items.find(shown.item_keys) < items
+        if min(len(in_test), items) >= _TOO_MANY_FOR_CHANCE and not in_test.any():
             raise InputError(
                 f"No item in {self.table.source} is in {source}. Do both use the same kind of id?"
             )
-        self.table.count("users_without_a_list", len(self._sizes) - with_list)
-
-    def scored(self, shown: TopKLists) -> Scored:
-        """Whose list each value of `accuracy` is for. Heavy users weigh as they do in traffic."""
-        users, count = self.users.find(shown.user_keys), len(self._sizes)
-        absent = np.flatnonzero(np.bincount(users, minlength=count)[:count] == 0)
-        everyone = np.append(users, absent.astype(users.dtype))
-        offsets, order = group_rows(everyone, count + 1)
-        order = order[: offsets[count]]
-        return Scored(self.users.keys[everyone[order]], np.minimum(order, len(users)))
+        self.table.notes.pop("users_without_a_list", None)  # An audit has several sets of lists.
+        self.table.count("users_without_a_list", users - found)
+        return Coverage(found, int(lists.sum()) + users - found)
 
     def accuracy(self, shown: TopKLists) -> Accuracy:
-        """Score each list against its user's test items; a test user with no list scores 0."""
-        lists = self.scored(shown).lists
-        return Accuracy(*(np.append(values, 0.0)[lists] for values in self.by_list(shown)))
-
-    def by_list(self, shown: TopKLists) -> Accuracy:
-        """The values in the order of the lists, NaN for a user who is not in the test table.
+        """A value for each list, or NaN if its user is not in the test table.
 
         The ideal list is cut at k. A test user with no hit to find scores 0.
         """
-        users = self.users.find(shown.user_keys).astype(np.int64)
-        pairs = (users * self._width)[shown.users] + self._items.find(shown.item_keys)
-        hit = np.flatnonzero(self._index.find(pairs) < len(self._index.keys))
-        sizes = np.append(np.maximum(self._sizes, 1), 0)[users]
-        hits, gain = (
-            np.where(sizes > 0, np.bincount(shown.users[hit], weights, len(users)), np.nan)
-            for weights in (None, shown.worth[hit])
-        )
-        ideal = np.cumsum(discounts(shown.k))[np.minimum(sizes, shown.k) - 1]
+        users, worth = self.users.find(shown.user_keys), discounts(shown.k)
+        hits, gain = sums = np.full((2, len(users)), np.nan)
+        lists = Sparse(shown.offsets, self._items.find(shown.item_keys))
+        wanted = Sparse(self.pairs.offsets, self.pairs.items.astype(np.uint32))
+        _add_hits(lists, shown.places, users, wanted, worth, sums)
+        sizes = np.maximum(np.diff(wanted.offsets), 1).take(users, mode="clip")
+        ideal = np.cumsum(worth)[np.minimum(sizes, shown.k) - 1]
         return Accuracy(hits / shown.k, hits / sizes, gain / ideal)
+
+
+@kernel
+def _add_hits(
+    lists: Sparse, places: Ints, users: Ints, wanted: Sparse, worth: Floats, sums: Floats
+) -> None:
+    """Each list's hits and their worth, by a binary search among its user's rising items."""
+    for row in range(len(users)):
+        if users[row] + 1 == len(wanted.offsets):
+            continue
+        start, end = wanted.offsets[users[row]], wanted.offsets[users[row] + 1]
+        hits = gain = 0.0
+        for at in range(lists.offsets[row], lists.offsets[row + 1] if end > start else 0):
+            item, low, left = lists.entries[at], start, end - start
+            while left > 1:
+                half = left >> 1
+                low, left = low + half * (wanted.entries[low + half] <= item), left - half
+            if wanted.entries[low] == item:
+                hits, gain = hits + 1, gain + worth[places[at]]
+        sums[0, row], sums[1, row] = hits, gain

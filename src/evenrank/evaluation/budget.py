@@ -4,17 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypedDict, Unpack
 
-import numpy as np
-
 from evenrank.arrays import Floats
 from evenrank.errors import InputError, check_number
 from evenrank.evaluation.list_metrics import value_table
 from evenrank.evaluation.offline import OfflineEvaluation
 from evenrank.evaluation.resampling import with_interval
-from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.options import Option, checks_keywords
 from evenrank.progress import track
-from evenrank.reranking.exposure import Exposure
 from evenrank.reranking.method import RerankingMethod
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.policy import Policy, checked_lengths
@@ -77,17 +73,18 @@ def targets_for_loss(
     if not isinstance(start, Targets):
         raise InputError(f"start must be a Targets, not {start!r}.")
     lengths = checked_lengths(k)
-    evaluation = OfflineEvaluation(
+    evaluation = OfflineEvaluation.of(
         candidates, items, test, lengths[0], seed, replace(start, share=0.0), **options
     )
-    before = _ndcg(evaluation, evaluation.unchanged)
-    if not before.all():
+    if not evaluation.before.ndcg.all():
         raise InputError("Too few lists have a test item to measure a loss. Use more test users.")
-    targets = replace(start, share=start.share or 0.0, at_least=_no_value_falls(evaluation, start))
+    measure = "share" if start.measure == "slots" else "exposure"
+    at_least = _no_value_falls(evaluation, start, measure)
+    targets = replace(start, share=start.share or 0.0, at_least=at_least)
 
     def try_out(method: Targets) -> tuple[Policy, Floats]:
         policy = evaluation.policy(method)
-        return policy, 1 - _ndcg(evaluation, evaluation.show(policy.select)) / before
+        return policy, evaluation.loss(evaluation.accuracy(evaluation.show(policy.select)).ndcg)
 
     policy, losses = try_out(targets)
     if losses[0] > max_loss:
@@ -96,9 +93,7 @@ def targets_for_loss(
             "Raise {} above that.",
             Option("max_loss"),
         )
-    unchanged = evaluation.unchanged
-    weights = None if start.measure == "slots" else unchanged.worth
-    began = Exposure.of(evaluation.catalogue, evaluation.positions(unchanged), weights).share()
+    began = evaluation.exposures(evaluation.unchanged)[measure][0]
     affordable, too_much = max(float(began), start.share or 0.0), 1.0
     for _ in track(range(_BISECTIONS), "Searching for the share"):
         share = round((affordable + too_much) / 2, 4)
@@ -117,31 +112,28 @@ def targets_for_loss(
     summary: BudgetSummary = {
         "max_loss": max_loss,
         "share": targets.share or 0.0,
-        "held_out_users": len(np.intersect1d(evaluation.scored_keys, unchanged.user_keys)),
+        "held_out_users": evaluation.coverage.users,
         "held_out_loss": loss,
         "held_out_low": low,
         "held_out_high": high,
     }
     if len(lengths) > 1:
-        policy = policy.unfitted().fitted(evaluation.batches, lengths, evaluation.scales)
+        policy = evaluation.policy(targets, lengths)
     sources = evaluation.reranker.sources._replace(inputs=evaluation.inputs)
     return Budgeted(targets, Reranker.from_policy(policy, sources), summary)
 
 
-def _no_value_falls(evaluation: OfflineEvaluation, start: Targets) -> dict[str, dict[str, float]]:
+def _no_value_falls(
+    evaluation: OfflineEvaluation, start: Targets, measure: str
+) -> dict[str, dict[str, float]]:
     """The given floors, raised to where each protected value began."""
-    catalogue, floors = evaluation.catalogue, {}
+    catalogue = evaluation.catalogue
     way_out = "Mark those items in one column, and protect that mark."
     check_limit(
         "Protected values under a budget of loss", len(catalogue.protected), FLOORS - 1, way_out
     )
     began = value_table(catalogue, evaluation.unchanged, evaluation.positions(evaluation.unchanged))
-    for value, share in zip(
-        catalogue.protected.tolist(),
-        began["share" if start.measure == "slots" else "exposure"],
-        strict=True,
-    ):
-        floors[value] = share
+    floors = dict(zip(catalogue.protected.tolist(), began[measure], strict=True))
     for feature, given in start.at_least.items():
         for value, floor in zip(catalogue.find(feature, given), given.values(), strict=True):
             floors[value] = max(floor, floors.get(value, 0.0))
@@ -150,9 +142,3 @@ def _no_value_falls(evaluation: OfflineEvaluation, start: Targets) -> dict[str, 
         if floor > 0:
             at_least.setdefault(feature, {})[label] = floor
     return at_least
-
-
-def _ndcg(evaluation: OfflineEvaluation, shown: TopKLists) -> Floats:
-    """The real total, and then each resample's."""
-    bootstrap, ndcg = evaluation.bootstrap, evaluation.relevant.accuracy(shown).ndcg
-    return np.asarray(bootstrap.totals(bootstrap.block_sums(evaluation.scored_keys, ndcg))[0])

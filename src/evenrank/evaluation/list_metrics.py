@@ -9,7 +9,8 @@ import polars as pl
 from evenrank.arrays import Floats, Ints, Sparse, owners, ratio
 from evenrank.errors import InputError
 from evenrank.evaluation.accuracy import Relevant
-from evenrank.evaluation.top_k_lists import TopKLists, first_k
+from evenrank.evaluation.read_lists import first_k
+from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.options import checks_keywords
 from evenrank.reranking.catalogue import Catalogue, Protect, build_catalogue
 from evenrank.reranking.exposure import Exposure
@@ -68,11 +69,9 @@ def evaluate_lists(
     per_user: dict[str, Floats] = {}
     if test is not None:
         relevant = Relevant(test, reading)
-        relevant.check_users(shown, source)
-        overall = {
-            name: float(each.mean()) for name, each in relevant.accuracy(shown)._asdict().items()
-        }
-        per_user = relevant.by_list(shown)._asdict()
+        scored = relevant.coverage(shown, source).scored
+        per_user = relevant.accuracy(shown)._asdict()
+        overall = {name: float(np.nansum(each) / scored) for name, each in per_user.items()}
     if items is not None:
         catalogue = build_catalogue(Items(items, reading), protect=protect, features=features)
         positions = given.positions_in(catalogue, source)
@@ -88,9 +87,7 @@ def evaluate_lists(
             by_value = value_table(catalogue, shown, positions)
     frame = given.table.frame
     ids = {name: frame[name][given.first_rows] for name in (USER, REQUEST) if name in frame.columns}
-    users = pl.DataFrame({**ids, **per_user}, nan_to_null=True).select(
-        ~pl.selectors.by_dtype(pl.Null)
-    )
+    users = pl.DataFrame({**ids, **per_user}, nan_to_null=True).select(pl.exclude(pl.Null))
     return ListMetrics(overall, read.kind.give_back(by_value), read.kind.give_back(users))
 
 

@@ -1,17 +1,16 @@
 """One set of candidates and one test table, on which many methods can be tried quickly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from typing import Unpack, cast
 
 import numpy as np
 
-from evenrank.arrays import Floats, Ints
+from evenrank.arrays import Floats, Ints, ratio, sums_by
 from evenrank.errors import InputError
-from evenrank.evaluation.accuracy import Relevant
-from evenrank.evaluation.resampling import Bootstrap
+from evenrank.evaluation.accuracy import Accuracy, Relevant
+from evenrank.evaluation.resampling import BLOCKS, Bootstrap
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.reranking.method import Batch, Pick, RerankingMethod
 from evenrank.reranking.methods.targets import Targets
@@ -19,16 +18,42 @@ from evenrank.reranking.policy import Policy, UserScales, checked_k
 from evenrank.reranking.pricing.selection import PricedSelector
 from evenrank.reranking.reranker import Reranker, checked_batches
 from evenrank.reranking.setup import RerankerOptions
-from evenrank.tables.candidates import read_candidates
-from evenrank.tables.lists import Lists
+from evenrank.tables.candidates import Candidates, read_candidates
+from evenrank.tables.ids import NOBODY
 from evenrank.tables.table import TableLike
 
 
 class OfflineEvaluation:
-    """Reads everything once. `start` decides what the profiles keep; `Targets` keeps the most."""
+    """Lists of any method, and their metrics: the real one first, then each resample's."""
 
     def __init__(
-        self,
+        self, reranker: Reranker, read: Candidates, relevant: Relevant, k: int, bootstrap: Bootstrap
+    ) -> None:
+        self.reranker, self.read, self.k = reranker, read, k
+        self.catalogue, self._relevant, self._bootstrap = (
+            reranker.policy.catalogue,
+            relevant,
+            bootstrap,
+        )
+        batches = checked_batches(reranker.policy, read).cached()
+        self._scales = UserScales.of(batches)
+        self.batches = batches.then(self._scales.applied).cached()
+        self.unchanged = self.show(Batch.top)
+        self.coverage = relevant.coverage(self.unchanged, read.notes["source"])
+        keys = self.unchanged.user_keys
+        # Guests share a key, but each of their lists is somebody else's.
+        self._blocks = bootstrap.blocks(keys + (keys == NOBODY) * np.arange(len(keys)))
+        self.before = self.accuracy(self.unchanged)
+        if not self.before.ndcg[0]:
+            raise InputError(
+                "No list has a test item. Were the test items kept from the candidates?"
+            )
+        tables = {"candidates": read.notes, "test": relevant.table.notes}
+        self.inputs = tables | reranker.sources.inputs
+
+    @classmethod
+    def of(
+        cls,
         candidates: TableLike,
         items: TableLike,
         test: TableLike,
@@ -36,34 +61,29 @@ class OfflineEvaluation:
         seed: int,
         start: Targets,
         **options: Unpack[RerankerOptions],
-    ) -> None:
-        k = checked_k(k)
-        history = options.get("history")
+    ) -> "OfflineEvaluation":
+        """Read everything once. `start` decides what profiles keep; `Targets` keeps the most."""
+        k, bootstrap, history = checked_k(k), Bootstrap(seed), options.get("history")
         if history is test or (isinstance(history, str | PathLike) and str(history) == str(test)):
             raise InputError("The test table is the history. Its items must be kept apart.")
-        self.k, self.bootstrap = k, Bootstrap(seed)
-        self.reranker = Reranker(items, method=start, **options)
-        self.catalogue, sources = self.reranker.policy.catalogue, self.reranker.sources
-        self.read = read_candidates(candidates, sources.reading)
-        batches = checked_batches(self.reranker.policy, self.read).cached()
-        self.scales = UserScales.of(batches)
-        self.batches = batches.then(self.scales.applied).cached()
-        self.relevant = Relevant(test, sources.reading)
-        self.unchanged = self.show(Batch.top)
-        self.relevant.check_users(self.unchanged, self.read.notes["source"])
-        self.scored_keys = self.relevant.scored(self.unchanged).user_keys
-        tables = {"candidates": self.read.notes, "test": self.relevant.table.notes}
-        self.inputs = tables | sources.inputs
+        reranker = Reranker(items, method=start, **options)
+        reading = reranker.sources.reading
+        read = read_candidates(candidates, reading)
+        return cls(reranker, read, Relevant(test, reading), k, bootstrap)
 
-    def policy(self, method: RerankingMethod) -> Policy:
-        """A method, fitted to the candidates if it learns."""
-        return replace(self.reranker.policy, method=method).fitted(
-            self.batches, self.k, self.scales
-        )
+    def policy(self, method: RerankingMethod, lengths: Sequence[int] = ()) -> Policy:
+        """A method, fitted to the candidates if it learns; by default, for k alone."""
+        policy = replace(self.reranker.policy, method=method)
+        return policy.fitted(self.batches, lengths or self.k, self._scales)
+
+    def lists(self, method: RerankingMethod) -> TopKLists:
+        """The lists that a method gives, exactly as `rerank` would after a fit."""
+        return self.show(self.policy(method).select)
 
     def show(self, select: Pick) -> TopKLists:
         """The lists that a selector picks."""
-        return TopKLists.of(self.batches.then(partial(_picked, select, self.k)), self.k)
+        picked = self.batches.then(lambda batch: (batch.lists, select(batch, self.k)))
+        return TopKLists.of(picked, self.k)
 
     def at_any_prices(self, method: Targets) -> Callable[[Floats], TopKLists]:
         """The lists that prices for the method's constraints give."""
@@ -78,12 +98,20 @@ class OfflineEvaluation:
         """Each slot's item in the catalogue."""
         return self.catalogue.index.find(shown.item_keys)
 
-    def block_sums(self, shown: TopKLists) -> Floats:
-        """The fields of `Accuracy` and then of both `Exposure`s, by bootstrap block."""
-        share, exposure = shown.exposures(self.catalogue, self.positions(shown)).values()
-        accuracy = self.bootstrap.block_sums(self.scored_keys, *self.relevant.accuracy(shown))
-        return np.vstack([accuracy, self.bootstrap.block_sums(shown.user_keys, *share, *exposure)])
+    def accuracy(self, shown: TopKLists) -> Accuracy:
+        """The means. Heavy users weigh as they do in traffic."""
+        by_list = map(np.nan_to_num, self._relevant.accuracy(shown))
+        return Accuracy(*self._totals(by_list) / self.coverage.scored)
 
+    def loss(self, ndcg: Floats) -> Floats:
+        """The part of the unchanged lists' nDCG that is lost."""
+        return 1 - ratio(ndcg, self.before.ndcg)
 
-def _picked(select: Pick, k: int, batch: Batch) -> tuple[Lists, Ints]:
-    return batch.lists, select(batch, k)
+    def exposures(self, shown: TopKLists) -> dict[str, Floats]:
+        """The protected `share` and `exposure`."""
+        by_list = shown.exposures(self.catalogue, self.positions(shown))
+        return {name: ratio(*self._totals(seen)) for name, seen in by_list.items()}
+
+    def _totals(self, by_list: Iterable[Floats]) -> Floats:
+        sums = np.stack([sums_by(self._blocks, each, BLOCKS) for each in by_list])
+        return self._bootstrap.totals(sums)

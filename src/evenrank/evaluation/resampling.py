@@ -6,7 +6,7 @@ independent as users, and a user is in the same block in every table.
 
 import numpy as np
 
-from evenrank.arrays import Floats, Ints, sums_by
+from evenrank.arrays import Floats, Ints
 from evenrank.errors import check_count
 from evenrank.reputation.spread import CONFIDENCE
 
@@ -31,11 +31,6 @@ class Bootstrap:
         for multiplier in self._multipliers:
             mixed = (mixed ^ (mixed >> np.uint64(32))) * multiplier
         return np.asarray((mixed >> np.uint64(32)).view(np.int64) % BLOCKS)
-
-    def block_sums(self, user_keys: Ints, *values: Floats) -> Floats:
-        """Per-user values as [value, block]."""
-        blocks = self.blocks(user_keys)
-        return np.stack([sums_by(blocks, each, BLOCKS) for each in values])
 
     def totals(self, block_sums: Floats) -> Floats:
         """Turn a last axis of blocks into totals: the real one first, then each resample's."""

@@ -1,7 +1,6 @@
 """What each re-ranker's exposure costs in accuracy, over its whole range of settings."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypedDict, Unpack
 
 import numpy as np
@@ -9,15 +8,15 @@ import polars as pl
 
 from evenrank.arrays import Floats, ratio
 from evenrank.errors import InputError, check_choice, check_number
-from evenrank.evaluation.custom import CustomReranker, show_custom
+from evenrank.evaluation.custom import CustomReranker
 from evenrank.evaluation.list_metrics import value_table
 from evenrank.evaluation.offline import OfflineEvaluation
 from evenrank.evaluation.resampling import with_interval
 from evenrank.evaluation.sellers import Sellers
+from evenrank.evaluation.sweeps import sweeps
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.options import Option, checks_keywords
 from evenrank.progress import track
-from evenrank.reranking.exposure import Exposure
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.policy import METHODS
 from evenrank.reranking.setup import RerankerOptions
@@ -26,9 +25,7 @@ from evenrank.tables.reading import names
 from evenrank.tables.table import Notes, TableLike
 
 LOSSES = (0.01, 0.02, 0.03)
-_SETTING_NAMES = {"targets": "share", "fair-topk": "proportion"}
 _FOR_SELLERS = ("targets", "fairrec", "lorenz")
-_HIGHEST_PRICE = 1e3
 
 
 class TradeoffSummary(TypedDict):
@@ -96,65 +93,40 @@ def tradeoff(
     for name in chosen:
         check_choice("A method", name, dict.fromkeys([*METHODS, *usual]))
     step = (0.01 if each is None else 0.05) if step is None else step
-    losses = np.ravel(losses).tolist()
+    losses, custom = np.ravel(losses).tolist(), custom or {}
     if not (losses and (chosen or custom)):
         raise InputError("Give at least one method and one loss.")
     for loss in (*losses, until_loss):
         check_number("A loss", loss, 0, 1, ends=False)
     check_number("step", step, 0.001, 0.5)
-    if clash := set(chosen) & set(custom or {}):
+    if clash := set(chosen) & set(custom):
         raise InputError(f"A custom re-ranker needs a name of its own, not {clash.pop()!r}.")
     start = Targets(share=0) if each is None else Targets(each={each: 0})
-    evaluation = OfflineEvaluation(candidates, items, test, k, seed, start, **options)
+    evaluation = OfflineEvaluation.of(candidates, items, test, k, seed, start, **options)
     sellers = None if each is None else Sellers(evaluation, each)
     before = _metrics(evaluation, evaluation.unchanged, sellers)
-    if before["ndcg"][0] == 0:
-        raise InputError("No list has a test item. Were the test items kept from the candidates?")
-    falling, rising = (
-        np.maximum(np.arange(1, -step / 2, -step), 0),
-        np.arange(0, 1 + step / 2, step),
-    )
-    sweeps = {name: _sweep(partial(_show_method, evaluation, name), falling) for name in METHODS}
-    sweeps["fair-topk"] = _sweep(
-        partial(_show_method, evaluation, "fair-topk"), rising[1:][rising[1:] < 1 - step / 2]
-    )
-    if each is None or sellers is None:
-        sweeps["targets"] = _sweep_shares(evaluation, step)
-    else:
-        rising = np.minimum(rising, 1)
-        sweeps["targets"] = _sweep(partial(_show_floors, evaluation, each), rising)
-        sweeps["fairrec"] = _sweep(sellers.fairrec, rising)
-        sweeps["lorenz"] = _sweep(partial(sellers.lorenz, seed=seed), falling)
-    sweeps = {name: sweeps[name] for name in chosen} | {
-        name: _sweep(partial(show_custom, evaluation, name, own), falling)
-        for name, own in (custom or {}).items()
-    }
-
+    swept = sweeps(evaluation, custom, sellers, step, seed)
     if evaluation.catalogue.caps:
-        capped = _metrics(evaluation, evaluation.show(evaluation.policy(start).select))["ndcg"][0]
-        if (least := 1 - capped / before["ndcg"][0]) > min(losses):
+        least = evaluation.loss(evaluation.accuracy(evaluation.lists(start)).ndcg)[0]
+        if least > min(losses):
             raise InputError(
                 f"The caps alone lose {least:.2%} of the nDCG, so no setting loses only "
-                f"{min(losses):.0%}.",
+                f"{100 * min(losses):g}%.",
                 "Loosen them, or ask about larger {}.",
                 Option("losses"),
             )
 
     at_loss, curve, by_value = [], [], []
-    for name in track(sweeps, "Sweeping methods"):
+    for name in track(dict.fromkeys([*chosen, *custom]), "Sweeping methods"):
         points = []
-        for setting, shown in sweeps[name]:
+        for setting, shown in swept[name]:
             point = _metrics(evaluation, shown, sellers)
-            point["loss"] = 1 - ratio(point["ndcg"], before["ndcg"])
+            point["loss"] = evaluation.loss(point["ndcg"])
             points.append(point | {"setting": np.full_like(point["loss"], setting)})
             label = {"method": name, "setting": setting}
             curve.append(label | {metric: float(values[0]) for metric, values in point.items()})
             values = value_table(evaluation.catalogue, shown, evaluation.positions(shown))
-            by_value.append(
-                values.select(
-                    pl.lit(name).alias("method"), pl.lit(setting).alias("setting"), pl.all()
-                )
-            )
+            by_value.append(pl.DataFrame(label).join(values, how="cross", maintain_order="right"))
             # The intervals need most resamples' curves to pass the largest loss too.
             if point["loss"][0] > until_loss and np.nanquantile(point["loss"], 0.01) > max(losses):
                 break
@@ -164,68 +136,18 @@ def tradeoff(
         "k": k,
         "before": {metric: float(values[0]) for metric, values in before.items()},
     }
-    give_back = evaluation.read.kind.give_back
-    return Tradeoff(
-        give_back(pl.DataFrame(at_loss)),
-        give_back(pl.DataFrame(curve)),
-        give_back(pl.concat(by_value)),
-        summary,
-    )
-
-
-def setting_name(method: str) -> str:
-    """The setting that a sweep of this method varies."""
-    return _SETTING_NAMES.get(method, "relevance_weight")
-
-
-def _show_method(evaluation: OfflineEvaluation, name: str, setting: float) -> TopKLists:
-    method: Any = METHODS[name]
-    return evaluation.show(evaluation.policy(method(**{setting_name(name): setting})).select)
-
-
-def _show_floors(evaluation: OfflineEvaluation, feature: str, part: float) -> TopKLists:
-    return evaluation.show(evaluation.policy(Targets(each={feature: part})).select)
-
-
-def _sweep(
-    show: Callable[[float], TopKLists], settings: Floats
-) -> Iterator[tuple[float, TopKLists]]:
-    """Each setting and its lists, from the weakest to the strongest."""
-    for setting in settings.round(6).tolist():
-        yield setting, show(setting)
-
-
-def _sweep_shares(evaluation: OfflineEvaluation, step: float) -> Iterator[tuple[float, TopKLists]]:
-    """Any price gives the best lists for the share that it buys, so none needs a fit."""
-    show = evaluation.at_any_prices(Targets(share=0))
-    price, rise, reached, points = 0.0, step / 10, 0.0, 0
-    while price < _HIGHEST_PRICE:
-        shown = show(np.array([price + rise * bool(points)]))
-        share = float(Exposure.of(evaluation.catalogue, evaluation.positions(shown)).share())
-        if not points:
-            # Where protected items are rare, a whole step could be more than the budget buys.
-            first_step = float(np.clip(share / 10, step / 10, step))
-        else:
-            wanted = first_step if points <= 20 else step
-            factor = np.clip(wanted / max(share - reached, 1e-9), 0.3, 3)
-            if share - reached > 2 * wanted and rise > 1e-9:
-                rise *= factor
-                continue
-            price, rise = price + rise, rise * factor
-        if not points or share > reached:
-            yield float(np.floor(share * 1e4) / 1e4), shown
-            reached, points = share, points + 1
+    tables = pl.DataFrame(at_loss), pl.DataFrame(curve), pl.concat(by_value)
+    return Tradeoff._make([*map(evaluation.read.kind.give_back, tables), summary])
 
 
 def _metrics(
-    evaluation: OfflineEvaluation, shown: TopKLists, sellers: Sellers | None = None
+    evaluation: OfflineEvaluation, shown: TopKLists, sellers: Sellers | None
 ) -> dict[str, Floats]:
-    """Each metric as `Bootstrap.totals` gives it: the real one, then each resample's."""
-    precision, recall, ndcg, *seen = evaluation.bootstrap.totals(evaluation.block_sums(shown))
-    users = len(evaluation.scored_keys)
-    accuracy = {"ndcg": ndcg / users, "precision": precision / users, "recall": recall / users}
+    """Each metric: the real one, then each resample's."""
+    precision, recall, ndcg = evaluation.accuracy(shown)
+    accuracy = {"ndcg": ndcg, "precision": precision, "recall": recall}
     if sellers is None:
-        return accuracy | {"share": ratio(seen[0], seen[1]), "exposure": ratio(seen[2], seen[3])}
+        return accuracy | evaluation.exposures(shown)
     # These are of the whole batch, so only the loss beside them is resampled.
     return accuracy | {
         name: np.full_like(ndcg, each) for name, each in sellers.metrics(shown).items()

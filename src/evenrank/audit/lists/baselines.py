@@ -12,8 +12,8 @@ from evenrank.audit.lists.log import Log
 from evenrank.audit.lists.shares import Breakdown, ItemLists, Sample
 from evenrank.errors import InputError, check_number
 from evenrank.evaluation.accuracy import Relevant
+from evenrank.evaluation.read_lists import ReadLists
 from evenrank.evaluation.resampling import Bootstrap
-from evenrank.evaluation.top_k_lists import ReadLists
 from evenrank.options import Option
 from evenrank.reranking.catalogue import Catalogue
 from evenrank.tables.columns import CLICK, REQUEST, naming

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from evenrank.audit.lists.floor_search import LOW
 from evenrank.audit.lists.item_groups import ANY, INTERSECTION, VALUE
 from evenrank.audit.lists.measure import ListsSummary
 from evenrank.audit.measurements import Measurements
@@ -77,7 +78,7 @@ def _answer(groups: pl.DataFrame, summary: ListsSummary) -> str:
         return f"{subject} {_falls_short(max(number, 1), baseline, how)}"
 
     if summary["resampled_by"] is None:
-        low = len(values.filter(pl.col("exposure_ratio") < 0.995))
+        low = len(values.filter(pl.col("exposure_ratio") < LOW))
         return f"{some(low)}{rest}."
     if lower := len(values.filter(verdict=LOWER)):
         return f"{some(lower, 'clearly ')}{rest}."

@@ -7,7 +7,6 @@ from evenrank.audit.lists.log import Log, read_log, read_log_candidates
 from evenrank.audit.lists.settings import ListAuditSettings
 from evenrank.errors import InputError
 from evenrank.evaluation.accuracy import Relevant
-from evenrank.evaluation.top_k_lists import ReadLists, cut_lists
 from evenrank.reranking.catalogue import Catalogue
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.reranker import Reranker
@@ -27,7 +26,6 @@ class ListInputs(NamedTuple):
     log: Log
     before: Log | None
     candidates: Candidates | None
-    candidate_lists: ReadLists | None
     relevant: Relevant | None
 
     @classmethod
@@ -49,13 +47,12 @@ class ListInputs(NamedTuple):
                 raise InputError(
                     "The lists before and after share no user. Are the ids of one kind?"
                 )
-        candidates = lists = relevant = None
+        candidates = relevant = None
         if sources["candidates"] is not None:
             candidates = read_log_candidates(sources["candidates"], reading)
-            lists = cut_lists(candidates)
         if sources["test"] is not None:
             relevant = Relevant(sources["test"], reading)
-        return cls(items, reranker, log, before, candidates, lists, relevant)
+        return cls(items, reranker, log, before, candidates, relevant)
 
     @property
     def catalogue(self) -> Catalogue:

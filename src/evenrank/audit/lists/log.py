@@ -9,7 +9,7 @@ import polars as pl
 from evenrank.arrays import Floats, Ints
 from evenrank.audit.pooling import FEWEST_PEOPLE
 from evenrank.errors import InputError
-from evenrank.evaluation.top_k_lists import ReadLists, each_row, first_k
+from evenrank.evaluation.read_lists import ReadLists, each_row, first_k
 from evenrank.reranking.catalogue import Catalogue
 from evenrank.tables.candidates import Candidates, read_candidates
 from evenrank.tables.columns import (

@@ -12,10 +12,11 @@ from evenrank.audit.lists.best_group import BestGroup
 from evenrank.audit.lists.command import rerank_command
 from evenrank.audit.lists.concentration import concentration_tables, most_shown
 from evenrank.audit.lists.exposure import Testing, exposure_table
+from evenrank.audit.lists.floor_search import FloorSearch
 from evenrank.audit.lists.inputs import ListInputs
 from evenrank.audit.lists.item_groups import VALUE, ItemGroups
 from evenrank.audit.lists.log import Log, Unit
-from evenrank.audit.lists.mitigation import FloorSearch, mitigation_tables
+from evenrank.audit.lists.mitigation import mitigation_tables
 from evenrank.audit.lists.periods import cut_into_periods, period_table
 from evenrank.audit.lists.settings import ListAuditSettings
 from evenrank.audit.lists.shares import ItemLists, Sample
@@ -23,9 +24,11 @@ from evenrank.audit.lists.users import UserTotals, compare_users
 from evenrank.audit.measurements import AuditSummary, Measurements
 from evenrank.audit.provenance import describe_inputs
 from evenrank.errors import InputError
+from evenrank.evaluation.offline import OfflineEvaluation
+from evenrank.evaluation.read_lists import cut_lists
 from evenrank.evaluation.resampling import Bootstrap
 from evenrank.options import Option
-from evenrank.tables.columns import TIMESTAMP, naming
+from evenrank.tables.columns import TIMESTAMP, USER, naming
 from evenrank.tables.table import TableLike
 
 _ROUNDING = 1e-12
@@ -159,9 +162,9 @@ def _baseline(
         return ShareOf(groups, baselines.held_out_choices(inputs.relevant, catalogue, bootstrap))
     if chosen == "demand":
         return ShareOf(groups, baselines.clicked(log, shown))
-    if inputs.candidate_lists is None or chosen not in ("candidates", "best-group"):
+    if inputs.candidates is None or chosen not in ("candidates", "best-group"):
         return ShareOf(groups, baselines.whole_catalogue(catalogue))
-    candidates = baselines.candidates_of(log, shown, inputs.candidate_lists, catalogue)
+    candidates = baselines.candidates_of(log, shown, cut_lists(inputs.candidates), catalogue)
     if chosen == "best-group":
         return BestGroup.of(groups, candidates, shown, catalogue)
     return ShareOf(groups, baselines.drawn_at_random(candidates, log))
@@ -171,13 +174,12 @@ def _floor_search(
     inputs: ListInputs, groups: ItemGroups, bootstrap: Bootstrap, settings: ListAuditSettings
 ) -> FloorSearch | None:
     """The best group's rate moves as floors lift the others, so it can be no floor itself."""
-    *_, read, lists, relevant = inputs
-    if read is None or lists is None or relevant is None or settings.baseline == "best-group":
+    read, relevant, k = inputs.candidates, inputs.relevant, inputs.log.read.shown.k
+    if read is None or relevant is None or settings.baseline == "best-group":
         return None
-    if "unordered" in read.notes or not lists.user_ids.count():
+    if "unordered" in read.notes or not next(iter(read.chunks)).table.frame[USER].count():
         return None
-    k = inputs.log.read.shown.k
-    return FloorSearch(inputs.reranker, read, lists, relevant, groups, bootstrap, k)
+    return FloorSearch(OfflineEvaluation(inputs.reranker, read, relevant, k, bootstrap), groups)
 
 
 def _failed(tables: Mapping[str, pl.DataFrame], least: float | None) -> list[str]:

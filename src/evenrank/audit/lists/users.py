@@ -44,8 +44,8 @@ class UserTotals(NamedTuple):
                     Option("test"),
                     source=source,
                 )
-            relevant.check_users(shown, source)
-            ndcg = relevant.by_list(shown).ndcg
+            relevant.coverage(shown, source)
+            ndcg = relevant.accuracy(shown).ndcg
             by_list = {"ndcg": (ndcg, np.ones(len(ndcg))), **by_list}
         sums = {
             name: np.stack([sums_by(log.units.codes, each, 0) for each in pair])
@@ -77,11 +77,12 @@ def compare_users(
     All columns describe the same people, or their differences could isolate a few.
     """
     log, sums = now.log, dict(now.sums)
-    for name, earlier in ({} if before is None else before.sums).items():
-        assert before is not None
-        was = ByKey.of(before.log.units.keys, ratio(*earlier), np.nan).get(log.units.keys)
-        amounts, bases = sums[name]
-        sums[f"{name}_change"] = np.stack([amounts - was * bases, bases])
+    if before is not None:
+        for name, (amounts, bases) in now.sums.items():
+            earlier = ByKey.of(before.log.units.keys, ratio(*before.sums[name]), np.nan)
+            sums[f"{name}_change"] = np.stack(
+                [amounts - earlier.get(log.units.keys) * bases, bases]
+            )
     kept = log.read.shown.user_keys[log.units.first_rows] != NOBODY
     for pair in sums.values():
         kept &= np.isfinite(ratio(*pair))

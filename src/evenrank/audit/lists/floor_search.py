@@ -1,0 +1,117 @@
+"""The search for floors that bring each low group as near to its baseline as it can get."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from evenrank.arrays import Flags, Floats, discounts, ratio
+from evenrank.audit.lists.item_groups import ItemGroups
+from evenrank.audit.lists.shares import ItemLists
+from evenrank.evaluation.offline import OfflineEvaluation
+from evenrank.evaluation.top_k_lists import TopKLists
+from evenrank.reranking.method import Batch
+from evenrank.reranking.methods.targets import Targets
+from evenrank.reranking.pricing.fit import OutOfReachError
+from evenrank.tables.limits import FLOORS
+
+NEAR_ENOUGH = 0.95
+"""A group that floors bring to this part of its baseline is within reach."""
+_SLACK = 0.98
+_PART_OF_THE_MOST = 0.8
+LOW = 0.995
+"""A ratio below this reads as under 1.00."""
+_MOST_RETREATS = 30
+
+
+class Reranked(NamedTuple):
+    """What some floors give. Arrays have an entry for each group of the audit."""
+
+    floors: Floats
+    exposure: Floats
+    share: Floats
+    ndcg: Floats
+    """As `Bootstrap.totals` gives it."""
+
+
+@dataclass(frozen=True)
+class FloorSearch:
+    """Runs floors on the candidates exactly as `rerank` would."""
+
+    evaluation: OfflineEvaluation
+    groups: ItemGroups
+
+    @cached_property
+    def unchanged(self) -> Reranked:
+        """The recommender's own order."""
+        return self._measure(self.evaluation.unchanged, np.zeros(self.groups.count))
+
+    @cached_property
+    def most(self) -> Floats:
+        """Each group's exposure if its candidates came first in every list, caps aside."""
+        from scipy.sparse import csr_array
+
+        k, matrix = self.evaluation.k, self.groups.matrix
+        worth = np.append(0, discounts(k).cumsum())
+
+        def best_case(batch: Batch) -> tuple[Floats, float]:
+            offsets, items = batch.lists.offsets, batch.items
+            shape = len(offsets) - 1, matrix.shape[0]
+            counts: Any = csr_array((np.ones(len(items)), items, offsets), shape) @ matrix
+            counts.data = worth[np.minimum(counts.data, k).astype(np.int64)]
+            return counts.sum(axis=0), worth[np.minimum(np.diff(offsets), k)].sum()
+
+        return ratio(*self.evaluation.batches.total(best_case))
+
+    def meet(self, wanted: Floats, low: Flags) -> Reranked:
+        """Floors for the groups that are low, and for any that would become so as others rise."""
+        low = (low | (self.unchanged.exposure < LOW * wanted)) & (wanted > 0)
+        while low.any():
+            floors = np.array([_round_down(each) for each in np.where(low, wanted, 0)])
+            method = Targets(at_least=self.at_least(floors), measure="exposure")
+            reranked = self._measure(self.evaluation.lists(method), floors)
+            if not (fallen := ~low & (reranked.exposure < LOW * wanted)).any():
+                return reranked
+            low = low | fallen
+        return self.unchanged
+
+    def as_near_as_possible(self, baseline: Floats, low: Flags) -> tuple[Floats, Reranked]:
+        """The exposure to ask for each group, and what that gives."""
+        now, wanted = self.unchanged.exposure, np.minimum(baseline, _SLACK * self.most)
+        # The last of what the candidates allow costs the most, and would still fall short.
+        wanted = np.where(wanted >= NEAR_ENOUGH * baseline, wanted, _PART_OF_THE_MOST * self.most)
+        wanted[np.argsort(ratio(now, wanted, np.inf))[FLOORS:]] = 0
+        for retreat in range(_MOST_RETREATS):
+            try:
+                return wanted, self.meet(wanted, low)
+            except OutOfReachError:
+                if retreat == 0:  # Baselines that add up to 1 leave no room for rounding.
+                    wanted = np.minimum(wanted, _SLACK * baseline)
+                    continue
+            strain = ratio(wanted - now, self.most - now, 0)
+            hardest = np.where(wanted > 0, strain, -np.inf).argmax()
+            gain = wanted[hardest] - now[hardest]
+            wanted[hardest] = now[hardest] + gain / 2 if gain > 0.1 * now[hardest] else 0
+        return np.zeros(len(wanted)), self.unchanged
+
+    def at_least(self, floors: Floats) -> dict[str, dict[str, float]]:
+        """Floors by feature and value."""
+        named: dict[str, dict[str, float]] = {}
+        rows = self.groups.names.select("feature", "value", pl.Series("floor", floors))
+        for feature, value, floor in rows.filter(floors > 0).rows():
+            named.setdefault(feature, {})[value] = floor
+        return named
+
+    def _measure(self, shown: TopKLists, floors: Floats) -> Reranked:
+        lists = ItemLists.discounted(shown, self.evaluation.positions(shown))
+        exposure, share = (each.shares(self.groups)[:, 0] for each in (lists, lists.unweighted()))
+        return Reranked(floors, exposure, share, self.evaluation.accuracy(shown).ndcg)
+
+
+def _round_down(share: float) -> float:
+    """To four significant digits."""
+    digits = 3 - math.floor(math.log10(share)) if share else 0
+    return float(math.floor(share * 10**digits + 1e-6) / 10**digits)
