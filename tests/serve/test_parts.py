@@ -1,27 +1,24 @@
-"""What a running service cannot be made to show for certain: its start, its shards, its labels."""
+"""What a running service cannot be made to show for certain: its start, its routes, its labels."""
 
 import asyncio
 import socket
 import subprocess
 import sys
-from collections import Counter
 
 import numpy as np
 import polars as pl
 import pytest
 
 import evenrank as er
-from evenrank.errors import InputError
 from evenrank.reranking.policy import METHODS
-from evenrank.serve.access import Access
+from evenrank.serve.access import Access, RefusedError
 
 pytest.importorskip("fastapi")
 
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from evenrank.serve.batching import RequestBatcher, RequestReranker
-from evenrank.serve.counters import MOST_VALUES, ExposureCounters
+from evenrank.serve.counters import MOST_VALUES
 from evenrank.serve.messages import RerankRequest
 from evenrank.serve.metrics import Metrics
 from evenrank.serve.service import Service
@@ -149,15 +146,17 @@ def test_a_full_disk_loses_whole_lists_and_says_so_once(tmp_path):
     assert pl.read_ndjson(path)["item_id"].to_list() == ["1", "a\nb", "3"] * 2 + ["1"]
 
 
-def ask_at_once(batcher, bodies):
+def service_of(reranker, folder):
+    reranker.save(path := folder / "policy.evenrank")
+    return Service(ServiceSettings(path=path, say=print, fixed_prices=True))
+
+
+def ask_at_once(service, bodies):
     async def ask():
-        return await asyncio.gather(*map(batcher.answer, bodies), return_exceptions=True)
+        asked = (service.answer(None, body) for body in bodies)
+        return await asyncio.gather(*asked, return_exceptions=True)
 
     return [each["positions"] if isinstance(each, dict) else each for each in asyncio.run(ask())]
-
-
-def batcher_of(reranker, record):
-    return RequestBatcher(RequestReranker(reranker.policy, {}, None), record)
 
 
 def awkward_questions(count):
@@ -173,36 +172,41 @@ def awkward_questions(count):
 
 
 @pytest.mark.parametrize("name", METHODS)
-def test_company_changes_no_list(market, name):
-    reranker, bodies, shards = fitted(market, name), list(awkward_questions(120)), []
-    together = ask_at_once(batcher_of(reranker, shards.append), bodies)
-    alone = [reranker.rerank_one(q.user_id, q.item_ids, q.scores)[1].tolist() for q in bodies]
-    assert together == alone
-    sizes = [len(shard.picks) for shard in shards]
-    assert (sum(sizes), max(sizes)) == (120, 32)
+def test_plain_requests_get_the_lists_and_counts_of_any_other(market, tmp_path, name):
+    reranker, bodies = fitted(market, name), list(awkward_questions(120))
+    plain, full = (service_of(reranker, tmp_path) for _ in "ab")
+    lists = ask_at_once(plain, bodies)
+    assert lists == ask_at_once(full, [q.model_copy(update={"exclude": []}) for q in bodies])
+    assert lists == [
+        reranker.rerank_one(q.user_id, q.item_ids, q.scores)[1].tolist() for q in bodies
+    ]
+    counts = plain.policy(None).counters.settled()
+    assert counts == full.policy(None).counters.settled()
+    assert counts["lists",] == 120
 
 
-def test_a_bad_request_fails_alone_and_each_k_is_honoured(market):
+def test_the_zeros_that_implicit_ends_a_list_with_are_padding(market, tmp_path):
+    body = RerankRequest(item_ids=[5, 0, 0], scores=[-1, 0, 0])
+    assert ask_at_once(service_of(fitted(market, "boost"), tmp_path), [body] * 3) == [[0]] * 3
+
+
+def test_a_bad_request_fails_alone_and_each_k_is_honoured(market, tmp_path):
     reranker, ids = fitted(market, "ofair"), list(range(300))
     scores = np.random.default_rng(0).random(300).tolist()
     bodies = [RerankRequest(user_id=1, item_ids=ids, scores=scores, k=k) for k in (3, 5, 3, 1_000)]
     bad = RerankRequest(user_id=1, item_ids=[1, 2], scores=[1, np.inf], k=3)
-    counters = ExposureCounters(reranker.policy, Counter())
-    error, *lists = ask_at_once(batcher_of(reranker, counters.record), [bad, *bodies])
-    assert isinstance(error, InputError)
+    error, *lists = ask_at_once(service := service_of(reranker, tmp_path), [bad, *bodies])
+    assert isinstance(error, RefusedError)
     assert "scores[1]" in str(error)
     assert lists == [reranker.rerank_one(1, ids, scores, each.k)[1].tolist() for each in bodies]
-    assert counters.settled()["lists",] == 4
+    assert service.policy(None).counters.settled()["lists",] == 4
 
 
 def test_labels_stay_text_and_few(tmp_path):
     labels = ['a"} 1\\n{x="', "two\nlines", "é", *(f"s{n}" for n in range(MOST_VALUES + 4))]
     items = pl.DataFrame({"item_id": range(len(labels)), 'sel"ler': labels})
-    er.Reranker(items, protect={'sel"ler': labels}).save(path := tmp_path / "policy.evenrank")
-    service = Service(ServiceSettings(path=path, say=print))
-    ask_at_once(
-        service.policy(None).batcher, [RerankRequest(user_id=1, item_ids=[0, 1], scores=[1, 2])]
-    )
+    service = service_of(er.Reranker(items, protect={'sel"ler': labels}), tmp_path)
+    ask_at_once(service, [RerankRequest(user_id=1, item_ids=[0, 1], scores=[1, 2])])
     text = generate_latest(Metrics(service)).decode()
     samples = {family.name: family.samples for family in text_string_to_metric_families(text)}
     shares = {sample.labels["value"]: sample.value for sample in samples["evenrank_value_share"]}
@@ -222,18 +226,16 @@ from evenrank.serve.messages import RerankRequest
 def compiled():
     return sum(len(each.signatures) for each in gc.get_objects() if isinstance(each, Dispatcher))
 
-async def ask(batcher, bodies):
-    await asyncio.gather(*map(batcher.answer, bodies))
+async def ask(service, bodies):
     for body in bodies:
-        await batcher.answer(body)
-        await batcher.answer(body.model_copy(update={"history": body.item_ids}))
         few = body.item_ids[:2]
-        for more in ({"pin": few, "explain": True}, {"shown": few}, {"lift_caps": ["seller"]}):
-            await batcher.answer(body.model_copy(update=more))
+        ways = {"pin": few, "explain": True}, {"shown": few}, {"lift_caps": ["seller"]}
+        for more in ({}, {"k": 7}, {"history": body.item_ids}, *ways):
+            await service.answer(None, body.model_copy(update=more))
 
-batcher = Service(ServiceSettings(path=Path(sys.argv[1]), say=print)).policy(None).batcher
+service = Service(ServiceSettings(path=Path(sys.argv[1]), say=print))
 print(compiled())
-asyncio.run(ask(batcher, [RerankRequest.model_validate_json(line) for line in sys.stdin]))
+asyncio.run(ask(service, [RerankRequest.model_validate_json(line) for line in sys.stdin]))
 print(compiled())
 """
 

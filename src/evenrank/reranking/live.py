@@ -11,11 +11,11 @@ from evenrank.errors import InputError
 from evenrank.options import check_keywords
 from evenrank.reranking.method import Learned, Remarks
 from evenrank.reranking.paced_policy import PacedPolicy
-from evenrank.reranking.plain_requests import PlainRequests
 from evenrank.reranking.policy import Policy
 from evenrank.reranking.pricing.results import price_table
 from evenrank.reranking.replay import Replayed, replay
-from evenrank.reranking.requests import RequestOptions, read_request
+from evenrank.reranking.request_reranker import RequestReranker
+from evenrank.reranking.requests import RequestOptions
 from evenrank.reranking.setup import Sources
 from evenrank.reranking.tabular import warn_of
 from evenrank.tables.frames import Frame, Source
@@ -32,7 +32,7 @@ class LiveReranker:
         self, policy: Policy, sources: Sources, previous: "LiveReranker | None" = None
     ) -> None:
         self.paced, self._sources = PacedPolicy(policy), sources
-        self._plain = PlainRequests(policy, self.paced)
+        self._requests = RequestReranker(policy, sources.reading.bins, self.paced)
         if previous is not None:
             if not isinstance(previous, LiveReranker):
                 raise InputError(f"previous must come from reranker.live(), not be {previous!r}.")
@@ -54,19 +54,9 @@ class LiveReranker:
 
         Any k is served, at the prices of the nearest fitted length.
         """
-        policy, k = self.paced.policy, self.paced.policy.length(k)
         if options:
             check_keywords(LiveReranker.rerank_one, options)
-        elif hasattr(item_ids, "__len__") and (
-            answer := self._plain.answer(user_id, item_ids, scores, k)
-        ):
-            return answer
-        request = read_request(
-            policy, self._sources.reading.bins, user_id, item_ids, scores, options
-        )
-        return request.answer(
-            self.paced.rerank(request.raw, k, request.profiles, request.catalogue)
-        )
+        return self._requests.rerank(user_id, item_ids, scores, k, options)
 
     def replay(
         self, log: Source[Frame], k: int | None = None, *, explain: bool = False

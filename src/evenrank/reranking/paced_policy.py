@@ -9,10 +9,11 @@ from evenrank.arrays import Floats
 from evenrank.errors import InputError, described
 from evenrank.options import Option
 from evenrank.reranking.catalogue import Catalogue
-from evenrank.reranking.method import Selection
+from evenrank.reranking.method import Pick, Selection
 from evenrank.reranking.policy import Policy
 from evenrank.reranking.pricing.constraints import Kind
 from evenrank.reranking.pricing.pacing import Pacer
+from evenrank.reranking.pricing.picking import PricedPick
 from evenrank.reranking.pricing.selection import PricedSelector
 from evenrank.reranking.tolerance import Profiles
 from evenrank.tables.lists import RawLists
@@ -49,19 +50,25 @@ class PacedPolicy:
         profiles: Profiles | None = None,
         catalogue: Catalogue | None = None,
     ) -> Selection:
-        """`Policy.rerank` at the current prices, which these lists then move."""
+        """`Policy.rerank` for one list, at the current prices, which it then moves."""
         select, pacer = self.select, self.pacer_for(k)
         batch = self.policy.batch(raw, profiles, catalogue)
         members = select.item_rules(batch).members
         if self.fixed:
-            selection = Selection(batch, select(batch, k))
+            picks = select(batch, k)
         else:
-            selection = Selection(batch, select.pick(batch, k, pacer.prices(members, batch.items)))
-        pacer.count(members, selection)
-        return selection
+            picks = select.pick(batch, k, pacer.prices(members, batch.items))
+        pacer.count(members, batch.items, picks)
+        return Selection(batch, picks)
+
+    def plain(self, k: int) -> Pick | None:
+        """`Selector.plain`, at prices that whoever picks must bring up to date."""
+        if self.fixed:  # No length has one unless the usual one has, which a service warms.
+            return self.select.plain(self.policy.length(None)) and self.select.plain(k)
+        return PricedPick(self.select.valuation, self.select.rules, self.pacer_for(k).last_prices)
 
     def prices_behind(self, selection: Selection) -> Floats | None:
-        """The prices that the latest lists were picked at; None for the fitted ones."""
+        """The prices that the latest list was picked at; None for the fitted ones."""
         return None if self.fixed else self.pacer_for(selection.picks.shape[1]).last_prices
 
     def take_over(self, earlier: "PacedPolicy") -> None:

@@ -1,94 +1,108 @@
 """The quick route for one request that has nothing but its candidates."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-from evenrank.arrays import Ints
-from evenrank.reranking import request_kernels, scratch
-from evenrank.reranking.method import Pick
+from evenrank.arrays import Floats, Ints
+from evenrank.reranking import scratch
+from evenrank.reranking.catalogue import Catalogue
 from evenrank.reranking.methods.greedy import GreedyPick
 from evenrank.reranking.paced_policy import PacedPolicy
 from evenrank.reranking.policy import Policy
-from evenrank.reranking.pricing.pacing import Lock
 from evenrank.reranking.pricing.picking import PricedPick
-from evenrank.reranking.request_kernels import PlainRequest
-from evenrank.tables.ids import array_keys, listed_keys, one_key
-from evenrank.tables.limits import CANDIDATES_PER_LIST
-from evenrank.tables.lists import RawLists
-from evenrank.tables.requests import checked_arrays, score_array
-
-Chain: TypeAlias = tuple[Callable[..., int], tuple[object, ...], int]
-"""A kernel, its arguments between the request and the scratch, and the scratch's size."""
-_NO_LISTS = RawLists(
-    np.empty(0, np.int64), np.zeros(1, np.int64), np.empty(0, np.int64), np.empty(0)
+from evenrank.reranking.request_kernels import (
+    GreedyStep,
+    HistoryStep,
+    Lookups,
+    PlainRequest,
+    PricedStep,
+    rerank_request,
 )
+from evenrank.tables.ids import frozen
 
 
-class PlainRequests:
-    """Gives the lists of `Policy.rerank`, or of `paced`, where the method has a compiled chain."""
+class Served(NamedTuple):
+    """One list, for whoever counts what is served."""
 
-    def __init__(self, policy: Policy, paced: PacedPolicy | None = None) -> None:
-        self.policy, self._paced = policy, paced
-        self._lookups = policy.catalogue.index[:], policy.profiles.lookup[:]
-        self._chains: dict[int, Chain | None] = {}
+    items: Ints
+    """Each candidate's position in the catalogue, best first."""
+    picks: Ints
+    """One row of k places among those, padded with −1."""
+    history_size: int
+    own_catalogue: Catalogue | None = None
 
-    def answer(
-        self, user_id: object, item_ids: ArrayLike, scores: ArrayLike, k: int
-    ) -> tuple[NDArray[Any], Ints] | None:
-        """The list's ids and positions; None where the usual route must give them, or an error."""
-        if k not in self._chains:
-            self._chains[k] = self._chain(k)
-        if (chain := self._chains[k]) is None:
-            return None
-        ids: Any = item_ids
-        if as_text := type(ids) is list and len(ids) and type(ids[0]) is type(user_id) is str:
-            # One pass keys the user and the items, with no array of objects between.
-            keys, numbers = listed_keys([user_id, *ids]), score_array(scores)
-            user_key, keys = keys[0], keys[1:]
-            if numbers.shape != keys.shape or len(keys) > CANDIDATES_PER_LIST:
-                return None
-        else:
-            ids, numbers = checked_arrays(ids, scores, 1)
-            user_key, keys = one_key(user_id)[0], array_keys(ids)
-        kernel, arguments, zeros = chain
-        positions = np.empty(k, np.int64)
-        # One type of each, since every other would compile the whole chain again.
-        keys, numbers = keys if as_text else keys.copy(), numbers.astype(np.float64)
-        request = PlainRequest(int(user_key), keys, numbers, *self._lookups, positions)
-        if (length := kernel(request, *arguments, scratch.zeros(zeros))) < k:
-            if length < 0:
-                return None
-            positions = positions[:length]
-        if as_text:
-            return np.fromiter([ids[at] for at in positions.tolist()], object, length), positions
-        return ids.take(positions), positions
 
-    def _chain(self, k: int) -> Chain | None:
-        state, lock, users = None, None, self.policy.profiles
-        if paced := self._paced:
-            pacer, select = paced.pacer_for(k), paced.select
-            rules = select.item_rules(self.policy.batch(_NO_LISTS))
-            pick: Pick | None = PricedPick(select.valuation, rules, pacer.last_prices)
-            state, lock = pacer.for_kernel(k)
-        else:
-            pick = self.policy.select.plain(k)
+Record = Callable[[Served], None]
+
+
+class PlainRoute:
+    """Gives the lists of k of `Policy.rerank`, or of `paced`, in one compiled call."""
+
+    def __init__(
+        self, policy: Policy, paced: PacedPolicy | None, pick: GreedyPick | PricedPick, k: int
+    ) -> None:
+        self._k, self._history_sizes = k, (users := policy.profiles).sizes
+        self._pacer = paced.pacer_for(k) if paced else None
+        pacing, picking = None, list[object]([None] * 3)
         if isinstance(pick, GreedyPick):
-            weighing = pick.penalty, pick.relevance_weight, pick.personal, users.tolerances
-            return request_kernels.greedy_list, (*weighing, pick.caps), pick.scratch_size
-        if isinstance(pick, PricedPick):
-            model, scales = pick.valuation.model, self.policy.scales
-            history = model and (model, users.sizes, users.tastes, users.taste_counts)
-            size = max(len(pick.rules.caps.limits), 3 * len(model.value_shares) if model else 0)
-            known = scales and (scales.lookup[:], scales.scales), history
-            kernel = request_kernels.priced_list if lock is None else partial(_locked_list, lock)
-            return kernel, (*known, pick.rules, pick.prices, state), size
-        return None
+            weighing = pick.penalty, pick.relevance_weight, pick.personal
+            picking[0] = GreedyStep(*weighing, users.tolerances, pick.caps)
+            self._zeros = pick.scratch_size
+        else:
+            step, self._members = PricedStep(pick.rules, pick.prices), pick.rules.members
+            self._zeros = len(pick.rules.caps.limits)
+            if model := pick.valuation.model:
+                picking[2] = HistoryStep(step, model, users.sizes, users.tastes, users.taste_counts)
+                self._zeros = max(self._zeros, 3 * len(model.value_shares))
+            else:
+                picking[1] = step
+            if paced and not paced.fixed:
+                pacing = paced.pacer_for(k).state, self._members, pick.prices
+        lookups = Lookups(policy.catalogue.index, users.lookup)
+        self._steps = lookups, policy.scales, pacing, *picking
+        example = self._request(0, frozen(np.empty(0, np.int64)), frozen(np.empty(0)))
+        self._kernel = _entry_point(rerank_request, example, *self._steps)
+
+    @classmethod
+    def of(cls, policy: Policy, paced: PacedPolicy | None, k: int) -> "PlainRoute | None":
+        """None where the method has no such route."""
+        pick = paced.plain(k) if paced else policy.select.plain(k)
+        return cls(policy, paced, pick, k) if isinstance(pick, GreedyPick | PricedPick) else None
+
+    def _request(self, user_key: int, keys: Ints, scores: Floats) -> PlainRequest:
+        return PlainRequest(
+            user_key,
+            np.ascontiguousarray(keys, np.int64),
+            np.ascontiguousarray(scores, np.float64),
+            scratch.zeros(self._zeros),
+            np.empty(len(keys), np.uint32),
+            np.empty((1, self._k), np.int32),
+            np.empty(self._k, np.int64),
+        )
+
+    def positions(
+        self, user_key: int, keys: Ints, scores: Floats, record: Record | None
+    ) -> Ints | None:
+        """Where the list's items stand among the candidates; None if a score is not finite."""
+        request = self._request(user_key, keys, scores)
+        length, candidates, row = self._kernel(request, *self._steps)
+        if length < 0:
+            return None
+        if self._pacer:
+            self._pacer.count(self._members, request.items, request.picks)
+        if record:
+            record(Served(request.items[:candidates], request.picks, self._history_sizes[row]))
+        return request.positions if length == self._k else request.positions[:length]
 
 
-def _locked_list(lock: Lock, *arguments: Any) -> int:
-    with lock:
-        return request_kernels.priced_list(*arguments)
+def _entry_point(kernel: Any, *arguments: object) -> Any:
+    """A kernel for arguments of exactly these types, which it no longer checks.
+
+    Numba would spend as long on finding the types of a policy's arrays as on the list.
+    """
+    types = tuple(map(numba.typeof, arguments))
+    # `compile` waits for any other thread that is compiling.
+    return kernel.get_overload(types) if types in kernel.overloads else kernel.compile(types)

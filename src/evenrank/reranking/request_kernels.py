@@ -1,137 +1,133 @@
 """One plain request in one compiled call, since calls cost more than its arithmetic does.
 
-These only chain the kernels that a batch runs one by one. Each gives the length of the list, or −1
-for a score that is not finite, which the route for batches then words.
+This only chains the kernels that a batch runs one by one. A step that a policy lacks is None, and
+Numba then compiles neither its branch nor what that calls.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, Sparse
-from evenrank.compiled import calling, kernel
+from evenrank.compiled import calling
 from evenrank.reranking import kernels
 from evenrank.reranking.bundles import CandidateLists, Caps, Preferences, WeightedValues
+from evenrank.reranking.policy import UserScales
 from evenrank.reranking.pricing import pacing_kernels, picking_kernels, valuation_kernels
 from evenrank.reranking.pricing.pacing_kernels import PacerState
 from evenrank.reranking.pricing.picking_kernels import PricingRules
 from evenrank.reranking.pricing.valuation_kernels import Histories, HistoryModel
 from evenrank.tables import kernels as id_kernels
 from evenrank.tables import list_kernels
+from evenrank.tables.ids import Index
 from evenrank.tables.list_kernels import DONE, UNSORTED, Lists
-
-Lookup: TypeAlias = tuple[Ints, Ints]
-"""An `Index` as a bare tuple, which Numba takes sooner."""
-_MODULES = id_kernels, list_kernels, kernels, picking_kernels, valuation_kernels
 
 
 class PlainRequest(NamedTuple):
-    """One user's candidates, what to look them up in, and room for the list's positions."""
+    """One user's candidates, and room for the outcome."""
 
     user_key: int
     keys: Ints
     scores: Floats
-    items: Lookup
-    users: Lookup
+    scratch: Floats
+    items: Ints
+    """Each cleaned candidate's position in the catalogue."""
+    picks: Ints
+    """One row of k places among those, padded with −1."""
     positions: Ints
+    """Where each pick stood in the request."""
 
 
-@calling(id_kernels)
-def _find(lookup: Lookup, keys: Ints) -> Ints:
-    found = np.empty(len(keys), np.uint32)
-    id_kernels.find_keys(keys, lookup[1], lookup[0], found)
-    return found
+class Lookups(NamedTuple):
+    """The policy's items and users."""
+
+    items: Index
+    users: Index
 
 
-@calling(list_kernels)
-def _cleaned(request: PlainRequest) -> tuple[bool, Lists]:
-    size, user_keys = len(request.keys), np.empty(1, np.int64)
+class GreedyStep(NamedTuple):
+    """What `kernels.greedy` takes."""
+
+    penalty: WeightedValues
+    relevance_weight: float
+    personal: bool
+    tolerances: Floats
+    caps: Caps
+
+
+class PricedStep(NamedTuple):
+    """What `picking_kernels.value_and_choose` takes, with no history."""
+
+    rules: PricingRules
+    prices: Floats
+
+
+class HistoryStep(NamedTuple):
+    """The same with one."""
+
+    priced: PricedStep
+    model: HistoryModel
+    sizes: Ints
+    tastes: Sparse
+    counts: Ints
+
+
+@calling(id_kernels, list_kernels, kernels, picking_kernels, valuation_kernels, pacing_kernels)
+def rerank_request(
+    request: PlainRequest,
+    lookups: Lookups,
+    scales: UserScales | None,
+    pacing: tuple[PacerState, Sparse, Floats] | None,
+    greedy: GreedyStep | None,
+    by_score: PricedStep | None,
+    by_history: HistoryStep | None,
+) -> tuple[int, int, int]:
+    """Pick by one of the last three. Gives the list's length, the candidates' and the user's row.
+
+    The length is −1 for a score that is not finite.
+    """
+    user_key, keys, scores, scratch, items, picks, positions = request
+    size, user_keys, rows = len(keys), np.empty(1, np.int64), np.empty(1, np.uint32)
     given, offsets = np.empty(2, np.int64), np.empty(2, np.int64)
-    user_keys[0], given[0], given[1] = request.user_key, 0, size
-    keys, positions, relevance = np.empty(size, np.int64), np.empty(size, np.uint32), np.empty(size)
-    ordinary, scales = np.empty((1, 3), np.int64), np.empty((1, 2))
-    lists = Lists(user_keys, offsets, keys, positions, relevance, ordinary, scales)
-    outcome = list_kernels.tidy_lists(given, request.keys, request.scores, positions[:0], lists)
+    user_keys[0], given[0], given[1] = user_key, 0, size
+    kept, stood, relevance = np.empty(size, np.int64), np.empty(size, np.uint32), np.empty(size)
+    ordinary = np.empty((1, 3), np.int64)
+    lists = Lists(user_keys, offsets, kept, stood, relevance, ordinary, np.empty((1, 2)))
+    outcome = list_kernels.tidy_lists(given, keys, scores, items[:0], lists)
     if outcome == UNSORTED:
-        order = np.empty(size, np.uint32)
         for at in range(size):
-            order[at], relevance[at] = at, np.fmax(request.scores[at], -np.inf)
-        list_kernels.sort_lists(given, relevance, order, positions)
-        outcome = list_kernels.tidy_lists(given, request.keys, request.scores, order, lists)
-    return outcome == DONE, lists
+            items[at], relevance[at] = at, scores[at] if scores[at] > -np.inf else -np.inf
+        list_kernels.sort_lists(given, relevance, items, stood)
+        outcome = list_kernels.tidy_lists(given, keys, scores, items, lists)
+    if outcome != DONE:
+        return -1, 0, 0
 
-
-@kernel
-def _no_picks(k: int) -> Ints:
-    picks = np.empty((1, k), np.int32)
-    for place in range(k):
-        picks[0, place] = -1
-    return picks
-
-
-@kernel
-def _answer(lists: Lists, picks: Ints, positions: Ints) -> int:
-    for place in range(len(positions)):
-        if picks[0, place] < 0:
-            return place
-        positions[place] = lists.positions[picks[0, place]]
-    return len(positions)
-
-
-@calling(*_MODULES)
-def greedy_list(
-    request: PlainRequest,
-    penalty: WeightedValues,
-    relevance_weight: float,
-    personal: bool,
-    tolerances: Floats,
-    caps: Caps,
-    scratch: Floats,
-) -> int:
-    """The list of `kernels.greedy`."""
-    clean, lists = _cleaned(request)
-    if not clean:
-        return -1
-    items = _find(request.items, lists.item_keys[: lists.offsets[1]])
-    rows, picks = _find(request.users, lists.user_keys), _no_picks(len(request.positions))
-    users = Preferences(relevance_weight, personal, tolerances, rows, lists.relevance[:0])
-    candidates = CandidateLists(lists.offsets, items, lists.relevance, lists.ordinary)
-    kernels.greedy(candidates, penalty, users, caps, scratch, picks)
-    return _answer(lists, picks, request.positions)
-
-
-@calling(*_MODULES, pacing_kernels)
-def priced_list(
-    request: PlainRequest,
-    scales: tuple[Lookup, Floats] | None,
-    history: tuple[HistoryModel, Ints, Sparse, Ints] | None,
-    rules: PricingRules,
-    prices: Floats,
-    pacer: PacerState | None,
-    scratch: Floats,
-) -> int:
-    """The list of `picking_kernels.value_and_choose`, which any `pacer` prices and counts."""
-    clean, lists = _cleaned(request)
-    if not clean:
-        return -1
-    items = _find(request.items, lists.item_keys[: lists.offsets[1]])
+    items = items[: offsets[1]]
+    id_kernels.find_keys(kept[: len(items)], lookups.items.slots, lookups.items.keys, items)
     if scales is not None:
-        row = _find(scales[0], lists.user_keys)[0]
-        lists.scales[0, 0], lists.scales[0, 1] = scales[1][row, 0], scales[1][row, 1]
-    picks = _no_picks(len(request.positions))
-    offsets, members = rules.members
-    if pacer is not None:
-        pacing_kernels.update_prices(pacer[0], pacer[1], offsets, members, items, prices)
-    if history is None:
+        id_kernels.find_keys(user_keys, scales.lookup.slots, scales.lookup.keys, rows)
+        for column in range(2):
+            lists.scales[0, column] = scales.scales[rows[0], column]
+    id_kernels.find_keys(user_keys, lookups.users.slots, lookups.users.keys, rows)
+    if pacing is not None:
+        pacing_kernels.update_prices(pacing[0], pacing[1], items, pacing[2])
+
+    for place in range(len(positions)):
+        picks[0, place] = -1
+    if greedy is not None:
+        penalty, weight, personal, tolerances, caps = greedy
+        users = Preferences(weight, personal, tolerances, rows, relevance[:0])
+        candidates = CandidateLists(offsets, items, relevance, ordinary)
+        kernels.greedy(candidates, penalty, users, caps, scratch, picks)
+    if by_score is not None:
+        rules, prices = by_score
         picking_kernels.value_and_choose(lists, items, None, rules, prices, scratch, picks)
-    else:
-        model, sizes, tastes, counts = history
-        rows = _find(request.users, lists.user_keys)
+    if by_history is not None:
+        (rules, prices), model, sizes, tastes, counts = by_history
         histories = Histories(model, rows, sizes, tastes, counts, scratch)
         picking_kernels.value_and_choose(lists, items, histories, rules, prices, scratch, picks)
-    if pacer is not None:
-        totals, accounts, weights = pacer
-        pacing_kernels.count_lists(
-            totals, accounts, offsets, members, items, lists.offsets, picks, weights
-        )
-    return _answer(lists, picks, request.positions)
+    length = 0
+    while length < len(positions) and picks[0, length] >= 0:
+        positions[length] = stood[picks[0, length]]
+        length += 1
+    return length, len(items), rows[0]

@@ -18,11 +18,11 @@ from evenrank.reranking import policy_file, refreshing
 from evenrank.reranking.catalogue import Protect
 from evenrank.reranking.live import LiveReranker
 from evenrank.reranking.method import Batch, Learned, Remarks, RerankingMethod
-from evenrank.reranking.plain_requests import PlainRequests
 from evenrank.reranking.policy import Policy, UserScales, checked_lengths, checked_method
 from evenrank.reranking.pricing.results import price_table, shortfall_table
 from evenrank.reranking.reasons import reasons
-from evenrank.reranking.requests import RequestOptions, read_request
+from evenrank.reranking.request_reranker import RequestReranker
+from evenrank.reranking.requests import RequestOptions
 from evenrank.reranking.setup import CatalogueSettings, Sources, set_up
 from evenrank.reranking.summary import RerankSummary, RerankTotals, measure, notes_on, summarise
 from evenrank.reranking.tabular import Coverage, chunk_coverage, picked_rows, warn_of
@@ -60,7 +60,7 @@ class Reranker:
             (of the items, with no history), such as `{"country": 0.01}`.
     """
 
-    _plain: PlainRequests | None = None
+    _requests: RequestReranker | None = None
 
     @checks_keywords
     def __init__(
@@ -244,19 +244,11 @@ class Reranker:
         Returns:
             Up to k item ids, and their positions in `item_ids`; -1 for a pin that is not there.
         """
-        policy, k = self.policy, self.policy.length(k)
         if options:
             check_keywords(Reranker.rerank_one, options)
-        else:
-            if (plain := self._plain) is None or plain.policy is not policy:
-                plain = self._plain = PlainRequests(policy)
-            # An iterator could not be read again below.
-            item_ids = item_ids if hasattr(item_ids, "__len__") else id_array(item_ids)
-            if answer := plain.answer(user_id, item_ids, scores, k):
-                return answer
-        bins = self.sources.reading.bins
-        request = read_request(policy, bins, user_id, item_ids, scores, options)
-        return request.answer(policy.rerank(request.raw, k, request.profiles, request.catalogue))
+        if (requests := self._requests) is None or requests.policy is not self.policy:
+            requests = self._requests = RequestReranker(self.policy, self.sources.reading.bins)
+        return requests.rerank(user_id, item_ids, scores, k, options)
 
     def live(self, previous: LiveReranker | None = None) -> LiveReranker:
         """The same `rerank_one`, with prices that follow what it has served. For `Targets`.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from evenrank.arrays import offsets_of, take_rows
-from evenrank.reranking.method import Selection
 from evenrank.reranking.methods.targets import Targets
+from evenrank.reranking.plain_requests import Served
 from evenrank.reranking.policy import Policy
 from evenrank.serve.sharing import Counts
 
@@ -27,7 +27,7 @@ class ExposureCounters:
         catalogue, method = policy.catalogue, policy.method
         self._catalogue, self._lifetime = catalogue, lifetime
         self._counts: Counts = Counter()
-        self._notes: list[Selection] = []
+        self._notes: list[Served] = []
         self._candidates_noted = 0
         self._closed = False
 
@@ -45,10 +45,10 @@ class ExposureCounters:
         self._places = np.full(len(catalogue.value_features), len(followed))
         self._places[followed] = np.arange(len(followed))
 
-    def record(self, selection: Selection) -> None:
-        """Note some lists."""
-        self._notes.append(selection)
-        self._candidates_noted += len(selection.batch.items)
+    def record(self, served: Served) -> None:
+        """Note a list."""
+        self._notes.append(served)
+        self._candidates_noted += len(served.items)
         full = self._candidates_noted >= _CANDIDATES_PER_SETTLING
         if full or len(self._notes) >= _NOTES_PER_SETTLING or self._closed:
             self.settled()
@@ -62,34 +62,27 @@ class ExposureCounters:
         """The counts, brought up to date."""
         alike = defaultdict(list)
         for note in self._notes:
-            alike[note.batch.own_catalogue, note.picks.shape[1]].append(note)
+            alike[note.own_catalogue, note.picks.shape[1]].append(note)
         self._notes, self._candidates_noted = [], 0
         for counts in map(self._count, alike.values()):
             self._counts.update(counts)
             self._lifetime.update(counts)
         return self._counts
 
-    def _count(self, notes: list[Selection]) -> dict[tuple[str, ...], int]:
+    def _count(self, notes: list[Served]) -> dict[tuple[str, ...], int]:
         """For lists of one length whose items refer to one catalogue."""
-        batches = [note.batch for note in notes]
-        catalogue = batches[0].own_catalogue or self._catalogue
-        candidates = np.concatenate([batch.items for batch in batches])
-        picks = np.concatenate([note.picks for note in notes])
-        starts = np.concatenate([batch.lists.offsets[:-1] for batch in batches])
-        histories = np.concatenate([batch.profiles.sizes.take(batch.rows) for batch in batches])
-        bases = offsets_of(np.array([len(batch.items) for batch in batches]))[:-1]
+        items, picked, histories, (own_catalogue, *_) = zip(*notes, strict=True)
+        catalogue = own_catalogue or self._catalogue
+        candidates, picks = np.concatenate(items), np.concatenate(picked)
         rows, places = np.nonzero(picks >= 0)
-        bases = bases.repeat([len(batch.rows) for batch in batches])[rows]
-        shown, own = (
-            candidates[bases + picks[rows, places]],
-            candidates[bases + starts[rows] + places],
-        )
+        starts = offsets_of(np.array(list(map(len, items))))[rows]
+        shown, own = candidates[starts + picks[rows, places]], candidates[starts + places]
         if catalogue is not self._catalogue:
             candidates = self._catalogue.index.find(catalogue.index.keys[candidates])
         sums: dict[str, Any] = {
             "lists": len(picks),
             "short_lists": np.count_nonzero(picks[:, -1] < 0),
-            "lists_without_history": np.count_nonzero(histories == 0),
+            "lists_without_history": histories.count(0),
             "candidates": len(candidates),
             "unknown_items": np.count_nonzero(candidates == self._catalogue.unknown),
             "slots": len(shown),

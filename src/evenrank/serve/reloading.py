@@ -16,7 +16,8 @@ from evenrank.reranking import policy_file
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.paced_policy import PacedPolicy
 from evenrank.reranking.policy import Policy
-from evenrank.serve.batching import RequestBatcher, RequestReranker
+from evenrank.reranking.request_reranker import RequestReranker
+from evenrank.serve.answering import warm
 from evenrank.serve.counters import ExposureCounters
 from evenrank.serve.settings import ServiceSettings
 from evenrank.serve.sharing import Counts, Unshared
@@ -32,7 +33,7 @@ class LoadedPolicy(NamedTuple):
     method: str
     sha256: str
     loaded_at: float
-    batcher: RequestBatcher
+    reranker: RequestReranker
     counters: ExposureCounters
     paced: PacedPolicy | None
 
@@ -136,11 +137,11 @@ class WatchedPolicies:
         if old and old.sha256 == sha256 and self._in_step(old):
             return old
         # On prices of its own, since no one sees these lists.
-        RequestReranker(policy, bins, self._paced(policy, path)).warm()
+        warm(RequestReranker(policy, bins, self._paced(policy, path)))
         paced, counters = self._paced(policy, path), ExposureCounters(policy, self._lifetimes[name])
-        batcher = RequestBatcher(RequestReranker(policy, bins, paced), counters.record)
+        reranker = RequestReranker(policy, bins, paced)
         fresh = LoadedPolicy(
-            name, policy.method.name, sha256, time.time(), batcher, counters, paced
+            name, policy.method.name, sha256, time.time(), reranker, counters, paced
         )
         if paced and old and old.paced:
             paced.take_over(old.paced)

@@ -11,8 +11,9 @@ from contextlib import asynccontextmanager, suppress
 import numpy as np
 
 from evenrank.errors import InputError, listed
+from evenrank.serve import answering
 from evenrank.serve.access import RefusedError
-from evenrank.serve.batching import Answer
+from evenrank.serve.answering import Answer
 from evenrank.serve.messages import Health, PolicyHealth, RerankRequest
 from evenrank.serve.redis_sync import RedisSync
 from evenrank.serve.reloading import LoadedPolicy, WatchedPolicies
@@ -58,7 +59,7 @@ class Service:
         """The fields of a `RerankResponse`."""
         policy, request = self.policy(name), body.request_id
         try:
-            answer = await policy.batcher.answer(body)
+            answer = await answering.answer(policy.reranker, body, policy.counters.record)
         except InputError as error:
             raise RefusedError(422, str(error)) from None
         answer["policy"] = policy.name

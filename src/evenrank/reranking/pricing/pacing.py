@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse, ratio
-from evenrank.reranking.method import Selection
 from evenrank.reranking.pricing import pacing_kernels
 from evenrank.reranking.pricing.constraints import BEST_EFFORT_PRICE, ConstraintSet
 from evenrank.reranking.pricing.pacing_kernels import ACCOUNT, MARGIN, TOTALS, PacerState
@@ -70,9 +69,10 @@ class Pacer:
         self._set_debts(self._debts_at(start))
 
     def _use(self, state: NDArray[Any], lock: Lock) -> None:
-        self._state, self._lock = state, lock
+        self._bytes, self._lock = state, lock
         self._totals = state[: TOTALS.itemsize].view(TOTALS)
         self._accounts = state[TOTALS.itemsize :].view(ACCOUNT)
+        self.state: PacerState = self._totals, self._accounts
 
     def _debts_at(self, prices: Floats) -> Floats:
         relative = prices / self._accounts["unit"]
@@ -90,20 +90,14 @@ class Pacer:
     def prices(self, members: Sparse, items: Ints) -> Floats:
         """An array in which the prices that these items pay are current."""
         # No lock: at worst a price is one list out of date.
-        prices = self.last_prices
-        pacing_kernels.update_prices(self._totals, self._accounts, *members, items, prices)
-        return prices
+        pacing_kernels.update_prices(self.state, members, items, self.last_prices)
+        return self.last_prices
 
-    def count(self, members: Sparse, selection: Selection) -> None:
-        """Take note of lists that were served."""
-        batch, picks = selection
-        lists = batch.items, batch.lists.offsets, picks, self._weights(picks.shape[1])
+    def count(self, members: Sparse, items: Ints, picks: Ints) -> None:
+        """Take note of one list: a row of places among its candidates' items, best first."""
+        weights = self._weights(picks.shape[1])
         with self._lock:
-            pacing_kernels.count_lists(self._totals, self._accounts, *members, *lists)
-
-    def for_kernel(self, k: int) -> tuple[PacerState, Lock]:
-        """What a kernel needs to do both for lists of k, and the lock to hold meanwhile."""
-        return (self._totals, self._accounts, self._weights(k)), self._lock
+            pacing_kernels.count_list(*self.state, *members, items, picks, weights)
 
     def standing(self) -> Standing:
         """Every constraint's, at one moment."""
@@ -145,4 +139,4 @@ class Pacer:
 
     def share(self, share: Share) -> None:
         """Keep the state where other processes keep theirs."""
-        self._use(*share(self._state))
+        self._use(*share(self._bytes))

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from evenrank.arrays import Floats, Ints
+from evenrank.arrays import Floats, Ints, Sparse
 from evenrank.compiled import inlined, kernel
 
 
@@ -24,8 +24,8 @@ ACCOUNT = _record("share", "span", "unit", "top", "limit", "paid", "before", "af
 TOTALS = _record("clock", "lists", "weight", "most", "gain", "haste", "strict", "padding")
 """All lists. `clock` is their weight as it counts towards debts: times `gain` and 1 + `haste`,
 and at `most` that of one usual list. The first `strict` accounts are read for every request."""
-PacerState: TypeAlias = tuple[NDArray[Any], NDArray[Any], Floats]
-"""The totals, the accounts, and what each position of a list counts for."""
+PacerState: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
+"""The totals and the accounts."""
 
 MARGIN = 0.05
 """How far a debt may go below 0, or past the price's limit, so that chance is seldom forgiven."""
@@ -51,15 +51,9 @@ def _entries(offsets: Ints, item: int) -> range:
 
 
 @kernel
-def update_prices(
-    totals: NDArray[Any],
-    accounts: NDArray[Any],
-    offsets: Ints,
-    constraints: Ints,
-    items: Ints,
-    prices: Floats,
-) -> None:
+def update_prices(state: PacerState, members: Sparse, items: Ints, prices: Floats) -> None:
     """Write the prices of the strict constraints, and of the others that these items count for."""
+    (totals, accounts), (offsets, constraints) = state, members
     clock, strict = totals[0].clock, int(totals[0].strict)
     for at in range(strict):
         prices[at] = _price(accounts[at], clock)
@@ -85,35 +79,33 @@ def read_accounts(accounts: NDArray[Any], clock: float, debts: Floats, prices: F
 
 
 @kernel
-def count_lists(
+def count_list(
     totals: NDArray[Any],
     accounts: NDArray[Any],
     offsets: Ints,
     constraints: Ints,
     items: Ints,
-    starts: Ints,
     picks: Ints,
     weights: Floats,
 ) -> None:
-    """Each list adds share·its weight to every debt, and takes off the weight that it gave."""
-    total = totals[0]
-    for row in range(len(picks)):
-        filled, weight = 0, 0.0
-        while filled < len(weights) and picks[row, filled] >= 0:
-            filled, weight = filled + 1, weight + weights[filled]
-        for place in range(filled):
-            for entry in _entries(offsets, items[picks[row, place]]):
-                account = accounts[constraints[entry]]
-                debt = _debt(account, total.clock)
-                account.paid = account.share * total.clock - debt * account.span
-        counted = total.gain * (1 + total.haste) * total.most / max(weight, total.most)
-        for place in range(filled):
-            for entry in _entries(offsets, items[picks[row, place]]):
-                accounts[constraints[entry]].paid += counted * weights[place]
-                accounts[constraints[entry]].after += weights[place]
-            for entry in _entries(offsets, items[starts[row] + place]):
-                accounts[constraints[entry]].before += weights[place]
-        total.clock += counted * weight
-        total.weight += weight
-        total.lists += filled > 0
-        total.haste *= (1 - (filled > 0) / _LISTS_IN_HASTE) * (total.haste > 1e-3)
+    """A list adds share·its weight to every debt, and takes off the weight that it gave."""
+    total, filled, weight = totals[0], 0, 0.0
+    while filled < len(weights) and picks[0, filled] >= 0:
+        filled, weight = filled + 1, weight + weights[filled]
+    if not filled:
+        return
+    for place in range(filled):
+        for entry in _entries(offsets, items[picks[0, place]]):
+            account = accounts[constraints[entry]]
+            account.paid = account.share * total.clock - _debt(account, total.clock) * account.span
+    counted = total.gain * (1 + total.haste) * total.most / max(weight, total.most)
+    for place in range(filled):
+        for entry in _entries(offsets, items[picks[0, place]]):
+            accounts[constraints[entry]].paid += counted * weights[place]
+            accounts[constraints[entry]].after += weights[place]
+        for entry in _entries(offsets, items[place]):
+            accounts[constraints[entry]].before += weights[place]
+    total.clock += counted * weight
+    total.weight += weight
+    total.lists += 1
+    total.haste *= (1 - 1 / _LISTS_IN_HASTE) * (total.haste > 1e-3)

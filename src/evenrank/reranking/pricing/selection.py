@@ -42,7 +42,7 @@ class PricedSelector(Selector):
         # A best-effort price can be high, and its items are the ones that users want least.
         in_order = context.constants.price_in_order * constraints.strict
         self._signs = np.stack([constraints.signs, constraints.signs * in_order])
-        self._item_rules = self._rules_for(catalogue)
+        self.rules = self._rules_for(catalogue)
         self._prices: dict[int, Floats] = {}
         self._exceptions: dict[int, tuple[Index, Ints]] = {}
         if (learned := context.learned) and learned.lengths:
@@ -67,7 +67,7 @@ class PricedSelector(Selector):
     def item_rules(self, batch: Batch) -> PricingRules:
         """Those of the catalogue that the batch's items refer to."""
         own = batch.own_catalogue
-        return self._item_rules if own is None else self._rules_for(own)
+        return self.rules if own is None else self._rules_for(own)
 
     def prices_for(self, k: int) -> Floats:
         """The fitted prices. Between two fitted lengths, log price is linear in log k."""
@@ -102,7 +102,7 @@ class PricedSelector(Selector):
     def plain(self, k: int) -> Pick | None:
         if k in self._exceptions:
             return None
-        return picking.PricedPick(self.valuation, self._item_rules, self.prices_for(k))
+        return picking.PricedPick(self.valuation, self.rules, self.prices_for(k))
 
     def pick(self, batch: Batch, k: int, prices: Floats) -> Ints:
         """The lists at any prices, one for each constraint."""
@@ -114,12 +114,12 @@ class PricedSelector(Selector):
         return partial(picking.choose, picking.value(self.valuation, rules, batch, k), rules, k)
 
     def _valued(self, batch: Batch, k: int, may_enter: Flags) -> ValuedCandidates:
-        rules = self._item_rules._replace(may_enter=may_enter)
+        rules = self.rules._replace(may_enter=may_enter)
         return picking.value(self.valuation, rules, batch, k)
 
     def fit(self, batches: Shards[Batch], k: int, wanted: Flags) -> Fitted:
         """Find prices for the `wanted` constraints, for lists of k."""
-        members, caps = self._item_rules.members, self._item_rules.caps
+        members, caps = self.rules.members, self.rules.caps
         kind_of_item, members_by_kind = kinds_of(members)
         shards = batches.then(partial(self._fit_shard, kind_of_item, k))
         rules = Rules(self.constraints.slot_weights(k), caps, self._most_loss)
@@ -129,11 +129,11 @@ class PricedSelector(Selector):
         return kept_at_hand(shards, members_by_kind).loop(partial(_fit, problem, wanted))
 
     def _fit_shard(self, kind_of_item: Ints, k: int, batch: Batch) -> FitShard:
-        return FitShard.of(batch, self._valued(batch, k, self._item_rules.may_enter), kind_of_item)
+        return FitShard.of(batch, self._valued(batch, k, self.rules.may_enter), kind_of_item)
 
     def delivered(self, selection: Selection) -> Delivered:
         """What some lists give each strict constraint."""
-        return Delivered.of(self.constraints, self._item_rules.members, selection)
+        return Delivered.of(self.constraints, self.rules.members, selection)
 
     def remarks(self, k: int, delivered: Any) -> Remarks:
         learned = cast(Learned, self._learned)

@@ -1,0 +1,87 @@
+"""One request at a time, for `rerank_one` and the service alike."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from evenrank.arrays import Ints
+from evenrank.reranking.method import Selection
+from evenrank.reranking.paced_policy import PacedPolicy
+from evenrank.reranking.plain_requests import PlainRoute, Record
+from evenrank.reranking.policy import Policy
+from evenrank.reranking.requests import Request, RequestOptions, read_request
+from evenrank.tables.ids import array_keys, listed_keys, one_key
+from evenrank.tables.limits import CANDIDATES_PER_LIST
+from evenrank.tables.requests import checked_arrays, score_array
+
+
+class RequestReranker:
+    """Answers under one policy, through `paced` if that is given. Safe to share by threads.
+
+    `bins` are those that the catalogue was read with.
+    """
+
+    def __init__(
+        self, policy: Policy, bins: Mapping[str, Sequence[float]], paced: PacedPolicy | None = None
+    ) -> None:
+        self.policy, self.paced, self._bins = policy, paced, bins
+        self._route_for = cache(partial(PlainRoute.of, policy, paced))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RequestReranker, (self.policy, self._bins, self.paced)  # Routes hold compiled code.
+
+    def rerank(
+        self,
+        user_id: object,
+        item_ids: ArrayLike,
+        scores: ArrayLike,
+        k: int | None,
+        options: RequestOptions,
+    ) -> tuple[NDArray[Any], Ints]:
+        """`Reranker.rerank_one`."""
+        k = self.policy.length(k)
+        if not options:
+            ids, positions = self.plain(user_id, item_ids, scores, k)
+            if positions is not None:
+                if isinstance(ids, np.ndarray):
+                    return ids.take(positions), positions
+                shown = map(ids.__getitem__, positions.tolist())
+                return np.fromiter(shown, object, len(positions)), positions
+            item_ids = item_ids if hasattr(item_ids, "__len__") else ids  # An iterator is spent.
+        request, selection = self.select(user_id, item_ids, scores, k, options)
+        return request.answer(selection)
+
+    def plain(
+        self, user_id: object, ids: Any, scores: ArrayLike, k: int, record: Record | None = None
+    ) -> tuple[Any, Ints | None]:
+        """The ids, and the list's positions among them; None where only `select` can answer."""
+        if (route := self._route_for(k)) is None:
+            return ids, None
+        as_text = type(ids) is list and 0 < len(ids) <= CANDIDATES_PER_LIST and type(ids[0]) is str
+        if as_text and type(scores) in (list, np.ndarray):
+            # One pass keys them all, with no array of objects between.
+            keys = listed_keys([user_id if type(user_id) is str else "", *ids])
+            user_key = keys[0] if type(user_id) is str else one_key(user_id)[0]
+            keys, numbers = keys[1:], score_array(scores)
+            if numbers.shape != keys.shape:
+                return ids, None
+        else:
+            ids, numbers = checked_arrays(ids, scores, 1)
+            user_key, keys = one_key(user_id)[0], array_keys(ids)
+        return ids, route.positions(int(user_key), keys, numbers, record)
+
+    def select(
+        self,
+        user_id: object,
+        item_ids: ArrayLike,
+        scores: ArrayLike,
+        k: int,
+        options: RequestOptions,
+    ) -> tuple[Request, Selection]:
+        """Any request, as a shard of one."""
+        request = read_request(self.policy, self._bins, user_id, item_ids, scores, options)
+        rerank = (self.paced or self.policy).rerank
+        return request, rerank(request.raw, k, request.profiles, request.catalogue)
