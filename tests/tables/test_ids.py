@@ -50,9 +50,15 @@ def test_keys_follow_the_saved_rule_however_the_text_is_stored(first, second):
 )
 def test_grouping_is_a_stable_sort_even_where_keys_differ_in_their_last_bits(keys):
     keys = np.array(keys, np.int64)
-    offsets, rows = long_columns.group_by_key(keys)
+    offsets, rows = long_columns.group_by_key(keys.copy())
     assert rows.tolist() == np.argsort(keys, kind="stable").tolist()
     assert np.diff(offsets).tolist() == np.unique(keys, return_counts=True)[1].tolist()
+
+
+def test_ids_that_differ_only_in_the_middle_have_their_own_keys():
+    texts = [f"user-{middle % 50:03}-of-the-shop" for middle in range(200)]
+    assert np.array_equal(ids.column_keys(pl.Series(texts)), ids.listed_keys(texts))
+    assert len(set(ids.listed_keys(texts))) == 50
 
 
 @pytest.mark.parametrize("prefix", ["", "u", "a prefix of several words "])
@@ -63,8 +69,10 @@ def test_runs_and_gathers_across_parts(prefix):
     requests = np.arange(len(users)) // 1_001
     column = pl.concat([prefix + pl.Series(part).cast(str) for part in np.array_split(users, 9)])
     changed = np.append(True, (np.diff(users) != 0) | (np.diff(requests) != 0))
+    offsets, keys = long_columns.runs([column, pl.Series(requests)])
+    assert np.array_equal(offsets, [*np.flatnonzero(changed), len(users)])
     assert np.array_equal(
-        long_columns.run_starts([column, pl.Series(requests)]), np.flatnonzero(changed)
+        keys, [ids.listed_keys(column.filter(changed).to_list()), requests[changed]]
     )
     assert np.array_equal(long_columns.long_column_keys(column), ids.column_keys(column))
     rows = random.permutation(len(users))[:500]

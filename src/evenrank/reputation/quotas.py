@@ -9,7 +9,6 @@ from evenrank.compiled import inlined, kernel
 from evenrank.reputation.method import BINS
 from evenrank.reputation.rater_kinds import KINDS, Raters
 from evenrank.reputation.rating_shard import RatingShard
-from evenrank.reputation.tally import Tally
 
 _CELLS = KINDS * BINS
 _FEWEST_RATINGS = 5.0
@@ -35,93 +34,111 @@ class Quotas(NamedTuple):
 
     over: Ints
     """For each item, a bit for each such cell."""
-    offsets: Ints
-    cells: Ints
+    places: Ints
     kept: Floats
+    """What those cells keep, in the row that `places` gives for the item."""
     restored: Floats
     """The part of its ratings' discounts that each item gets back, for want of other ratings."""
 
 
-def tally_kinds(items: int, judged: Judged) -> tuple[Tally, Floats]:
-    """One shard's weight by item and cell, and by item before raters are weighed."""
-    by_cell, by_item = np.zeros(items * _CELLS), np.zeros(items)
-    _add_up(judged, by_cell, by_item)
-    return Tally.of_dense(by_cell), by_item
+class _Site(NamedTuple):
+    """The weight of all items' ratings."""
+
+    by_cell: Floats
+    by_kind: Floats
+    by_bin: Floats
+    total: float
 
 
-def fit_quotas(tally: Tally, by_item: Floats) -> Quotas:
-    """Hold every item to its quotas, given all the shards' `tally_kinds`."""
-    items, cells = len(by_item), (tally.cells % _CELLS).astype(np.uint8)
-    site = np.bincount(cells, tally.sums, _CELLS).reshape(KINDS, BINS)
-    offsets, kept = tally.offsets(items, _CELLS), tally.sums.copy()
-    over, totals = np.zeros(items, np.int64), np.zeros(items)
-    _trim(offsets, cells, site, kept, over, totals)
-    trimmed = np.flatnonzero(kept < tally.sums)
-    allowed = np.minimum(ratio(_MOST_DISCOUNTED * totals, np.maximum(by_item - totals, 0), 1.0), 1)
-    factors = kept[trimmed] / tally.sums[trimmed]
-    return Quotas(over, np.searchsorted(trimmed, offsets), cells[trimmed], factors, 1 - allowed)
+def tally_rows(weights: Floats) -> Ints:
+    """Each item's row in a tally. Those with too little weight for a quota share row 0."""
+    enough = weights >= _FEWEST_RATINGS
+    return (np.cumsum(enough) * enough).astype(np.uint32)
+
+
+def tally_kinds(rows: Ints, judged: Judged) -> tuple[Floats, Floats]:
+    """One shard's weight by [row, cell], and by item before and after raters are weighed."""
+    by_cell, by_item = np.zeros((int(rows.max()) + 1, _CELLS)), np.zeros((len(rows), 2))
+    _add_up(judged, rows, by_cell, by_item)
+    return by_cell, by_item
+
+
+def fit_quotas(rows: Ints, by_cell: Floats, by_item: Floats) -> Quotas:
+    """Hold every item to its quotas, given all the shards' `tally_kinds`, which this uses up."""
+    cells, (given, totals) = by_cell.sum(axis=0).reshape(KINDS, BINS), by_item.T.copy()
+    site = _Site(cells.ravel(), cells.sum(axis=1), cells.sum(axis=0), cells.sum())
+    over = np.zeros(len(rows), np.int64)
+    _trim(rows, by_cell, site, over, totals)
+    trimmed = np.flatnonzero(over)
+    places = np.zeros(len(rows), np.uint32)
+    places[trimmed] = np.arange(len(trimmed))
+    allowed = np.minimum(ratio(_MOST_DISCOUNTED * totals, np.maximum(given - totals, 0), 1.0), 1)
+    return Quotas(over, places, by_cell[rows[trimmed]], 1 - allowed)
 
 
 @kernel
-def _add_up(judged: Judged, by_cell: Floats, by_item: Floats) -> None:
+def _add_up(judged: Judged, rows: Ints, by_cell: Floats, by_item: Floats) -> None:
     shard, raters, bins, in_bursts = judged
     offsets, items, trust = shard.offsets, shard.items, shard.trust
     for user in range(len(raters.kinds)):
         first_cell, rater_weight = raters.kinds[user] * BINS, raters.weights[user]
         for at in range(np.uint64(offsets[user]), np.uint64(offsets[user + 1])):
             weight = (trust[at] if len(trust) else 1.0) * (in_bursts[at] if len(in_bursts) else 1.0)
-            by_item[items[at]] += weight
-            by_cell[np.uint64(items[at] * _CELLS + first_cell + bins[at])] += weight * rater_weight
+            by_item[items[at], 0] += weight
+            by_item[items[at], 1] += weight * rater_weight
+            by_cell[rows[items[at]], np.uint64(first_cell + bins[at])] += weight * rater_weight
 
 
 @kernel
-def _trim(
-    offsets: Ints, cells: Ints, site: Floats, kept: Floats, over: Ints, totals: Floats
-) -> None:
-    """Cut the weights in `kept` to their quotas, and give each item's total that is left.
+def _trim(rows: Ints, by_cell: Floats, site: _Site, over: Ints, totals: Floats) -> None:
+    """Cut cells to their quotas, and leave the part that each of those keeps in `by_cell`.
 
     A cell of weight c whose kind would give it E has the quota q = 1.3E + 2√E + 1. Above that it
     keeps E + (q − E)·q/c: the further over, the nearer to E.
     """
-    given, leanings = np.empty(_CELLS), np.empty(_CELLS)
+    cells, kept, leanings = np.empty(_CELLS + 1, np.uint8), np.empty(_CELLS + 1), np.empty(_CELLS)
     by_kind, by_bin = np.empty(KINDS), np.empty(BINS)
-    site_kinds, site_bins, site_total = np.zeros(KINDS), np.zeros(BINS), 0.0
-    for kind in range(KINDS):
-        for its_bin in range(BINS):
-            site_kinds[kind] += site[kind, its_bin]
-            site_bins[its_bin] += site[kind, its_bin]
-            site_total += site[kind, its_bin]
-    for item in range(len(totals)):
-        start, end = offsets[item], offsets[item + 1]
+    for item in range(len(rows)):
+        row, size = rows[item], 0
+        if not row or totals[item] < _FEWEST_RATINGS:
+            continue
+        for cell in range(_CELLS):
+            cells[size], kept[size] = cell, by_cell[row, cell]
+            size += kept[size] > 0
         for done in range(_ROUNDS + 1):
-            by_kind[:], by_bin[:], total = 0.0, 0.0, 0.0
-            for at in range(start, end):
+            total = 0.0
+            for kind in range(KINDS):
+                by_kind[kind] = by_bin[kind % BINS] = 0.0
+            for at in range(size):
                 by_kind[cells[at] // BINS] += kept[at]
                 by_bin[cells[at] % BINS] += kept[at]
                 total += kept[at]
             totals[item] = total
-            if done == _ROUNDS or (not over[item] if done else total < _FEWEST_RATINGS):
+            if done == _ROUNDS or (done and not over[item]):
                 break
-            for at in range(start, end):
-                kind, its_bin, place = cells[at] // BINS, cells[at] % BINS, at - start
+            for at in range(size):
+                kind, its_bin, given = cells[at] // BINS, cells[at] % BINS, by_cell[row, cells[at]]
+                if given <= 1:  # No quota is less.
+                    continue
                 if not done:
-                    given[place] = kept[at]
-                    leanings[place] = _leaning(
-                        site[kind, its_bin] - kept[at],
-                        site_kinds[kind] - by_kind[kind],
-                        site_bins[its_bin] - by_bin[its_bin],
-                        site_total - total,
+                    leanings[at] = _leaning(
+                        site.by_cell[cells[at]] - given,
+                        site.by_kind[kind] - by_kind[kind],
+                        site.by_bin[its_bin] - by_bin[its_bin],
+                        site.total - total,
                     )
-                least = site_kinds[kind] / site_total
+                least = site.by_kind[kind] / site.total
                 share = (by_kind[kind] - kept[at]) / (total - by_bin[its_bin] + 5)
                 share = min(max(share, least), _MOST_OVER_SITE * least)
-                leant = share * leanings[place]
+                leant = share * leanings[at]
                 expected = leant / (1 - share + leant) * by_bin[its_bin]
                 quota = _SLACK * expected + 2 * np.sqrt(expected) + 1
-                kept[at] = given[place]
-                if given[place] > quota:
-                    kept[at] = expected + (quota - expected) * quota / given[place]
+                kept[at] = given
+                if given > quota:
+                    kept[at] = expected + (quota - expected) * quota / given
                     over[item] |= 1 << cells[at]
+        for at in range(size if over[item] else 0):
+            by_cell[row, cells[at]] = kept[at] / by_cell[row, cells[at]]
 
 
 @inlined
@@ -145,15 +162,12 @@ def discount(
     shard, raters, bins, in_bursts = judged
     offsets, items, trust, decay = shard.offsets, shard.items, shard.trust, shard.decay
     values, over, restored = shard.values, quotas.over, quotas.restored
-    starts, trimmed, factors = quotas.offsets, quotas.cells, quotas.kept
     for user in range(len(totals)):
         first_cell, rater_weight, total = raters.kinds[user] * BINS, raters.weights[user], 0.0
         for at in range(np.uint64(offsets[user]), np.uint64(offsets[user + 1])):
             item, cell, in_quota = items[at], first_cell + bins[at], 1.0
             if over[item] >> cell & 1:
-                for place in range(starts[item], starts[item + 1]):
-                    if trimmed[place] == cell:
-                        in_quota = factors[place]
+                in_quota = quotas.kept[quotas.places[item], cell]
             in_burst = in_bursts[at] if len(in_bursts) else 1.0
             trusted, recent = trust[at] if len(trust) else 1.0, decay[at] if len(decay) else 1.0
             left = 1.0

@@ -19,7 +19,7 @@ from evenrank.reputation.method import (
     Sums,
     Weighed,
 )
-from evenrank.reputation.quotas import Judged, Quotas, discount, fit_quotas, tally_kinds
+from evenrank.reputation.quotas import Judged, Quotas, discount, fit_quotas, tally_kinds, tally_rows
 from evenrank.reputation.rater_kinds import Consensus, judge_raters, ratings_by_count, usual_count
 from evenrank.reputation.rating_shard import RatingShard
 from evenrank.reputation.spread import estimate_spread
@@ -65,7 +65,8 @@ class Robust(RankingMethod):
         sums = np.column_stack([plain.weight, plain.value])
         consensus = Consensus(sums, dimensions.scale[0], noise, prior, usual_count(by_count))
         judged = sharded.shards.then(partial(_judge, dimensions, consensus, bursts)).cached()
-        quotas = fit_quotas(*judged.total(partial(tally_kinds, dimensions.items)))
+        rows = tally_rows(plain.weight)
+        quotas = fit_quotas(rows, *judged.total(partial(tally_kinds, rows)))
         discounted = judged.then(partial(_discount, dimensions, quotas)).cached()
         lost, totals = discounted.total(_sums)
         if self.prior_ratings is not None:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -29,9 +29,9 @@ from evenrank.tables.columns import (
 from evenrank.tables.files.delimited import Parsed
 from evenrank.tables.files.formats import reading_errors, scan_parquet
 from evenrank.tables.frames import FrameKind
-from evenrank.tables.ids import column_keys, group_rows, number, paired_keys
+from evenrank.tables.ids import group_rows, number, paired_keys
 from evenrank.tables.lists import Lists, RawLists, check_list_length, clean
-from evenrank.tables.long_columns import long_column_keys, run_starts
+from evenrank.tables.long_columns import long_column_keys, runs, take
 from evenrank.tables.nested import list_column
 from evenrank.tables.reading import Reading
 from evenrank.tables.requests import with_padding_marked
@@ -108,19 +108,14 @@ def read_candidates(source: TableLike, reading: Reading, role: Role = CANDIDATES
 def split_by_user(table: Table, rows_per_shard: int) -> list[Chunk]:
     """Cut a table into chunks, with lists in order of first appearance."""
     scores, ranks = _scores_and_ranks(table)
-    items, offsets = long_column_keys(table.frame[ITEM]), _runs(table)
-    firsts = table.frame.select(pl.selectors.by_name(USER, REQUEST, require_all=False))[
-        offsets[:-1]
-    ]
-    users = lists = column_keys(firsts[USER])
-    if REQUEST in firsts.columns:
-        lists = paired_keys(users, column_keys(firsts[REQUEST]))
-    runs = number(lists)
-    users = users[runs.first_rows]
+    items, (offsets, whose) = long_column_keys(table.frame[ITEM]), runs(_list_ids(table))
+    lists = number(reduce(paired_keys, whose))
+    users = whose[0][lists.first_rows]
     order = None
-    if len(runs.keys) < len(runs.codes):
-        offsets, order = group_rows(np.repeat(runs.codes, np.diff(offsets)), len(runs.keys))
-        items, scores, ranks = items[order], scores[order], None if ranks is None else ranks[order]
+    if len(lists.keys) < len(lists.codes):
+        offsets, order = group_rows(np.repeat(lists.codes, np.diff(offsets)), len(lists.keys))
+        items, scores = take(items, order), take(scores, order)
+        ranks = None if ranks is None else take(ranks, order)
     check_list_length(int(np.diff(offsets).max()))
     if SCORE in table.frame.columns and table.frame[SCORE].count():
         scores = with_padding_marked(offsets, items, scores)
@@ -145,15 +140,15 @@ def split_by_user(table: Table, rows_per_shard: int) -> list[Chunk]:
     return chunks
 
 
-def _runs(table: Table) -> Ints:
-    """The offsets of runs of one user and request. Either may be absent, but not both."""
+def _list_ids(table: Table) -> list[pl.Series]:
+    """The user and request of each row. Either may be absent, but not both."""
     whose = [table.frame[name] for name in (USER, REQUEST) if name in table.frame.columns]
     if len(whose) == 1 and (ids := table.frame[USER]).has_nulls():
         advice = "Name a user or request column with {} or {}.", naming(USER), naming(REQUEST)
         if not ids.count():
             raise InputError("no column says whose list a row is in.", *advice, source=table.source)
         raise table.error(ids.is_null().arg_true()[0], f"{USER} is empty.", *advice)
-    return np.append(run_starts(whose), len(table.frame))
+    return whose
 
 
 def _scores_and_ranks(table: Table) -> tuple[Floats, Floats | None]:
@@ -209,9 +204,11 @@ def _stream(path: Path, role: Role, reading: Reading) -> _Stream | None:
         if height * per_row <= STREAM_ABOVE_ROWS or not whose:
             return None
         lists = pl.col(whose[0]) if len(whose) == 1 else pl.struct(whose)
-        runs = rows.select(run=lists.rle().head(int(height * per_row) // 4)).unnest("run").collect()
-    offsets = offsets_of(runs["len"].to_numpy())
-    if offsets[-1] < height or runs["value"].n_unique() < len(runs):
+        found = (
+            rows.select(run=lists.rle().head(int(height * per_row) // 4)).unnest("run").collect()
+        )
+    offsets = offsets_of(found["len"].to_numpy())
+    if offsets[-1] < height or found["value"].n_unique() < len(found):
         return None
     ranges = user_ranges(offsets, max(int(_ROWS_PER_READ / per_row), 1))
     return _Stream(

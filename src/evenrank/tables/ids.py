@@ -18,6 +18,7 @@ from evenrank.errors import InputError
 from evenrank.tables import kernels, text_kernels
 
 PART_ROWS = 1 << 17
+_MEMO_ROWS = 1 << 13
 NOBODY = -0x340D631B7BDDDCDB
 """The key of a missing id, which is that of the empty text."""
 
@@ -27,11 +28,13 @@ def column_keys(ids: pl.Series) -> Ints:
     if ids.dtype.is_integer():
         numbers = ids.cast(pl.Int64, strict=False)
         if numbers.null_count() == ids.null_count():
-            return numbers.fill_null(NOBODY).to_numpy()
+            return (numbers.fill_null(NOBODY) if ids.has_nulls() else numbers).to_numpy()
     keys = np.empty(len(ids), np.int64)
     for start in range(0, len(ids), PART_ROWS):
-        texts, _owner = text_kernels.texts_of(_as_text(ids.slice(start, PART_ROWS)))
-        text_kernels.column_keys(texts, keys[start : start + PART_ROWS])
+        for part, texts in text_kernels.pieces(_as_text(ids.slice(start, PART_ROWS))):
+            own = keys[start:][part]
+            memo = np.full((min(1 << (len(own) >> 3).bit_length(), _MEMO_ROWS), 4), -1)
+            text_kernels.column_keys(texts, memo, own)
     return keys
 
 

@@ -3,16 +3,16 @@
 These wait for the thread pool, so a shard's task, which runs in it, must not call them.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from evenrank.arrays import Ints, take_rows
 from evenrank.shards import LocalShards, thread_count
-from evenrank.tables import text_kernels
 from evenrank.tables.ids import PART_ROWS, Numbered, column_keys, number, number_sorted
 
 _ROWS_AT_ONCE = 1 << 20
@@ -49,29 +49,34 @@ def long_column_keys(ids: pl.Series) -> Ints:
     return keys
 
 
-def run_starts(columns: Iterable[pl.Series]) -> Ints:
-    """The rows at which any of these id columns changes, and the first."""
-    given = list(columns)
+def runs(columns: Sequence[pl.Series]) -> tuple[Ints, Ints]:
+    """The offsets of the runs in which none of these id columns changes, and [column, run] keys."""
 
-    def changes(part: slice) -> Ints:
-        changed = np.zeros(part.stop - part.start, bool)
-        for ids in (column[part] for column in given):
-            if ids.dtype == pl.String:
-                texts, _owner = text_kernels.texts_of(ids)
-                text_kernels.mark_changes(texts, changed)
-            elif ids.dtype != pl.Null:
-                keys = column_keys(ids)
-                changed[1:] |= keys[1:] != keys[:-1]
-        changed[:1] = True
-        return np.asarray(np.flatnonzero(changed) + part.start)
+    def runs_of(part: slice) -> tuple[Ints, Ints]:
+        keys = [column_keys(ids[part]) for ids in columns]
+        starts = _changes(keys)
+        return starts + part.start, np.array([each[starts] for each in keys])
 
-    starts = np.concatenate(in_parts(len(given[0]), changes))
-    # A part's first row is a change only if it differs from the row before.
-    joints = np.flatnonzero(starts % PART_ROWS == 0)[1:]
-    same = np.ones(len(joints), bool)
-    for ids in given if len(joints) else ():
-        same &= column_keys(ids[starts[joints]]) == column_keys(ids[starts[joints] - 1])
-    return np.asarray(np.delete(starts, joints[same]))
+    starts, keys = map(np.hstack, zip(*in_parts(len(columns[0]), runs_of), strict=True))
+    # A run may go on in the next part.
+    if len(firsts := _changes(list(keys))) < len(starts):
+        starts, keys = starts[firsts], keys.take(firsts, axis=1)
+    return np.append(starts, len(columns[0])), keys
+
+
+def _changes(columns: Sequence[Ints]) -> Ints:
+    changed = np.zeros(len(columns[0]), bool)
+    changed[:1] = True
+    for keys in columns:
+        changed[1:] |= keys[1:] != keys[:-1]
+    return np.flatnonzero(changed)
+
+
+def take(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
+    """`values[rows]` on all cores."""
+    taken = np.empty(len(rows), values.dtype)
+    in_parts(len(rows), lambda part: values.take(rows[part], out=taken[part], mode="clip"))
+    return taken
 
 
 def gather(cells: pl.Series, rows: Ints) -> pl.Series:
@@ -120,32 +125,41 @@ def group_by_key(keys: Ints) -> tuple[Ints, Ints]:
 
     With millions of distinct keys a hash table misses the cache at every row. NumPy's sort of
     plain numbers does not, so each row's number is packed below its key's leading bits.
+    Writable 64-bit keys are overwritten.
     """
     if not len(keys):
         return np.zeros(1, np.int64), np.zeros(0, np.uint32)
-    least, row_bits = int(keys.min()), len(keys).bit_length()
-    cut = np.uint64(max((int(keys.max()) - least).bit_length() + row_bits - 64, 0))
-    packed, rows = np.empty(len(keys), np.uint64), np.empty(len(keys), np.uint32)
+    least, most, row_bits = int(keys.min()), int(keys.max()), len(keys).bit_length()
+    cut = np.uint64(max((most - least).bit_length() + row_bits - 64, 0))
+    packed = np.require(keys, np.int64, "W").view(np.uint64)
+    rows, ends = np.empty(len(keys), np.uint32), np.empty(len(keys) * bool(cut), np.uint32)
 
     def pack(part: slice) -> None:
-        leading = (keys[part].astype(np.int64, copy=False) - least).view(np.uint64) >> cut
-        packed[part] = leading << np.uint64(row_bits) | np.arange(part.start, part.stop, dtype="u8")
+        own = packed[part]
+        own -= np.uint64(least % 2**64)
+        if cut:
+            ends[part] = own & np.uint64(2 ** int(cut) - 1)
+            own >>= cut
+        own <<= np.uint64(row_bits)
+        own |= np.arange(part.start, part.stop, dtype=np.uint64)
 
     def unpack(part: slice) -> None:
-        rows[part] = packed[part] & np.uint64(2**row_bits - 1)
-        ordered[part] = keys.take(rows[part]) if cut else packed[part] >> np.uint64(row_bits)
+        own = packed[part]
+        rows[part] = places = (own & np.uint64(2**row_bits - 1)).view(np.int64)
+        own >>= np.uint64(row_bits)
+        if cut:
+            own <<= cut
+            own |= ends.take(places)
 
     in_parts(len(keys), pack)
     packed.sort()
-    ordered = packed.view(np.int64)
     in_parts(len(keys), unpack)
-    if len(falls := np.flatnonzero(ordered[1:] < ordered[:-1])):
+    if len(falls := np.flatnonzero(packed[1:] < packed[:-1])):
         # These keys differ only in the bits that were cut, so a search finds their bounds.
-        lows = np.unique((ordered[falls] - np.int64(least)).view(np.uint64) >> cut) << cut
-        highs = np.minimum(lows + np.uint64(2 ** int(cut) - 1), np.uint64(int(keys.max()) - least))
-        starts = np.searchsorted(ordered, lows.view(np.int64) + np.int64(least))
-        ends = np.searchsorted(ordered, highs.view(np.int64) + np.int64(least), side="right")
-        mixed = take_rows(np.column_stack([starts, ends]).ravel(), 2 * np.arange(len(starts)))[1]
-        order = mixed[np.argsort(ordered[mixed], kind="stable")]
-        rows[mixed], ordered[mixed] = rows[order], ordered[order]
-    return np.concatenate([[0], np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, [len(keys)]]), rows
+        lows = np.unique(packed[falls] >> cut) << cut
+        starts = np.searchsorted(packed, lows)
+        stops = np.searchsorted(packed, lows + np.uint64(2 ** int(cut) - 1), side="right")
+        mixed = take_rows(np.column_stack([starts, stops]).ravel(), 2 * np.arange(len(starts)))[1]
+        order = mixed[np.argsort(packed[mixed], kind="stable")]
+        rows[mixed], packed[mixed] = rows[order], packed[order]
+    return np.append(_changes([packed]), len(keys)), rows

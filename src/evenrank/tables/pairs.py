@@ -55,10 +55,12 @@ def arrange(table: Table) -> Pairs:
             return Pairs(user_ids, item_ids, offsets, items, None)
         rows = np.arange(len(items), dtype=np.uint32)
     else:
+        keys = users.to_numpy() if own_keys else long_column_keys(users)
         # Each side has steps that use one core, so the two run beside each other.
         (items, item_ids), (offsets, rows, user_ids) = both(
-            partial(_numbered, table.frame[ITEM]), partial(_grouped, users, own_keys), len(users)
+            partial(_numbered, table.frame[ITEM]), partial(_grouped, users, keys), len(users)
         )
+        del keys
     codes = np.empty_like(items)
     ranges: LocalShards[tuple[int, int]] = LocalShards(user_ranges(offsets, _ROWS_PER_SORT))
     list(ranges.then(partial(_sort_by_item, offsets, items, rows, codes)))
@@ -70,8 +72,8 @@ def _numbered(items: pl.Series) -> tuple[Ints, pl.Series]:
     return numbered.codes, gather(items, numbered.first_rows)
 
 
-def _grouped(users: pl.Series, own_keys: bool) -> tuple[Ints, Ints, pl.Series]:
-    offsets, rows = group_by_key(users.to_numpy() if own_keys else long_column_keys(users))
+def _grouped(users: pl.Series, keys: Ints) -> tuple[Ints, Ints, pl.Series]:
+    offsets, rows = group_by_key(keys)
     return offsets, rows, gather(users, rows[offsets[:-1]])
 
 

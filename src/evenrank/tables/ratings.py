@@ -26,6 +26,7 @@ from evenrank.tables.files.cells import narrowed
 from evenrank.tables.frames import FrameKind
 from evenrank.tables.guests import check_no_rater_column, check_no_shared_id, guests_apart
 from evenrank.tables.ids import column_keys, frozen
+from evenrank.tables.long_columns import take
 from evenrank.tables.pairs import arrange
 from evenrank.tables.reading import Reading, names
 from evenrank.tables.repeats import Votes, latest_votes, withdrawn
@@ -138,7 +139,7 @@ def check_ratings(table: Table, wanted: Wanted) -> Ratings:
         pairs, values = latest_votes(table, Votes(pairs, values), repeats, moments, trust)
 
     def in_order(by_row: Floats) -> Floats:
-        return by_row if pairs.rows is None or not len(by_row) else by_row.take(pairs.rows)
+        return by_row if pairs.rows is None or not len(by_row) else take(by_row, pairs.rows)
 
     days = NO_DAYS if times is None else in_order(_days(times))
     table.count("ratings_without_a_date", int(len(days) - np.count_nonzero(days)))

@@ -1,5 +1,6 @@
 """Compiled loops over text where it lies, in Arrow's buffers: keys, whole numbers and clocks."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,25 +8,29 @@ import polars as pl
 from numba import types
 from numba.extending import intrinsic
 
-from evenrank.arrays import Flags, Ints
+from evenrank.arrays import Ints
 from evenrank.compiled import inlined, kernel
 
 _FNV_START = np.uint64(0xCBF29CE484222325)
 _FNV_PRIME = np.uint64(0x100000001B3)
 _LARGEST = np.uint64(2**63 - 1)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _INLINE_BYTES = 12
+_MOST_PIECES = 32
 NO_CLOCK = -1
 
 
-def texts_of(cells: pl.Series) -> tuple[Ints, object]:
-    """The addresses of a column's string views and buffers, and their owner, which must be kept.
+def pieces(cells: pl.Series) -> Iterator[tuple[slice, Ints]]:
+    """The rows of each piece of a text column, and the addresses of its views and buffers.
 
-    Null is empty text.
+    Those hold until the next piece is asked for. Null is empty text.
     """
-    array = cells.fill_null("").rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
-    addresses = np.array([each.address if each else 0 for each in array.buffers()[1:]], np.int64)
-    addresses[0] += 16 * array.offset
-    return addresses, array
+    cells, start = cells.fill_null("") if cells.has_nulls() else cells, 0
+    for chunk in (cells.rechunk() if cells.n_chunks() > _MOST_PIECES else cells).get_chunks():
+        array = chunk.to_arrow(compat_level=pl.CompatLevel.newest())
+        addresses = np.array([each.address if each else 0 for each in array.buffers()[1:]], "i8")
+        addresses[0] += 16 * array.offset
+        yield slice(start, start := start + len(chunk)), addresses
 
 
 def _loader(kind: Any) -> Any:
@@ -65,14 +70,11 @@ def _hashed(digest: np.uint64, start: int, end: int) -> np.uint64:
 
 @inlined
 def _differ(first: int, second: int, length: int) -> bool:
+    """Whether two texts of one length differ before their last eight bytes."""
     bits = np.uint64(0)
-    if length < 8:
-        for at in range(length):
-            bits |= np.uint64(_byte(first + at) ^ _byte(second + at))
-        return bool(bits)
     for at in range(0, length - 8, 8):
         bits |= _word(first + at) ^ _word(second + at)
-    return bool(bits | _word(first + length - 8) ^ _word(second + length - 8))
+    return bool(bits)
 
 
 @inlined
@@ -98,24 +100,23 @@ def _key(start: int, end: int) -> np.int64:
 
 
 @kernel
-def column_keys(texts: Ints, keys: Ints) -> None:
-    """Key each cell."""
+def column_keys(texts: Ints, memo: Ints, keys: Ints) -> None:
+    """Key each cell. The hash is slow and ids recur, so `memo` keeps recent ones.
+
+    It has a power of two of rows, all -1 at first: a cell's two ends, its start and its key.
+    """
     addresses: Any = np.int64(texts.ctypes.data)
+    mask = np.uint64(len(memo) - 1)
     for row in range(len(keys)):
         start, end = _cell(addresses, row)
-        keys[row] = _key(start, end)
-
-
-@kernel
-def mark_changes(texts: Ints, changed: Flags) -> None:
-    """Flag the cells that differ from the one before."""
-    addresses: Any = np.int64(texts.ctypes.data)
-    before, length = 0, -1
-    for row in range(len(changed)):
-        start, end = _cell(addresses, row)
-        if end - start != length or (start != before and _differ(start, before, length)):
-            changed[row] = True
-        before, length = start, end - start
+        view, long = _address(addresses) + 16 * row, end - start > _INLINE_BYTES
+        head, tail = _address(view), _address(end - 8 if long else view + 8)
+        mixed = np.uint64(head) * _GOLDEN + np.uint64(tail)
+        at = ((mixed ^ (mixed >> np.uint64(32))) * _GOLDEN >> np.uint64(48)) & mask
+        other = (memo[at, 0] ^ head) | (memo[at, 1] ^ tail)
+        if other or (long and _differ(start, memo[at, 2], end - start)):
+            memo[at, 0], memo[at, 1], memo[at, 2], memo[at, 3] = head, tail, start, _key(start, end)
+        keys[row] = memo[at, 3]
 
 
 @kernel

@@ -129,9 +129,9 @@ def _days(cells: pl.Series) -> tuple[Numbered, Ints]:
     clocks = np.empty(len(cells), np.int64)
 
     def keys_of(part: slice) -> Ints:
-        texts, _owner = text_kernels.texts_of(cells[part].cast(pl.String))
         keys = np.empty_like(clocks[part])
-        text_kernels.split_clocks(texts, keys, clocks[part])
+        for rows, texts in text_kernels.pieces(cells[part].cast(pl.String)):
+            text_kernels.split_clocks(texts, keys[rows], clocks[part][rows])
         return keys
 
     return number_parts(len(cells), keys_of), clocks
