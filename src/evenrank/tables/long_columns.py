@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from evenrank.arrays import Ints, take_rows
 from evenrank.shards import LocalShards, thread_count
@@ -27,8 +27,15 @@ def in_parts(length: int, task: Callable[[slice], Part], step: int = PART_ROWS) 
     return list(parts.then(task))
 
 
+def mapped(length: int, dtype: DTypeLike, task: Callable[[slice], NDArray[Any]]) -> NDArray[Any]:
+    """An array made in parts on all cores, so that no step needs room for all the rows."""
+    whole = np.empty(length, dtype)
+    in_parts(length, lambda part: np.copyto(whole[part], task(part), "unsafe"))
+    return whole
+
+
 def both(first: Callable[[], Part], second: Callable[[], Other], rows: int) -> tuple[Part, Other]:
-    """Two results, worked out at the same time if the rows are many. Each may use the pool."""
+    """Two results, worked out side by side if the rows are many, to fill the cores."""
     if rows <= PART_ROWS or thread_count() == 1:
         return first(), second()
     with ThreadPoolExecutor(1) as beside:
@@ -38,15 +45,9 @@ def both(first: Callable[[], Part], second: Callable[[], Other], rows: int) -> t
 
 def long_column_keys(ids: pl.Series) -> Ints:
     """`column_keys` on all cores."""
-    if ids.dtype.is_integer() or len(ids) <= PART_ROWS:
+    if len(ids) <= PART_ROWS or (ids.dtype == pl.Int64 and ids.n_chunks() == 1):
         return column_keys(ids)
-    keys = np.empty(len(ids), np.int64)
-
-    def key_part(part: slice) -> None:
-        keys[part] = column_keys(ids[part])
-
-    in_parts(len(ids), key_part)
-    return keys
+    return mapped(len(ids), np.int64, lambda part: column_keys(ids[part]))
 
 
 def runs(columns: Sequence[pl.Series]) -> tuple[Ints, Ints]:
@@ -74,9 +75,7 @@ def _changes(columns: Sequence[Ints]) -> Ints:
 
 def take(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
     """`values[rows]` on all cores."""
-    taken = np.empty(len(rows), values.dtype)
-    in_parts(len(rows), lambda part: values.take(rows[part], out=taken[part], mode="clip"))
-    return taken
+    return mapped(len(rows), values.dtype, lambda part: values.take(rows[part]))
 
 
 def gather(cells: pl.Series, rows: Ints) -> pl.Series:
@@ -152,7 +151,9 @@ def group_by_key(keys: Ints) -> tuple[Ints, Ints]:
             own |= ends.take(places)
 
     in_parts(len(keys), pack)
-    packed.sort()
+    half = len(keys) // 2
+    packed.partition(half)
+    both(packed[:half].sort, packed[half:].sort, len(keys))
     in_parts(len(keys), unpack)
     if len(falls := np.flatnonzero(packed[1:] < packed[:-1])):
         # These keys differ only in the bits that were cut, so a search finds their bounds.

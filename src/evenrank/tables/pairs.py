@@ -45,25 +45,21 @@ class Pairs(NamedTuple):
 
 def arrange(table: Table) -> Pairs:
     """Sort a table's rows by user and item. Repeated pairs stay, in the order of their rows."""
-    users = table.frame[USER]
-    own_keys = users.dtype in (pl.Int32, pl.Int64) and not users.has_nulls()
-    if own_keys and users.is_sorted():
-        items, item_ids = _numbered(table.frame[ITEM])
-        runs = users.rle().struct.unnest()
-        offsets, user_ids = offsets_of(runs["len"].to_numpy()), runs["value"].alias(USER)
+    users, number_items = table.frame[USER], partial(_numbered, table.frame[ITEM])
+    if users.dtype in (pl.Int32, pl.Int64) and not users.has_nulls() and users.is_sorted():
+        (items, item_ids), runs = both(number_items, users.rle, len(users))
+        offsets = offsets_of(runs.struct["len"].to_numpy())
         if not _within_user(offsets, items[1:] < items[:-1]).any():
-            return Pairs(user_ids, item_ids, offsets, items, None)
+            return Pairs(runs.struct["value"].alias(USER), item_ids, offsets, items, None)
         rows = np.arange(len(items), dtype=np.uint32)
     else:
-        keys = users.to_numpy() if own_keys else long_column_keys(users)
-        # Each side has steps that use one core, so the two run beside each other.
-        (items, item_ids), (offsets, rows, user_ids) = both(
-            partial(_numbered, table.frame[ITEM]), partial(_grouped, users, keys), len(users)
+        (items, item_ids), (offsets, rows) = both(
+            number_items, partial(_grouped, users), len(users)
         )
-        del keys
     codes = np.empty_like(items)
     ranges: LocalShards[tuple[int, int]] = LocalShards(user_ranges(offsets, _ROWS_PER_SORT))
-    list(ranges.then(partial(_sort_by_item, offsets, items, rows, codes)))
+    sorts = ranges.then(partial(_sort_by_item, offsets, items, rows, codes))
+    user_ids, _ = both(partial(gather, users, rows[offsets[:-1]]), partial(list, sorts), len(users))
     return Pairs(user_ids, item_ids, offsets, codes, rows)
 
 
@@ -72,9 +68,8 @@ def _numbered(items: pl.Series) -> tuple[Ints, pl.Series]:
     return numbered.codes, gather(items, numbered.first_rows)
 
 
-def _grouped(users: pl.Series, keys: Ints) -> tuple[Ints, Ints, pl.Series]:
-    offsets, rows = group_by_key(keys)
-    return offsets, rows, gather(users, rows[offsets[:-1]])
+def _grouped(users: pl.Series) -> tuple[Ints, Ints]:
+    return group_by_key(long_column_keys(users))
 
 
 def _sort_by_item(

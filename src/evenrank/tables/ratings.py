@@ -26,7 +26,7 @@ from evenrank.tables.files.cells import narrowed
 from evenrank.tables.frames import FrameKind
 from evenrank.tables.guests import check_no_rater_column, check_no_shared_id, guests_apart
 from evenrank.tables.ids import column_keys, frozen
-from evenrank.tables.long_columns import take
+from evenrank.tables.long_columns import mapped, take
 from evenrank.tables.pairs import arrange
 from evenrank.tables.reading import Reading, names
 from evenrank.tables.repeats import Votes, latest_votes, withdrawn
@@ -228,9 +228,12 @@ def _wanted_times(table: Table, dates: Dates, items: Ints) -> Floats | None:
 
 def _days(times: Floats) -> Ints:
     """Sites write 0, or a year such as 9999, where they have no date."""
-    days, known = np.zeros(len(times), np.uint16), (times >= DAY) & (times < DAYS * DAY)
-    np.divide(times, DAY, out=days, where=known, casting="unsafe")
-    return days
+
+    def days_of(part: slice) -> Floats:
+        days = times[part] / DAY
+        return np.where((days >= 1) & (days < DAYS), days, 0.0)
+
+    return mapped(len(times), np.uint16, days_of)
 
 
 def _check_dated(table: Table) -> None:

@@ -10,7 +10,7 @@ from evenrank.errors import InputError
 from evenrank.options import Option
 from evenrank.tables import text_kernels
 from evenrank.tables.ids import Numbered
-from evenrank.tables.long_columns import gather, in_parts, number_parts
+from evenrank.tables.long_columns import gather, in_parts, mapped, number_parts
 from evenrank.tables.table import Table
 
 DAY = 86_400.0
@@ -45,11 +45,7 @@ def seconds(table: Table, column: str) -> Floats:
     """The column in seconds, with NaN wherever the value is missing."""
     cells, spelling = table.frame[column], table.reading.time_format
     if isinstance(cells.dtype, pl.Datetime | pl.Date):
-        times = np.empty(len(cells))
-        in_parts(
-            len(cells), lambda at: np.divide(cells[at].dt.epoch("us").to_numpy(), 1e6, times[at])
-        )
-        return times
+        return mapped(len(cells), float, lambda at: cells[at].dt.epoch("us").to_numpy() / 1e6)
     if spelling == "%s":
         return table.numbers(column).astype(np.float64)
     if spelling:

@@ -22,7 +22,7 @@ from evenrank.tables.files.cells import ColumnTypes
 from evenrank.tables.files.layout import COLONS, SEPARATORS, Layout, as_cell, find_layout, one_apart
 from evenrank.tables.reading import Reading
 
-_BLOCK_BYTES = 1 << 21
+_BLOCK_BYTES = 1 << 22
 _LONGEST_ROW = 1 << 26
 _QUOTED = {"": '"(?:[^"]|"")*"', "\\": r'"(?:[^"\\]|""|\\(?s:.))*"'}
 """A quoted cell, by the character that escapes a quote."""
