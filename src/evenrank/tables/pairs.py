@@ -47,7 +47,7 @@ def arrange(table: Table) -> Pairs:
     """Sort a table's rows by user and item. Repeated pairs stay, in the order of their rows."""
     users, number_items = table.frame[USER], partial(_numbered, table.frame[ITEM])
     if users.dtype in (pl.Int32, pl.Int64) and not users.has_nulls() and users.is_sorted():
-        (items, item_ids), runs = both(number_items, users.rle, len(users))
+        (items, item_ids), runs = number_items(), users.rle()
         offsets = offsets_of(runs.struct["len"].to_numpy())
         if not _within_user(offsets, items[1:] < items[:-1]).any():
             return Pairs(runs.struct["value"].alias(USER), item_ids, offsets, items, None)

@@ -13,7 +13,7 @@ from evenrank.tables.columns import IDS, RATING, REQUEST, TIMES, Role
 from evenrank.tables.files.writing import FORMULA
 from evenrank.tables.reading import Reading
 
-_WORTH_A_KERNEL = 2_000
+_WORTH_A_KERNEL = 20_000
 _FIRST_PLAIN_BYTE = ord("-")
 """Below it are spaces, quotes and signs; as signed bytes, so is all that is not ASCII."""
 
