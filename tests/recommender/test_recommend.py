@@ -8,7 +8,7 @@ from sklearn.decomposition import NMF
 
 from evenrank import InputError, evaluate_lists, recommend, tune_factors
 from evenrank.datasets import random_split
-from evenrank.recommender import nmf
+from evenrank.recommender import top_items
 
 IDS = ["user_id", "item_id"]
 
@@ -50,7 +50,7 @@ def test_row_order_threads_and_blocks_change_nothing(market, monkeypatch):
     monkeypatch.setenv("EVENRANK_THREADS", "1")
     whole = recommend(market.ratings, 10, factors=4)
     monkeypatch.setenv("EVENRANK_THREADS", "3")
-    monkeypatch.setattr(nmf, "_CELLS_AT_ONCE", 5_000)
+    monkeypatch.setattr(top_items, "_CELLS_AT_ONCE", 5_000)
     assert_frame_equal(recommend(market.ratings.reverse(), 10, factors=4), whole)
 
 

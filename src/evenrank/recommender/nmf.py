@@ -2,30 +2,25 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Generic, NamedTuple, Unpack
 
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Floats, Ints, owners
 from evenrank.datasets.interactions import Interactions, read_interactions
 from evenrank.datasets.splits import random_split
 from evenrank.errors import InputError, check_count
 from evenrank.evaluation import evaluate_lists
 from evenrank.options import Option, checks_keywords
 from evenrank.progress import announce, track
-from evenrank.shards import LocalShards, user_ranges
+from evenrank.recommender.top_items import best_unseen
 from evenrank.tables.columns import ITEM, SCORE, USER
 from evenrank.tables.frames import Frame, Source, keeps_kind
-from evenrank.tables.pairs import Pairs
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
 
 DEFAULT_FACTORS = 40
 FACTORS_TRIED = (5, 10, 20, 40, 80)
-_CELLS_AT_ONCE = 1 << 21
-_TIE_BREAK = 1e-9
 
 
 class Tuned(NamedTuple, Generic[Frame]):
@@ -72,14 +67,9 @@ def recommend(
     with threadpool_limits(1, "blas"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="sklearn")  # Lists settle long before factors.
         announce("Factorising")
-        tastes = model.fit_transform(matrix)
+        user_factors = model.fit_transform(matrix)
         announce("Scoring")
-        # Many scores are exactly 0, and among those the more popular item is the better guess.
-        nudges = _TIE_BREAK * np.bincount(pairs.items) / len(tastes)
-        cells = np.arange(len(tastes) + 1) * len(nudges)
-        blocks: LocalShards[tuple[int, int]] = LocalShards(user_ranges(cells, _CELLS_AT_ONCE))
-        parts = blocks.then(partial(_best_unseen, pairs, tastes, model.components_, nudges, n))
-        users, items, scores = map(np.concatenate, zip(*parts, strict=True))
+        users, items, scores = best_unseen(pairs, user_factors, model.components_, n)
     frame = pl.DataFrame({USER: pairs.user_ids[users], ITEM: pairs.item_ids[items], SCORE: scores})
     return read.table.kind.give_back(frame)
 
@@ -124,22 +114,3 @@ def _matrix(read: Interactions) -> Any:
         values += 1 - values.min()
     shape = len(pairs.user_ids), len(pairs.item_ids)
     return csr_array((values, pairs.items.astype(np.int64), pairs.offsets), shape)
-
-
-def _best_unseen(
-    pairs: Pairs, tastes: Floats, traits: Floats, nudges: Floats, n: int, users: tuple[int, int]
-) -> tuple[Ints, Ints, Floats]:
-    """Users, items and scores for a block of users: the full matrix is never held."""
-    first, end = users
-    scores = tastes[first:end] @ traits
-    scores += nudges
-    offsets = pairs.offsets[first : end + 1]
-    scores[owners(offsets), pairs.items[offsets[0] : offsets[-1]]] = -np.inf
-    n = min(n, len(nudges))
-    items = np.sort(np.argpartition(scores, -n, axis=1)[:, -n:], axis=1)
-    order = np.argsort(-np.take_along_axis(scores, items, axis=1), axis=1, kind="stable")
-    items = np.take_along_axis(items, order, axis=1)
-    best = np.take_along_axis(scores, items, axis=1)
-    unseen = np.isfinite(best)
-    owner = first + np.nonzero(unseen)[0]
-    return owner.astype(np.uint32), items[unseen].astype(np.uint32), best[unseen]
