@@ -12,11 +12,11 @@ from evenrank.arrays import Floats, Ints
 from evenrank.datasets import kiva_snapshot
 from evenrank.datasets.clusters import pseudo_items
 from evenrank.datasets.lenders import generate_lenders
-from evenrank.datasets.public import KIVA, Folder, any_column
+from evenrank.datasets.public import KIVA, Folder
 from evenrank.datasets.splits import k_core
 from evenrank.errors import InputError, check_count
 from evenrank.options import Option, checks_keywords
-from evenrank.tables.columns import HISTORY, ITEM, ITEMS, USER
+from evenrank.tables.columns import HISTORY, ITEM, ITEMS, USER, matches
 from evenrank.tables.ids import Index, column_keys
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import Table, TableLike, check_coverage, load
@@ -86,7 +86,8 @@ def loan_features(loans: TableLike, **options: Unpack[ReadOptions]) -> Any:
 
 def _genders(table: Table) -> pl.Expr:
     """A group of borrowers lists everyone's gender."""
-    written = table.text(table.frame[any_column(table, "gender", "borrower_genders")])
+    name = "gender" if matches("gender", table.other_columns()) else "borrower_genders"
+    written = table.text(table.frame[table.column_named(name)])
     distinct = written.str.replace_all(r"\s*,\s*", ",").str.split(",").list.unique()
     return pl.when(distinct.list.len() > 1).then(pl.lit("mixed")).otherwise(distinct.list.first())
 

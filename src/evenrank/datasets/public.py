@@ -7,8 +7,6 @@ from typing import NamedTuple, TypeAlias
 import polars as pl
 
 from evenrank.errors import InputError, listed
-from evenrank.tables import columns
-from evenrank.tables.table import Table
 
 Folder: TypeAlias = str | os.PathLike[str]
 
@@ -93,9 +91,3 @@ KIVA = PublicSet(
     "https://www.kiva.org/build/data-snapshots or, without lenders, from "
     "https://www.kaggle.com/datasets/kiva/data-science-for-good-kiva-crowdfunding",
 )
-
-
-def any_column(table: Table, *spellings: str) -> str:
-    """The first of these columns that the table has."""
-    found = (name for name in spellings if columns.matches(name, table.other_columns()))
-    return table.column_named(next(found, spellings[0]))

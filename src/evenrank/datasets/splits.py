@@ -10,6 +10,7 @@ from evenrank.errors import InputError, check_count, check_number
 from evenrank.options import Option, checks_keywords
 from evenrank.tables.columns import TIMESTAMP, naming
 from evenrank.tables.frames import Frame, Source, keeps_kind
+from evenrank.tables.ids import group_rows
 from evenrank.tables.pairs import arrange
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import Table, TableLike
@@ -69,14 +70,13 @@ def k_core(ratings: TableLike, k: int = 10, **options: Unpack[ReadOptions]) -> A
     """The rows of the largest part in which every user has k items and every item k users."""
     check_count("The k of a k-core", k)
     read = read_interactions(ratings, Reading(**options))
-    users, items = owners(read.pairs.offsets), read.pairs.items
+    users, items = owners(read.pairs.offsets), read.pairs.items.astype(np.intp)
     kept = np.arange(len(items))
     while len(kept):
-        left = users[kept], items[kept]
-        enough = np.logical_and(*(np.bincount(codes)[codes] >= k for codes in left))
+        enough = (np.bincount(users) >= k)[users] & (np.bincount(items) >= k)[items]
         if enough.all():
-            return read.rows(np.isin(_pair_of_row(read.table), kept))
-        kept = kept[enough]
+            return read.rows(np.isin(_pair_of_row(read.table), kept, kind="table"))
+        kept, users, items = kept[enough], users[enough], items[enough]
     raise InputError(
         f"nothing is left once every user needs {k} items and every item "
         f"{k} users. Ask for a smaller core.",
@@ -121,7 +121,7 @@ def _split(
         np.maximum.at(latest, pair_of_row, times)
         order = order[np.argsort(latest[order], kind="stable")]
     offsets = read.pairs.offsets if per_user else np.array([0, count])
-    order = order[np.argsort(owners(offsets)[order], kind="stable")]
+    order = order[group_rows(owners(offsets).astype(np.uint32)[order], len(offsets) - 1)[1]]
     sizes = np.diff(offsets)
     trained_on = np.maximum(sizes - np.floor(test_share * sizes + 0.5), 1)
     held = np.empty(count, bool)
