@@ -244,3 +244,8 @@ def test_a_full_disk_leaves_the_earlier_output():
     ran = subprocess.run([*command, "-o", "board.csv"], capture_output=True, text=True)
     assert (ran.returncode, Path("board.csv").read_text()) == (2, "earlier")
     assert "board.csv cannot be written" in ran.stderr
+
+
+def test_a_method_is_named_in_any_letter_case_and_help_lists_an_option_once(cli):
+    assert cli("attack", "ratings.csv", "--methods", "Mean", "--attacks", "bribed").status == 0
+    assert cli("recommend", "--help").out.count("--split") == 1

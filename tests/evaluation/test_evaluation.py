@@ -235,3 +235,9 @@ def test_a_coarse_sweep_of_fair_topk_starts_from_no_change(market):
     swept = er.tradeoff(market.candidates, market.items, methods="fair-topk", step=0.5, **tables)
     assert swept.curve["loss"][0] == 0
     assert swept.curve["share"][0] == swept.summary["before"]["share"] < swept.curve["share"][1]
+
+
+def test_held_out_error_reads_dates_only_for_a_method_that_uses_them(market):
+    odd = market.ratings.with_columns(timestamp=pl.lit("last week"))
+    errors = [er.holdout_rmse(each, method=er.Mean()).overall for each in (odd, market.ratings)]
+    assert errors[0] == errors[1]

@@ -9,6 +9,7 @@ import pytest
 from evenrank import Agreement, progress, rank
 from evenrank.datasets import Marketplace, load_kiva, load_movielens
 from evenrank.experiments import reproduce_ofair, reproduce_reputation
+from evenrank.report.papers import ofair_figures, reputation_figures
 
 
 def figures_in(folder):
@@ -79,11 +80,12 @@ def test_progress_is_counted_off(movielens):
     heard = []
     token = progress.listener.set(lambda doing, done, total: heard.append((done, total)))
     try:
-        reproduce_reputation(movielens, repeats=1)
+        result = reproduce_reputation(movielens, repeats=1)
     finally:
         progress.listener.reset(token)
     counted = [step for step in heard if step[1]]
     assert counted == [(done, len(counted)) for done in range(len(counted))] != []
+    assert "figure-8" in reputation_figures(result)
 
 
 @pytest.mark.parametrize(("paper", "host"), [("reputation", "grouplens"), ("ofair", "kaggle")])
@@ -113,7 +115,11 @@ def test_own_lenders_are_used_and_nothing_rare_is_said(cli, tmp_path):
     assert min(ratings.group_by(side).len()["len"].min() for side in ratings.columns) >= 10
     ran = cli("reproduce", "ofair", "--data", tmp_path, "-o", tmp_path / "out")
     assert "nothing to re-rank for" in ran.err
-    assert figures_in(tmp_path / "out") == ["figure-2-kiva"]
+    assert (
+        figures_in(tmp_path / "out")
+        == ["figure-2-kiva"]
+        == [*ofair_figures(reproduce_ofair(tmp_path))]
+    )
 
 
 def test_real_movielens_gives_the_published_tables(data):

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from evenrank.cli import terminal
-from evenrank.cli.options import Common, Output, assignments, build_method, shares, split_lists
+from evenrank.cli.options import Output, assignments, build_method, shares, split_lists
 from evenrank.cli.rater_options import Raters
+from evenrank.cli.reading_options import Common
 
 
 def attack(

@@ -8,8 +8,9 @@ from cyclopts import App, Parameter
 
 from evenrank.cli import terminal
 from evenrank.cli.item_options import ItemOptions
-from evenrank.cli.options import Common, Output, Share, split_lists, value_shares
+from evenrank.cli.options import Output, Share, split_lists, value_shares
 from evenrank.cli.rater_options import Ranking, Raters
+from evenrank.cli.reading_options import Common
 from evenrank.errors import InputError
 
 if TYPE_CHECKING:

@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cyclopts import Parameter
 
 from evenrank.cli.options import assignments, share, split_list, split_lists
 from evenrank.errors import InputError
-
-if TYPE_CHECKING:
-    pass
 
 
 @Parameter(name="*", group="Items")
@@ -36,9 +33,8 @@ class ItemOptions:
         if self.items is None:
             raise InputError("Name the table of item features with --items FILE.")
         protect: dict[str, list[str]] = {}
-        for feature, values in assignments(
-            self.protect, "--protect genre=Horror,Music", split_list
-        ):
+        given = assignments(self.protect, "--protect genre=Horror,Music", split_list)
+        for feature, values in given:
             protect.setdefault(feature, []).extend(values)
         rare = assignments(split_lists(self.protect_rare), "--protect-rare country=0.01", share)
         caps = assignments(split_lists(self.cap), "--cap seller=2", int)

@@ -7,8 +7,9 @@ from typing import Any
 
 import evenrank as er
 from evenrank.cli import terminal
-from evenrank.cli.options import Common, Output
+from evenrank.cli.options import Output
 from evenrank.cli.rater_options import Ranking, Raters
+from evenrank.cli.reading_options import Common
 
 
 def rank(

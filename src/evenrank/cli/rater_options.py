@@ -60,7 +60,7 @@ class Ranking:
 
         return build_method(
             METHODS,
-            self.method.lower(),
+            self.method,
             penalty=self.penalty,
             target=self.target,
             prior_ratings=self.prior_ratings,

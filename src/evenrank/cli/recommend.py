@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from evenrank.cli import terminal
-from evenrank.cli.options import Common, Output
+from evenrank.cli.options import Output
+from evenrank.cli.reading_options import Common
 from evenrank.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,6 +41,13 @@ class HoldoutOptions:
         return Holdout(self.split or "random", share, not self.across_users)
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Reading(Common):
+    """Here `--split` is the train/test split, and no table has features."""
+
+    split: Annotated[tuple[str, ...], Parameter(parse=False)] = ()
+
+
 def recommend(
     ratings: Path,
     /,
@@ -51,7 +59,7 @@ def recommend(
     core: int | None = None,
     seed: int = 0,
     holdout: HoldoutOptions = HoldoutOptions(),
-    common: Common = Common(),
+    common: _Reading = _Reading(),
 ) -> None:
     """Make candidates from ratings alone, by non-negative matrix factorisation.
 

@@ -38,9 +38,9 @@ def reproduce(
 
     terminal.folder_outputs(output, ["comparison.csv"], [])  # Fail before the long part.
     if paper == "reputation":
-        result, draw = experiments.reproduce_reputation(data, seed=seed), papers.reputation_plots
+        result, draw = experiments.reproduce_reputation(data, seed=seed), papers.reputation_figures
     else:
-        result, draw = experiments.reproduce_ofair(data, seed=seed), papers.ofair_plots
+        result, draw = experiments.reproduce_ofair(data, seed=seed), papers.ofair_figures
     lines = [*result.notes, *result.missing]
     paths = []
     if output is not None:

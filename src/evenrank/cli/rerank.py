@@ -12,7 +12,6 @@ import evenrank as er
 from evenrank.cli import terminal
 from evenrank.cli.item_options import ItemOptions
 from evenrank.cli.options import (
-    Common,
     Output,
     Share,
     assignments,
@@ -22,6 +21,7 @@ from evenrank.cli.options import (
     split_lists,
     value_shares,
 )
+from evenrank.cli.reading_options import Common
 from evenrank.errors import InputError
 
 if TYPE_CHECKING:
@@ -192,7 +192,7 @@ def _method(reranking: Reranking, targets: TargetOptions, reading: "Reading") ->
     stated = any(
         settings[each] is not None for each in ("share", "at_least", "at_most", "each", "floors")
     )
-    return build_method(METHODS, (name or ("targets" if stated else "boost")).lower(), **settings)
+    return build_method(METHODS, name or ("targets" if stated else "boost"), **settings)
 
 
 def describe(summary: Mapping[str, Any]) -> Iterator[str]:

@@ -90,12 +90,12 @@ def _cell(value: object) -> str:
 
 def deliver(frame: "pl.DataFrame", output: Path | None, *, as_json: bool) -> None:
     """Write a result to its file or else, unless JSON is wanted there, to standard output."""
-    if output is None:
-        usage.check()
     if output is not None:
         progress.announce("Writing")
         writing.write_table(frame, output)
-    elif not as_json and sys.stdout.isatty():
+        return
+    usage.check()
+    if not as_json and sys.stdout.isatty():
         show_table(frame)
     elif not as_json:
         _hide_progress()

@@ -8,7 +8,8 @@ from cyclopts import Parameter
 
 from evenrank.cli import terminal
 from evenrank.cli.item_options import ItemOptions
-from evenrank.cli.options import Common, ListLength, Output, shares, split_lists
+from evenrank.cli.options import Output, shares, split_lists
+from evenrank.cli.reading_options import Common
 from evenrank.errors import InputError
 
 
@@ -18,7 +19,7 @@ def tradeoff(
     *,
     test: Path,
     output: Output = None,
-    k: ListLength = 10,
+    k: Annotated[int, Parameter(name="-k")] = 10,
     methods: Annotated[tuple[str, ...], Parameter(name=["--methods", "--method"])] = (),
     custom: tuple[str, ...] = (),
     each: str | None = None,
@@ -38,6 +39,7 @@ def tradeoff(
         candidates: A table of user_id, item_id, and score or rank.
         test: A table of the held-out user_id and item_id that nDCG is measured on.
         output: A folder for the curves and their figure; by default, only the main table is shown.
+        k: The length of a list.
         methods: The methods to sweep, as in ofair,targets; by default, all.
         custom: A re-ranker of your own, as FILE.py:FUNCTION. Repeatable.
         each: Take the view of this feature's values, as in seller: what 95% of them are
@@ -55,7 +57,7 @@ def tradeoff(
         candidates,
         test=test,
         k=k,
-        methods=split_lists(methods) or None,
+        methods=split_lists(map(str.lower, methods)) or None,
         custom=dict(map(_load_function, custom)),
         losses=shares(losses, "--losses") or tradeoffs.LOSSES,
         each=each,
@@ -68,7 +70,10 @@ def tradeoff(
         from evenrank.report.plots import save_plot, tradeoff_plot
 
         terminal.write_tables(result[:3], paths)
-        save_plot(tradeoff_plot(result.curve), paths[-1])
+        save_plot(
+            tradeoff_plot(result.curve, max(tradeoffs.UNTIL_LOSS, *result.at_loss["loss"])),
+            paths[-1],
+        )
     before = result.summary["before"]
     if each is None:
         main = ["share", "share_low", "share_high", "exposure"]

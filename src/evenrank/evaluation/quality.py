@@ -11,7 +11,7 @@ from evenrank.errors import InputError, check_count, check_number
 from evenrank.options import checks_keywords
 from evenrank.reputation.grouped_ratings import GroupedRatings
 from evenrank.reputation.method import RankingMethod
-from evenrank.reputation.scoring import checked_method
+from evenrank.reputation.scoring import checked_method, compare_methods
 from evenrank.tables.columns import BOARD, ITEM, SCORE
 from evenrank.tables.frames import Frame, Source
 from evenrank.tables.ids import Index, column_keys
@@ -78,16 +78,23 @@ def holdout_rmse(
     """
     check_number("test_share", test_share, 0, 1, ends=False)
     check_count("seed", seed, 0)
-    everyone = GroupedRatings.read(ratings, users, by, scale, min_group, Reading(**options))
-    triples, groups = everyone.triples(), everyone.groups
-    held = np.random.default_rng(seed).permutation(len(triples.values)) < test_share * len(
-        triples.values
+    method = checked_method(method)
+    everyone = GroupedRatings.read(
+        ratings,
+        users,
+        by,
+        scale,
+        min_group,
+        Reading(**options),
+        dates="optional" if method.reads_dates else "unused",
     )
+    triples, groups, count = everyone.triples(), everyone.groups, len(everyone.ratings.items)
+    held = np.random.default_rng(seed).permutation(count) < test_share * count
     if held.all():
         raise InputError("There are too few ratings to hold any out.")
     train, items = everyone.only(~held)
     predictions = np.full(len(everyone.ratings.item_ids), triples.values[~held].mean())
-    predictions[items] = train.scores(checked_method(method)).score
+    predictions[items] = compare_methods(train.sharded(), [method])[1][0]
     squares = (triples.values[held] - predictions[triples.items[held]]) ** 2
 
     def errors(codes: Any, size: int) -> dict[str, Any]:
@@ -102,8 +109,10 @@ def holdout_rmse(
             groups.attributes, groups.labels, groups.classes.T, strict=True
         )
     ]
-    tables = pl.concat(by_class or [by_group.clear()]), by_group
-    shown = (
-        everyone.ratings.kind.give_back(table.filter(pl.col("ratings") > 0)) for table in tables
+    tables = (
+        each.filter(pl.col("ratings") > 0)
+        for each in (pl.concat(by_class or [by_group.clear()]), by_group)
     )
-    return HeldOutError(float(np.sqrt(squares.mean())), next(shown), next(shown))
+    return HeldOutError(
+        float(np.sqrt(squares.mean())), *map(everyone.ratings.kind.give_back, tables)
+    )

@@ -25,6 +25,7 @@ from evenrank.tables.reading import names
 from evenrank.tables.table import Notes, TableLike
 
 LOSSES = (0.01, 0.02, 0.03)
+UNTIL_LOSS = 0.1
 _FOR_SELLERS = ("targets", "fairrec", "lorenz")
 
 
@@ -69,7 +70,7 @@ def tradeoff(
     each: str | None = None,
     k: int = 10,
     losses: Sequence[float] = LOSSES,
-    until_loss: float = 0.1,
+    until_loss: float = UNTIL_LOSS,
     step: float | None = None,
     seed: int = 0,
     **options: Unpack[RerankerOptions],

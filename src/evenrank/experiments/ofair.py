@@ -27,7 +27,6 @@ PREPARED = public.PublicSet(
     (("candidates-nmf.parquet",), ("items.csv",), ("train.parquet",), ("test.parquet",)),
     "`evenrank recommend`",
 )
-UNCHANGED = "unchanged"
 _CANDIDATES, _K, _RARE = 200, 10, 0.01
 _BINS = 40
 
@@ -40,8 +39,6 @@ class _Workload:
     train: pl.DataFrame
     test: pl.DataFrame
     protect: Mapping[str, list[str]]
-    plotted: tuple[str, str]
-    """The features whose tolerances are drawn."""
     candidates: TableLike | None = None
 
 
@@ -69,16 +66,17 @@ def reproduce_ofair(data: public.Folder, *, step: float = 0.01, seed: int = 0) -
 def _movies(result: Reproduction, data: public.Folder, seed: int) -> _Workload:
     ratings, items = load_movies(data, seed=seed)
     train, test = random_split(ratings, seed=seed)
-    findings, protect = Findings(result, "movies"), published.MOVIES_PROTECTED
-    return _Workload(findings, published.MOVIES, items, train, test, protect, ("genre", "country"))
+    findings = Findings(result, "movies")
+    return _Workload(findings, published.MOVIES, items, train, test, published.MOVIES_PROTECTED)
 
 
 def _prepared(result: Reproduction, data: public.Folder, seed: int) -> _Workload:
     candidates, items, train, test = PREPARED.require(data)
     findings = Findings(result, "movie-lists")
     split = load(train, HISTORY, Reading()).frame, load(test, TEST, Reading()).frame
-    protect, plotted = published.MOVIES_PROTECTED, ("genre", "country")
-    return _Workload(findings, published.MOVIES, items, *split, protect, plotted, candidates)
+    return _Workload(
+        findings, published.MOVIES, items, *split, published.MOVIES_PROTECTED, candidates
+    )
 
 
 def _kiva(result: Reproduction, data: public.Folder, seed: int) -> _Workload:
@@ -95,7 +93,7 @@ def _kiva(result: Reproduction, data: public.Folder, seed: int) -> _Workload:
         with suppress(InputError):  # One feature may have no rare value.
             protect |= Reranker(items, history=train, protect_rare={feature: _RARE}).protect
         compare(f"protected values of {feature}", printed, len(protect.get(feature, ())))
-    return _Workload(findings, published.KIVA, items, train, test, protect, ("sector", "country"))
+    return _Workload(findings, published.KIVA, items, train, test, protect)
 
 
 def _study(work: _Workload, step: float, seed: int) -> None:
@@ -148,7 +146,7 @@ def _describe(work: _Workload) -> None:
         work.findings.compare("Section 5.2", name, printed, sizes[name])
     if sizes["ratings"] != work.paper.sizes["ratings"]:
         work.findings.note("not the paper's sample, so compare the trends and not the digits.")
-    tolerances = reranker.tolerances.select(work.plotted)
+    tolerances = reranker.tolerances.select(work.paper.plotted)
     edges = np.histogram_bin_edges(np.append(tolerances.to_numpy(), 0), _BINS)
     for entropies in tolerances:
         counts = {"low": edges[:-1], "high": edges[1:], "users": np.histogram(entropies, edges)[0]}
@@ -157,7 +155,7 @@ def _describe(work: _Workload) -> None:
 
 def _lists_at_loss(work: _Workload, candidates: TableLike, settings: pl.DataFrame) -> None:
     """The metrics of section 5.1, and the shares of Figures 6 and 7, at each method's λ."""
-    weights = {UNCHANGED: 1.0} | dict(settings.select("method", "setting").rows())
+    weights = {"unchanged": 1.0} | dict(settings.select("method", "setting").rows())
     for name in track(weights, "Measuring lists"):
         method = METHODS.get(name, MMR)(relevance_weight=weights[name])
         reranker = Reranker(work.items, history=work.train, protect=work.protect, method=method)

@@ -82,6 +82,8 @@ class ListStudy(NamedTuple):
     table: str
     shares: dict[str, tuple[float, float, float]]
     """By method, the protected share at each of `LOSSES`."""
+    plotted: tuple[str, str]
+    """The features whose tolerances are drawn."""
 
 
 LOSSES = (0.01, 0.02, 0.03)
@@ -97,6 +99,7 @@ MOVIES = ListStudy(
         "mmr-fairness": (0.3251, 0.3444, 0.3585),
         "ofair": (0.3659, 0.3941, 0.4134),
     },
+    plotted=("genre", "country"),
 )
 MOVIES_PROTECTED = {
     "genre": ["Horror", "Music", "Mystery", "History"],
@@ -114,6 +117,7 @@ KIVA = ListStudy(
         "mmr-fairness": (0.1400, 0.1514, 0.1703),
         "ofair": (0.1676, 0.2014, 0.2281),
     },
+    plotted=("sector", "country"),
 )
 KIVA_FUNDED_LOANS = 116_650
 KIVA_SILHOUETTE = 0.69

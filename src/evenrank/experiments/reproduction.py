@@ -1,6 +1,5 @@
 """What a reproduction gives: our figures beside the published ones, and the tables behind plots."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,14 +7,6 @@ import polars as pl
 
 from evenrank.datasets.public import Folder, PublicSet
 from evenrank.errors import InputError
-
-_COMPARISON = {
-    "data": pl.String,
-    "part": pl.String,
-    "quantity": pl.String,
-    "published": pl.Float64,
-    "measured": pl.Float64,
-}
 
 
 @dataclass
@@ -71,18 +62,9 @@ class Findings:
 
     def compare(self, part: str, quantity: str, published: float, measured: float | None) -> None:
         """Put one of our figures beside the paper's."""
-        row = pl.DataFrame(
-            [(self.data, part, quantity, published, measured)], _COMPARISON, orient="row"
-        )
-        difference = pl.col("measured") - pl.col("published")
-        self.add("comparison", row.drop("data").with_columns(difference=difference))
-
-    def compare_each(
-        self, part: str, quantity: str, published: Sequence[float], measured: pl.Series
-    ) -> None:
-        """Compare a row of figures, numbered from 1."""
-        for number, pair in enumerate(zip(published, measured, strict=True), 1):
-            self.compare(part, f"{quantity} {number}", *pair)
+        figures = pl.DataFrame({"published": [published], "measured": [measured]}).cast(pl.Float64)
+        rows = figures.with_columns(difference=pl.col("measured") - pl.col("published"))
+        self.add("comparison", rows, part=part, quantity=quantity)
 
     def note(self, text: str) -> None:
         """Say something about this data set."""

@@ -195,6 +195,5 @@ class _Study:
 
 
 def _class_name(by: Sequence[str]) -> pl.Expr:
-    return pl.concat_str(pl.col(by).cast(pl.String).fill_null(UNKNOWN), separator=", ").alias(
-        "class"
-    )
+    labels = pl.col(by).cast(pl.String).fill_null(UNKNOWN)
+    return pl.concat_str(labels, separator=", ").alias("class")

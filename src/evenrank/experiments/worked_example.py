@@ -42,8 +42,12 @@ def work_example(findings: Findings) -> None:
 
     plain, by_gender, jointly = board(), board("gender"), board("gender", "age")
     for (part, (reputations, scores)), its in zip(_TABLES.items(), (plain, by_gender), strict=True):
-        findings.compare_each(part, "reputation of user", reputations, its.raters["reputation"])
-        findings.compare_each(part, "score of item", scores, its.items.sort(ITEM)[SCORE] / _TOP)
+        for quantity, printed, measured in (
+            ("reputation of user", reputations, its.raters["reputation"]),
+            ("score of item", scores, its.items.sort(ITEM)[SCORE] / _TOP),
+        ):
+            for number, pair in enumerate(zip(printed, measured, strict=True), 1):
+                findings.compare(part, f"{quantity} {number}", *pair)
     findings.compare("Example, part 2", "gender A less B", 0.0565, gap(plain, "gender"))
     findings.compare("Example, part 3", "age <=40 less >40", -0.0072, gap(by_gender, "age"))
     for attribute, name, mean in jointly.classes.select("attribute", "class", "reputation").rows():

@@ -1,6 +1,5 @@
 """The house style of figures, and the two that several commands draw."""
 
-import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,8 +16,7 @@ from evenrank.tables.files.writing import replacing
 
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's colours, which stay distinct under colour blindness."""
-DASHES = ("-", "--", "-.", ":")
-
+_DASHES = ("-", "--", "-.")
 _TRADEOFF_TITLES = {
     "share": "Protected share of slots",
     "exposure": "Position-weighted exposure",
@@ -49,27 +47,21 @@ def house_style() -> Iterator[None]:
 
 def line_style(place: int) -> dict[str, Any]:
     """A colour and a dash, so that lines differ in grey print too."""
-    return {"color": PALETTE[place % len(PALETTE)], "linestyle": DASHES[place % 3]}
+    return {"color": PALETTE[place % len(PALETTE)], "linestyle": _DASHES[place % len(_DASHES)]}
 
 
 @house_style()
-def render(figure: Figure, kind: str) -> bytes:
-    """The figure as `png` or `svg`."""
-    content = io.BytesIO()
-    figure.savefig(
-        content, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None
-    )
-    return content.getvalue()
-
-
 def save_plot(figure: Figure, path: Path) -> None:
     """Write the figure in the format that the extension names."""
+    kind = path.suffix[1:].lower()
     with replacing(path) as file:
-        file.write(render(figure, path.suffix[1:]))
+        figure.savefig(
+            file, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None
+        )
 
 
 @house_style()
-def tradeoff_plot(curve: pl.DataFrame, until_loss: float = 0.1) -> Figure:
+def tradeoff_plot(curve: pl.DataFrame, until_loss: float) -> Figure:
     """What protected items or sellers get against nDCG loss, from a `Tradeoff`'s curve."""
     figure = Figure(figsize=(10, 4.6))
     titles = {name: title for name, title in _TRADEOFF_TITLES.items() if name in curve.columns}

@@ -90,9 +90,8 @@ def exposure_table(
         p_values = _across_users(changes, 0.0, testing.units)
         tests += verdicts(changes[:, 0], p_values, crossed, testing.part(), "change_")
     table = groups.names.hstack(pl.DataFrame(columns)).with_columns(tests)
-    return table.with_columns(pl.col("random_low", "random_high").replace(np.inf, None)).fill_nan(
-        None
-    )
+    finite = pl.col("random_low", "random_high").replace(np.inf, None)
+    return table.with_columns(finite).fill_nan(None)
 
 
 def _with_ends(name: str, statistics: Floats, *, tested: bool) -> dict[str, Floats]:

@@ -13,7 +13,7 @@ _NUDGE = 0.0006
 
 
 @house_style()
-def ofair_plots(result: Reproduction) -> dict[str, Figure]:
+def ofair_figures(result: Reproduction) -> dict[str, Figure]:
     """Each figure that the tables allow, by a name for its file."""
     plots = {}
     for (data,), rows in result.tables["tolerances"].group_by("data", maintain_order=True):

@@ -19,7 +19,7 @@ _MARKERS = ("s", "o", "x")
 
 
 @house_style()
-def reputation_plots(result: Reproduction) -> dict[str, Figure]:
+def reputation_figures(result: Reproduction) -> dict[str, Figure]:
     """Each figure that the tables allow, by a name for its file."""
     plots = {}
     for table, draw in {"classes": _classes, "boxes": _boxes}.items():
