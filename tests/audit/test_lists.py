@@ -2,6 +2,7 @@ import hashlib
 import json
 import math
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -204,3 +205,12 @@ def test_python_refuses_a_few_users_and_an_input_as_output(market_folder, market
         audit_lists(lists.filter(pl.col("user_id") < 9), market.items, protect=PROTECT)
     with pytest.raises(er.InputError, match="one of the inputs"):
         audit_lists(lists, "items.csv", protect=PROTECT).write("items.csv")
+
+
+def test_items_in_very_many_combinations_of_groups(market, lists):
+    flags = np.random.default_rng(0).random((len(market.items), 12)) < 0.5
+    tags = [[f"t{tag}" for tag in np.flatnonzero(each)] for each in flags]
+    items = market.items.with_columns(tags=pl.Series(tags))
+    audit = audit_lists(lists, items, protect={"tags": [f"t{tag}" for tag in range(12)]})
+    expected = exposure(lists, items, pl.col("tags").list.contains("t3"))
+    assert row(audit, "tags: t3")["exposure"] == pytest.approx(expected)

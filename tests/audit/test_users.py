@@ -75,6 +75,13 @@ def test_no_output_holds_a_user_id_a_rare_class_or_a_small_group(cli, market, li
     assert sum(row["users"] for row in tables["user_groups"]) == market.test["user_id"].n_unique()
 
 
+def test_users_without_a_list_are_counted_once(market, lists):
+    some = lists.filter(pl.col("user_id") > 99)
+    tables = {"users": market.users, "by": "gender", "test": market.test, "before": some}
+    notes = audit_lists(some, market.items, protect=SMALL, **tables).summary["inputs"]["test"]
+    assert notes["users_without_a_list"] == len(set(market.test["user_id"]) & set(range(100)))
+
+
 def test_a_few_users_with_test_items_are_refused(market, lists):
     test = market.test.filter(pl.col("user_id") < 9)
     with pytest.raises(er.InputError, match="10 or more"):

@@ -2,10 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from evenrank.tables.table import Notes, TableLike
+from evenrank.audit.measurements import Measurements, Summary
+from evenrank.tables.table import TableLike
 
 
 def file_name(source: TableLike) -> str | None:
@@ -13,18 +15,21 @@ def file_name(source: TableLike) -> str | None:
     return Path(source).name if isinstance(source, str | os.PathLike) else None
 
 
-def describe_inputs(
-    notes: Mapping[str, Notes], sources: Mapping[str, TableLike]
-) -> dict[str, Notes]:
-    """Each input's notes, with its bare name and its hash."""
-    return {
-        role: noted | {"source": file_name(sources[role]) or role, "sha256": _hash(sources[role])}
-        for role, noted in notes.items()
-    }
+def with_provenance(
+    measure: Callable[[], Measurements[Summary]], sources: Mapping[str, TableLike]
+) -> Measurements[Summary]:
+    """Measure, and give each input's notes its bare name and its hash."""
+    with ThreadPoolExecutor(1) as beside:
+        hashes = {role: beside.submit(_hash, source) for role, source in sources.items()}
+        measurements = measure()
+    for role, notes in (inputs := measurements.summary["inputs"]).items():
+        name = file_name(sources[role]) or role
+        inputs[role] = notes | {"source": name, "sha256": hashes[role].result()}
+    return measurements
 
 
 def _hash(source: TableLike) -> str | None:
-    # A pipe has been read already, and opening it again would wait for ever.
+    # A pipe can be read only once.
     if file_name(source) is None or not Path(source).is_file():
         return None
     with Path(source).open("rb") as file:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar, Unpack, cast
 
@@ -13,6 +13,7 @@ from evenrank.audit.lists.measure import ListsSummary, measure_lists
 from evenrank.audit.lists.settings import ListAuditSettings
 from evenrank.audit.measurements import Measurements, Summary
 from evenrank.audit.page.rendering import render_page
+from evenrank.audit.provenance import with_provenance
 from evenrank.audit.ratings.findings import rating_findings
 from evenrank.audit.ratings.measure import RatingAuditSettings, RatingsSummary, measure_ratings
 from evenrank.options import checks_keywords
@@ -201,7 +202,7 @@ def audit_lists(
         fail_under=fail_under,
         seed=seed,
     )
-    measurements = measure_lists(sources, settings)
+    measurements = with_provenance(partial(measure_lists, sources, settings), sources)
     return ListsAudit(list_findings(measurements), measurements, _files(sources))
 
 
@@ -234,7 +235,8 @@ def audit_ratings(
     settings = RatingAuditSettings(
         by, scale, checked_method(method), min_group, trust, attacks, seed
     )
-    measurements = measure_ratings(sources, settings, Reading(**options))
+    measure = partial(measure_ratings, sources, settings, Reading(**options))
+    measurements = with_provenance(measure, sources)
     return RatingsAudit(rating_findings(measurements), measurements, _files(sources))
 
 

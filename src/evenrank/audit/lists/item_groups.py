@@ -11,9 +11,11 @@ import polars as pl
 
 from evenrank.arrays import Floats, Ints, Sparse
 from evenrank.reranking.catalogue import Catalogue
+from evenrank.tables.ids import number
 
 ANY, VALUE, INTERSECTION = "any", "value", "intersection"
 _MOST_INTERSECTIONS = 500
+_MOST_COMBINATIONS = 256  # Their sums, for every block of the bootstrap, stay in the cache.
 
 
 class ItemSets:
@@ -26,9 +28,21 @@ class ItemSets:
         self.count: int = self.matrix.shape[1]
 
     @cached_property
-    def by_item(self) -> Sparse:
-        """The sets that each item is in."""
-        return Sparse(self.matrix.indptr.astype(np.int64), self.matrix.indices.astype(np.uint32))
+    def factors(self) -> tuple[Sparse, Any]:
+        """Two factors of the matrix, with a last column that every item is in.
+
+        Where few combinations of sets occur, the first gives each item's combination. A sum over
+        slots then takes one step for each, and not one for each of its sets.
+        """
+        from scipy import sparse
+
+        whole = sparse.hstack([self.matrix, column_of(np.ones(self.matrix.shape[0]))], format="csr")
+        fingerprints = whole @ np.random.default_rng(0).random(self.count + 1)
+        codes, _, examples = number(fingerprints.view(np.int64))
+        if len(examples) <= _MOST_COMBINATIONS:
+            return Sparse(np.arange(len(codes) + 1), codes), whole[examples]
+        by_item = Sparse(whole.indptr.astype(np.int64), whole.indices.astype(np.uint32))
+        return by_item, sparse.identity(self.count + 1, format="csr")
 
     def totals(self, item_values: Floats | Ints) -> Floats:
         """Add up over each set's items."""

@@ -22,7 +22,6 @@ from evenrank.audit.lists.settings import ListAuditSettings
 from evenrank.audit.lists.shares import ItemLists, Sample
 from evenrank.audit.lists.users import UserTotals, compare_users
 from evenrank.audit.measurements import AuditSummary, Measurements
-from evenrank.audit.provenance import describe_inputs
 from evenrank.errors import InputError
 from evenrank.evaluation.offline import OfflineEvaluation
 from evenrank.evaluation.read_lists import cut_lists
@@ -114,7 +113,7 @@ def measure_lists(
         own_order = search.unchanged._asdict()
         unchanged = {name: float(own_order[name][0]) for name in ("ndcg", "share", "exposure")}
     summary: ListsSummary = {
-        "inputs": describe_inputs(notes, sources),
+        "inputs": notes,
         "lists": len(log.units.codes) if log.whole_lists else None,
         "slots": len(log.items),
         "users": log.users,

@@ -42,7 +42,7 @@ def cut_into_periods(log: Log, name: str | None) -> Periods | None:
     """None where the log has no times, or too little traffic for two periods."""
     if log.times is None:
         return None
-    hours = number_sorted((log.times // _HOUR).astype(np.int64))
+    hours = number_sorted(np.floor(log.times / _HOUR).astype(np.int64))
     lengths = np.diff(log.read.shown.offsets)
     traffic = np.bincount(hours.codes, lengths)
     if name is None:

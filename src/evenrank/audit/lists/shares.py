@@ -43,17 +43,17 @@ class ItemLists(NamedTuple):
     def sums(self, sets: ItemSets, buckets: Ints | None = None, size: int = 1) -> Floats:
         """As [set, bucket], given each list's bucket. Everything together is one more set."""
         buckets = np.zeros(len(self.starts), np.uint32) if buckets is None else buckets
-        by_item = sets.by_item
+        by_item, to_sets = sets.factors
 
         def add_up(part: slice) -> Floats:
             lists = self._replace(
                 starts=self.starts[part], ends=self.ends[part], scales=self.scales[part]
             )
-            sums = np.zeros((size, sets.count + 1))
+            sums = np.zeros((size, to_sets.shape[0]))
             _add_by_set(lists, buckets[part].astype(np.uint32, copy=False), by_item, sums)
-            return sums.T
+            return sums
 
-        return np.asarray(sum(in_parts(len(buckets), add_up, _LISTS_AT_ONCE)))
+        return np.asarray(sum(in_parts(len(buckets), add_up, _LISTS_AT_ONCE)) @ to_sets).T
 
     def shares(self, sets: ItemSets, buckets: Ints | None = None, size: int = 1) -> Floats:
         """Each set's part of each bucket."""
@@ -101,13 +101,11 @@ def _add_by_set(lists: ItemLists, buckets: Ints, sets: Sparse, sums: Floats) -> 
     starts, ends, scales, items, weights = lists
     offsets, entries = sets
     for row in range(len(starts)):
-        bucket, total = buckets[row], 0.0
+        bucket = buckets[row]
         for at in range(np.uint64(starts[row]), np.uint64(ends[row])):
             weight, item = scales[row] * (weights[at] if len(weights) else 1.0), items[at]
-            total += weight
             for entry in range(np.uint64(offsets[item]), np.uint64(offsets[item + 1])):
                 sums[bucket, entries[entry]] += weight
-        sums[bucket, -1] += total
 
 
 @kernel

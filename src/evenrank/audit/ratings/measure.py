@@ -10,7 +10,6 @@ import polars as pl
 from evenrank.arrays import Floats, ratio, sums_by
 from evenrank.audit.measurements import AuditSummary, Measurements
 from evenrank.audit.pooling import FEWEST_PEOPLE
-from evenrank.audit.provenance import describe_inputs
 from evenrank.audit.ratings.say import Weighting, say_tables
 from evenrank.audit.segments import Segments, without_head_counts
 from evenrank.audit.titles import with_titles
@@ -125,7 +124,7 @@ def measure_ratings(
     if attacks:
         tables["attacks"] = _attacks(data, method, seed)
     summary: RatingsSummary = {
-        "inputs": describe_inputs(notes, sources),
+        "inputs": notes,
         "by": list(data.groups.attributes),
         "method": repr(method),
         "own_weights": sources["weights"] is not None,
