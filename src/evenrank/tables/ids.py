@@ -4,7 +4,7 @@
 handed a Polars column, because the per-request path must work in a forked worker.
 """
 
-from array import array
+import struct
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -90,9 +90,9 @@ def id_array(ids: Any) -> NDArray[Any]:
     if ids and isinstance(ids[0], str):
         return np.fromiter(ids, object, len(ids))
     try:
-        # Unlike NumPy, `array` refuses text and decimals.
-        return np.frombuffer(array("q", ids), np.int64)
-    except (TypeError, OverflowError):
+        # Unlike NumPy, `struct` refuses text and decimals.
+        return np.frombuffer(struct.Struct(f"{len(ids)}q").pack(*ids), np.int64)
+    except (struct.error, TypeError):
         objects = np.array(ids, dtype=object)
     if objects.ndim == 2 and (flat := id_array(objects.ravel().tolist())).dtype != object:
         return flat.reshape(objects.shape)

@@ -41,7 +41,7 @@ def score_array(scores: ArrayLike) -> Floats:
     """Scores as native 32-bit or 64-bit floats."""
     if isinstance(scores, list):
         try:  # This takes a third of the time that NumPy spends on each number's type.
-            return np.frombuffer(struct.pack(f"{len(scores)}d", *scores))
+            return np.frombuffer(struct.Struct(f"{len(scores)}d").pack(*scores))
         except struct.error:
             pass
     try:

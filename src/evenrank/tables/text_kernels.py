@@ -124,15 +124,19 @@ def joined_keys(text: bytes, keys: Ints) -> int:
     """Key the ids in a text that has a NUL after each, and count them."""
     codes = np.frombuffer(text, np.uint8)
     start: Any = np.int64(codes.ctypes.data)
-    count, digest, first = 0, _FNV_START, 0
+    count, first, digest, number, digits = 0, 0, _FNV_START, np.uint64(0), True
     for at in range(len(codes)):
-        if codes[at]:
-            digest = (digest ^ np.uint64(codes[at])) * _FNV_PRIME
+        code = np.uint64(codes[at])
+        if code:
+            digest = (digest ^ code) * _FNV_PRIME
+            number = number * np.uint64(10) + (code & np.uint64(15))
+            digits &= code - np.uint64(48) <= np.uint64(9)
             continue
         if count < len(keys):
-            may_be_number = 45 <= codes[first] <= 57
-            keys[count] = _key(start + first, start + at) if may_be_number else np.int64(digest)
-        count, digest, first = count + 1, _FNV_START, at + 1
+            keys[count] = np.int64(number if digits else digest)
+            if codes[first] == 45 or (digits and (codes[first] <= 48 or at - first > 18)):
+                keys[count] = _key(start + first, start + at)
+        count, first, digest, number, digits = count + 1, at + 1, _FNV_START, np.uint64(0), True
     return count
 
 
