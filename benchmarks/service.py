@@ -1,6 +1,6 @@
 """The service under a bounded load on loopback, against endpoints that only parse the same body.
 
-    python benchmarks/service.py [throughput] [workers] [memory]
+    python -m benchmarks.service [throughput] [workers] [memory]
 
 The data is generated. Each connection has one request in flight. Servers take turns in short
 rounds, so that a busy machine slows all alike. Needs Linux, for a server's time and memory.
@@ -29,8 +29,7 @@ import evenrank as er
 from evenrank.datasets import Marketplace
 from evenrank.serve import server
 from evenrank.serve.access import TOKEN_VARIABLE
-from evenrank.serve.app import send_json
-from evenrank.serve.messages import read_request
+from evenrank.serve.gate import read_request, send_json
 
 CANDIDATES = 200
 CONNECTIONS = 32

@@ -38,3 +38,30 @@ def test_a_bad_score_among_an_iterators_ids_is_named(reranker):
 def test_a_reranker_that_has_served_can_be_pickled(reranker):
     ids = reranker.rerank_one(1, IDS, SCORES)[0]
     assert (pickle.loads(pickle.dumps(reranker)).rerank_one(1, IDS, SCORES)[0] == ids).all()
+
+
+@pytest.mark.parametrize(
+    ("price", "tags"), [(1, "a, b"), (np.nan, "n/a"), ("n/a", np.nan), (None, None), (9.0, "b")]
+)
+@pytest.mark.parametrize("protect", [{"price": ">=5"}, {"tags": "b"}, {"tags": "nan"}])
+def test_a_new_item_is_read_as_the_items_table_was(protect, price, tags):
+    rows = {"item_id": [1, 2, 3], "price": ["1", "9", "1"], "tags": ["a", "b", "nan"]}
+    reading = {"bins": {"price": [5]}, "split": {"tags": ","}, "missing": ["n/a"]}
+    made = er.Reranker(pl.DataFrame(rows), protect=protect, features=["price", "tags"], **reading)
+    cells = 4, *(None if each is None or each is np.nan else str(each) for each in (price, tags))
+    grown = pl.DataFrame({name: [*rows[name], at] for name, at in zip(rows, cells, strict=True)})
+    request = None, [1, 4, 99], [1, 0.99, 0], 1
+    found = made.rerank_one(*request, new_items={4: {"price": price, "tags": tags}})[0]
+    assert found == made.with_items(grown).rerank_one(*request)[0]
+
+
+def test_the_guests_id_is_nobodys_as_in_a_batch(market):
+    method, protect = er.Targets(share=0.5), {"seller_size": "small"}
+    made = er.Reranker(market.items, protect=protect, method=method, guest="guest")
+    made.fit(market.candidates)
+    pages = market.candidates.with_columns(request_id="user_id", user_id=pl.lit("guest"))
+    expected = made.rerank(pages).sort("request_id", "rank")["item_id"].to_list()
+    requests = pages.group_by("request_id").agg("item_id", "score").sort("request_id").rows()
+    for options in ({}, {"exclude": []}):
+        lists = [made.rerank_one("guest", *each[1:], **options)[0] for each in requests]
+        assert np.concatenate(lists).tolist() == expected

@@ -32,7 +32,7 @@ class LiveReranker:
         self, policy: Policy, sources: Sources, previous: "LiveReranker | None" = None
     ) -> None:
         self.paced, self._sources = PacedPolicy(policy), sources
-        self._requests = RequestReranker(policy, sources.reading.bins, self.paced)
+        self._requests = RequestReranker(policy, sources.reading, self.paced)
         if previous is not None:
             if not isinstance(previous, LiveReranker):
                 raise InputError(f"previous must come from reranker.live(), not be {previous!r}.")

@@ -84,7 +84,7 @@ class PlainRoute:
         )
 
     def positions(
-        self, user_key: int, keys: Ints, scores: Floats, record: Record | None
+        self, user_key: int, keys: Ints, scores: Floats, record: Record | None = None
     ) -> Ints | None:
         """Where the list's items stand among the candidates; None if a score is not finite."""
         request = self._request(user_key, keys, scores)

@@ -1,20 +1,19 @@
 """A log served again in order of time, with the shares that running and fixed prices give."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
-from typing import Any, Generic, NamedTuple
+from typing import Any, Generic, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Floats, Ints, Sparse, offsets_of, ratio
+from evenrank.arrays import Floats, Ints, offsets_of
 from evenrank.progress import announce
 from evenrank.reranking.method import Batch
 from evenrank.reranking.paced_policy import PacedPolicy
-from evenrank.reranking.pricing.constraints import ConstraintSet, counts_by
-from evenrank.reranking.pricing.pacing import NEARLY_MET
+from evenrank.reranking.plain_requests import PlainRoute
 from evenrank.reranking.reasons import reasons
+from evenrank.reranking.replay_shares import Course, comparisons, misses, share_table
 from evenrank.reranking.setup import Sources
 from evenrank.reranking.summary import RerankSummary, measure, summarise
 from evenrank.reranking.tabular import chunk_coverage, picked_rows
@@ -27,10 +26,8 @@ from evenrank.tables.table import TableLike
 from evenrank.tables.times import complete_seconds
 
 LOG = replace(CANDIDATES, may_have=(*CANDIDATES.may_have, TIMESTAMP))
-BEST_EFFORT = "best-effort floors within a tenth, so far"
 _STEPS = 200
-_WINDOW = 2_000
-_FEWEST_WINDOWS = 6
+_LISTS_PER_ANNOUNCEMENT = 2_000
 
 
 class Replayed(NamedTuple, Generic[Frame]):
@@ -72,19 +69,19 @@ def replay(
     ways = {"before": [batch.top(k) for batch in batches]}
     if policy.learned and min(policy.learned.lengths) <= k <= max(policy.learned.lengths):
         ways["fixed"] = [paced.select(batch, k) for batch in batches]
-    constraints, members = paced.select.constraints, paced.select.item_rules(batches[0]).members
+    constraints, members = paced.select.constraints, paced.select.rules.members
     ends = np.unique(np.linspace(0, len(order), _STEPS + 1).astype(int))[1:]
     courses = {
-        name: _Course.of(constraints, members, _items(batches, own)[order], ends)
+        name: Course.of(constraints, members, _items(batches, own)[order], ends)
         for name, own in (ways | {"live": picks}).items()
     }
-    shares = _share_table(constraints, courses, ends, None if seconds is None else seconds[order])
+    shares = share_table(constraints, courses, ends, None if seconds is None else seconds[order])
 
     summary = summarise(policy, k, reduce(add, totals))
     summary.pop("fit", None)
     summary["inputs"] = {"candidates": read.notes} | sources.inputs
-    summary["missed"] = list(_misses(constraints, courses["live"], paced.pacer_for(k).tolerances))
-    summary["remarks"] = [*_comparisons(constraints, courses, ends), *summary["missed"]]
+    summary["missed"] = list(misses(constraints, courses["live"], paced.pacer_for(k).tolerances))
+    summary["remarks"] = [*comparisons(constraints, courses, ends), *summary["missed"]]
     return Replayed(read.kind.give_back(lists), read.kind.give_back(shares), summary)
 
 
@@ -105,18 +102,22 @@ def _serve(
 ) -> tuple[list[Ints], dict[str, Any]]:
     """Each batch's picks, and any columns that explain them."""
     starts = offsets_of(np.array([len(batch.rows) for batch in batches]))
-    picks, why = np.empty((len(order), k), np.int64), {}
+    picks, why = np.full((len(order), k), -1), {}
     parts = np.searchsorted(starts, order, side="right") - 1
+    route = None if explain else PlainRoute.of(paced.policy, paced, k)
     for done, (at, part) in enumerate(zip(order.tolist(), parts.tolist(), strict=True)):
-        if done % _WINDOW == 0:
+        if done % _LISTS_PER_ANNOUNCEMENT == 0:
             announce("Replaying", done, len(order))
-        (users, offsets, items, scores, ranks, _), row = chunks[part].raw, at - starts[part]
-        own = slice(offsets[row], offsets[row + 1])
-        arrays = items[own], scores[own], None if ranks is None else ranks[own]
-        raw = RawLists(users[row : row + 1], np.array((0, own.stop - own.start)), *arrays)
-        selection = paced.rerank(raw, k)
-        picks[at] = selection.picks[0]
-        if explain:
+        # These are clean and in order, so a pick's position among them is its place.
+        lists, row = batches[part].lists, at - starts[part]
+        own = slice(lists.offsets[row], lists.offsets[row + 1])
+        keys, scores = lists.item_keys[own], chunks[part].raw.scores.take(lists.positions[own])
+        if route:
+            places = cast(Ints, route.positions(int(lists.user_keys[row]), keys, scores))
+            picks[at, : len(places)] = places
+        else:
+            raw = RawLists(lists.user_keys[row : row + 1], np.array((0, len(keys))), keys, scores)
+            picks[at] = (selection := paced.rerank(raw, k)).picks[0]
             why[at] = reasons(paced.policy, selection, paced.prices_behind(selection))
     by_batch = [
         np.where(own < 0, -1, own + batch.lists.offsets[:-1, None])
@@ -139,88 +140,3 @@ def _items(batches: list[Batch], picks: list[Ints]) -> Ints:
     """Each list's items, padded with −1."""
     pairs = zip(batches, picks, strict=True)
     return np.concatenate([np.append(batch.items, -1)[own] for batch, own in pairs])
-
-
-class _Course(NamedTuple):
-    """Running sums of some lists' slots, with a row for the start and for each step."""
-
-    strict: Floats
-    weights: Floats
-    best_effort_met: Floats
-
-    @classmethod
-    def of(cls, constraints: ConstraintSet, members: Sparse, items: Ints, ends: Ints) -> "_Course":
-        strict, by_place = constraints.strict, constraints.slot_weights(items.shape[1])
-        counts, total = np.zeros(len(strict)), 0.0
-        rows = [(counts[strict], total, np.nan)]
-        for step in np.split(items, ends[:-1]):
-            weights, shown = by_place[np.nonzero(step >= 0)[1]], step[step >= 0]
-            counts += counts_by(members, shown, weights, 0 * shown, (1, len(strict)))[0]
-            total += weights.sum()
-            met = (counts >= NEARLY_MET * constraints.shares * total)[~strict]
-            rows.append((counts[strict], total, float(ratio(met.sum(), len(met)))))
-        return cls(*map(np.array, zip(*rows, strict=True)))
-
-    def windows(self, steps: int) -> Floats:
-        """The strict constraints' shares over each run of so many steps."""
-        weights = self.weights[steps:] - self.weights[:-steps]
-        return ratio(self.strict[steps:] - self.strict[:-steps], weights[:, None])
-
-
-def _steps_in_a_window(ends: Ints) -> int:
-    return max(1, round(len(ends) * min(_WINDOW / int(ends[-1]), 1 / _FEWEST_WINDOWS)))
-
-
-def _share_table(
-    constraints: ConstraintSet, courses: dict[str, _Course], ends: Ints, seconds: Floats | None
-) -> pl.DataFrame:
-    steps, size = _steps_in_a_window(ends), int(constraints.strict.sum())
-    ends, names = ends[steps - 1 :], [*constraints.names[:size], BEST_EFFORT]
-    signs, wanted = np.append(constraints.signs[:size], 0), np.append(constraints.shares[:size], 0)
-    columns: dict[str, Any] = {"requests": np.tile(ends, len(names))}
-    if seconds is not None:
-        moments = (1e3 * seconds[columns["requests"] - 1]).astype("datetime64[ms]")
-        columns[TIMESTAMP] = moments
-    columns["value"] = np.repeat(names, len(ends))
-    for side, sign in {"floor": 1, "ceiling": -1}.items():
-        columns[side] = np.repeat(np.where(signs == sign, wanted, np.nan), len(ends))
-    for name, course in courses.items():
-        columns[name] = np.append(course.windows(steps).T, course.best_effort_met[steps:])
-    table = pl.DataFrame(columns, nan_to_null=True)
-    return table[: size * len(ends)] if constraints.strict.all() else table
-
-
-def _stated(constraints: ConstraintSet, at: int) -> str:
-    side = "floor" if constraints.signs[at] > 0 else "ceiling"
-    return f"{side} of {constraints.shares[at]:.2%} for {constraints.names[at]}"
-
-
-def _comparisons(
-    constraints: ConstraintSet, courses: dict[str, _Course], ends: Ints
-) -> Iterator[str]:
-    steps = _steps_in_a_window(ends)
-    ways = {"live": "live", "fixed": "at fixed prices"}
-    shown = {ways[name]: courses[name] for name in ways if name in courses}
-    windows = {way: course.windows(steps) for way, course in shown.items()}
-    for at in range(constraints.strict.sum()):
-        worst = np.fmin if constraints.signs[at] > 0 else np.fmax
-        figures = (
-            f"{way} {ratio(course.strict[-1, at], course.weights[-1]):.2%} "
-            f"({worst.reduce(windows[way][:, at]):.2%})"
-            for way, course in shown.items()
-        )
-        over = f"over the log (and its worst {ends[steps - 1]:,} requests)"
-        yield f"The {_stated(constraints, at)}, {over}: {', '.join(figures)}."
-    if not constraints.strict.all():
-        figures = (f"{way} {course.best_effort_met[-1]:.1%}" for way, course in shown.items())
-        yield f"Best-effort floors within a tenth: {', '.join(figures)}."
-
-
-def _misses(constraints: ConstraintSet, course: _Course, tolerances: Floats) -> Iterator[str]:
-    counts, weight, size = course.strict[-1], course.weights[-1], course.strict.shape[1]
-    behind = constraints.signs[:size] * (constraints.shares[:size] * weight - counts)
-    for at in np.flatnonzero(behind > tolerances[:size]).tolist():
-        yield (
-            f"This log misses the {_stated(constraints, at)} even at the highest price: it gives "
-            f"{counts[at] / weight:.2%}. Loosen it, or supply more candidates."
-        )

@@ -1,6 +1,5 @@
 """One request at a time, for `rerank_one` and the service alike."""
 
-from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -13,25 +12,29 @@ from evenrank.reranking.paced_policy import PacedPolicy
 from evenrank.reranking.plain_requests import PlainRoute, Record
 from evenrank.reranking.policy import Policy
 from evenrank.reranking.requests import Request, RequestOptions, read_request
-from evenrank.tables.ids import array_keys, listed_keys, one_key
+from evenrank.tables.ids import NOBODY, array_keys, listed_keys, one_key
 from evenrank.tables.limits import CANDIDATES_PER_LIST
+from evenrank.tables.reading import Reading
 from evenrank.tables.requests import checked_arrays, score_array
 
 
 class RequestReranker:
     """Answers under one policy, through `paced` if that is given. Safe to share by threads.
 
-    `bins` are those that the catalogue was read with.
+    `reading` is how the policy's tables were read.
     """
 
-    def __init__(
-        self, policy: Policy, bins: Mapping[str, Sequence[float]], paced: PacedPolicy | None = None
-    ) -> None:
-        self.policy, self.paced, self._bins = policy, paced, bins
+    def __init__(self, policy: Policy, reading: Reading, paced: PacedPolicy | None = None) -> None:
+        self.policy, self.paced, self._reading = policy, paced, reading
+        self._guest = int(one_key(reading.guest)[0])
         self._route_for = cache(partial(PlainRoute.of, policy, paced))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RequestReranker, (self.policy, self._bins, self.paced)  # Routes hold compiled code.
+        return RequestReranker, (
+            self.policy,
+            self._reading,
+            self.paced,
+        )  # Routes hold compiled code.
 
     def rerank(
         self,
@@ -61,17 +64,14 @@ class RequestReranker:
         if (route := self._route_for(k)) is None:
             return ids, None
         as_text = type(ids) is list and 0 < len(ids) <= CANDIDATES_PER_LIST and type(ids[0]) is str
-        if as_text and type(scores) in (list, np.ndarray):
-            # One pass keys them all, with no array of objects between.
-            keys = listed_keys([user_id if type(user_id) is str else "", *ids])
-            user_key = keys[0] if type(user_id) is str else one_key(user_id)[0]
-            keys, numbers = keys[1:], score_array(scores)
+        if as_text and type(scores) in (list, np.ndarray):  # With no array of objects between.
+            keys, numbers = listed_keys(ids), score_array(scores)
             if numbers.shape != keys.shape:
                 return ids, None
         else:
             ids, numbers = checked_arrays(ids, scores, 1)
-            user_key, keys = one_key(user_id)[0], array_keys(ids)
-        return ids, route.positions(int(user_key), keys, numbers, record)
+            keys = array_keys(ids)
+        return ids, route.positions(self._user_key(user_id), keys, numbers, record)
 
     def select(
         self,
@@ -82,6 +82,12 @@ class RequestReranker:
         options: RequestOptions,
     ) -> tuple[Request, Selection]:
         """Any request, as a shard of one."""
-        request = read_request(self.policy, self._bins, user_id, item_ids, scores, options)
+        request = read_request(
+            self.policy, self._reading, self._user_key(user_id), item_ids, scores, options
+        )
         rerank = (self.paced or self.policy).rerank
         return request, rerank(request.raw, k, request.profiles, request.catalogue)
+
+    def _user_key(self, user_id: object) -> int:
+        key: int = one_key(user_id).item()
+        return NOBODY if key == self._guest else key

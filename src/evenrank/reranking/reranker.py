@@ -247,7 +247,7 @@ class Reranker:
         if options:
             check_keywords(Reranker.rerank_one, options)
         if (requests := self._requests) is None or requests.policy is not self.policy:
-            requests = self._requests = RequestReranker(self.policy, self.sources.reading.bins)
+            requests = self._requests = RequestReranker(self.policy, self.sources.reading)
         return requests.rerank(user_id, item_ids, scores, k, options)
 
     def live(self, previous: LiveReranker | None = None) -> LiveReranker:

@@ -1,23 +1,20 @@
-"""The endpoints, and the gate that every request passes first."""
+"""The endpoints, and their OpenAPI document."""
 
-import time
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
+from fastapi.responses import HTMLResponse, PlainTextResponse
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.exposition import choose_encoder
-from pydantic_core import to_json
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
-from evenrank.serve.access import RefusedError
+from evenrank.serve.gate import Gate
 from evenrank.serve.messages import (
     ErrorResponse,
     Health,
     RerankRequest,
     RerankResponse,
-    read_request,
 )
 from evenrank.serve.metrics import Metrics
 from evenrank.serve.reference import reference_page
@@ -32,7 +29,6 @@ _REFUSALS = {
     421: "The service has no token, and the Host header is not this machine.",
     422: "A field is missing, unknown or wrong.",
 }
-_HEADERS_OF_REFUSALS = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "POST"}}
 
 
 def create_app(service: Service) -> ASGIApp:
@@ -87,7 +83,7 @@ def create_app(service: Service) -> ASGIApp:
     async def docs() -> HTMLResponse:
         return HTMLResponse(page)
 
-    return _Gate(app, service)
+    return Gate(app, service)
 
 
 def _content(model: type) -> dict[str, Any]:
@@ -114,47 +110,3 @@ def _rerank_paths(service: Service, guarded: dict[str, Any]) -> dict[str, Any]:
     name["description"] = "The policy's file name, without its extension."
     named = {"/rerank/{name}": {"post": call | {"operationId": "rerank_by", "parameters": [name]}}}
     return named if service.policies.is_folder else {"/rerank": {"post": call}} | named
-
-
-class _Gate:
-    """Checks access before any body is read, words every refusal, and answers `/rerank`.
-
-    FastAPI's routing would cost as much as the list, and it would hold all of a body first and
-    parse it at a quarter of the speed.
-    """
-
-    def __init__(self, app: ASGIApp, service: Service) -> None:
-        self._app, self._service = app, service
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            await self._app(scope, receive, send)
-            return
-        start, status, service = time.perf_counter_ns(), 500, self._service
-        path, headers, settings = scope["path"], dict(scope["headers"]), service.settings
-        name = path.removeprefix("/rerank/") if path.startswith("/rerank/") else None
-        for_a_list = name is not None or path == "/rerank"
-        try:
-            settings.access.check(path, headers)
-            if not for_a_list:
-                await self._app(scope, receive, send)
-                return
-            if scope["method"] != "POST":
-                raise RefusedError(405, "Send a POST.")
-            body = await read_request(headers, receive, settings.max_body)
-            await send_json(to_json(await service.answer(name, body)), send)
-            status = 200
-        except RefusedError as refused:
-            status, detail = refused.status, {"detail": str(refused)}
-            response = JSONResponse(detail, status, _HEADERS_OF_REFUSALS.get(status))
-            await response(scope, receive, send)
-        finally:
-            if for_a_list:
-                service.observe(status, time.perf_counter_ns() - start)
-
-
-async def send_json(body: bytes, send: Send) -> None:
-    """Answer with status 200."""
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-    await send({"type": "http.response.start", "status": 200, "headers": headers})
-    await send({"type": "http.response.body", "body": body})

@@ -1,22 +1,18 @@
-"""The bodies of requests and answers, and the reading of a request within a size limit."""
+"""The bodies of requests and answers."""
 
-from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from starlette.types import Receive
+from pydantic import BaseModel, ConfigDict, Field
 
-from evenrank.serve.access import RefusedError
 from evenrank.tables import limits
 
-_LONGEST_LOGGED_ID = 1_000
+LONGEST_LOGGED_ID = 1_000
 Id = Annotated[int | str, Field(union_mode="left_to_right")]
 Ids = Annotated[list[Id], Field(fail_fast=True)]
 Cell = str | bool | int | float
 # These are written on every row of the log.
-_ShortText = Annotated[str, Field(max_length=_LONGEST_LOGGED_ID)]
+_ShortText = Annotated[str, Field(max_length=LONGEST_LOGGED_ID)]
 ShortId = Annotated[int | _ShortText, Field(union_mode="left_to_right")]
-_EXAMPLE = '{"user_id": 7, "item_ids": [31, 4, 15], "scores": [0.9, 0.8, 0.4]}'
 
 
 class RerankRequest(BaseModel):
@@ -116,52 +112,3 @@ class ErrorResponse(BaseModel):
     """Why a request was not answered."""
 
     detail: str = Field(description="The cause and the way out.")
-
-
-async def read_request(
-    headers: Mapping[bytes, bytes], receive: Receive, most_bytes: int
-) -> RerankRequest:
-    """Parse the body, holding no more of it than the limit."""
-    # A web page can send any other site a form or plain text, but not JSON.
-    if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
-        raise RefusedError(415, "Send JSON, with the header Content-Type: application/json.")
-    _check_size(int(headers.get(b"content-length", 0)), most_bytes)
-    body, more = bytearray(), True
-    while more:
-        if (message := await receive())["type"] != "http.request":
-            raise RefusedError(400, "The body was cut off.")
-        part, more = message.get("body", b""), message.get("more_body", False)
-        _check_size(len(body) + len(part), most_bytes)
-        body += part
-    try:
-        return RerankRequest.model_validate_json(body)
-    except ValidationError as error:
-        raise _refusal(error) from None
-
-
-def _check_size(size: int, most_bytes: int) -> None:
-    if size > most_bytes:
-        raise RefusedError(
-            413,
-            f"The body is over the limit of {most_bytes:,} bytes. Send fewer candidates, or start "
-            "the service with a larger --max-body.",
-        )
-
-
-def _refusal(error: ValidationError) -> RefusedError:
-    """The first fault alone, without the input: that may be large, or personal."""
-    fault = error.errors(include_url=False, include_context=False, include_input=False)[0]
-    if not fault["loc"]:
-        status = 400 if fault["type"] == "json_invalid" else 422
-        return RefusedError(status, f"{fault['msg']}. Send a body such as {_EXAMPLE}.")
-    name, *within = fault["loc"]
-    place = str(name)[:60] + "".join(f"[{part}]" for part in within if isinstance(part, int))
-    reason = fault["msg"]
-    if within[-1:] == ["int"]:  # The first of an id's two types.
-        reason = "An id is a whole number or a string"
-        reason += "" if within[:-1] else f" of at most {_LONGEST_LOGGED_ID:,} characters"
-    elif name == "new_items":
-        reason = 'Give features by id, as in {"901": {"seller": "s7", "genre": ["a", "b"]}}'
-    elif fault["type"] == "extra_forbidden":
-        reason = f"No such field. The fields are {', '.join(RerankRequest.model_fields)}"
-    return RefusedError(422, f"{place}: {reason}.")

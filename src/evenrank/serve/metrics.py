@@ -103,7 +103,7 @@ class Metrics(Collector):
         for name, policy in service.policies.loaded.items():
             samples = [*_of_policy(policy, counts)]
             samples.append(_Sample("policy_stale", {}, name in service.policies.stale))
-            for pacer in policy.paced.pacers if policy.paced else ():
+            for pacer in policy.pacers:
                 samples += _of_constraints(pacer)
             yield from (each._replace(labels={"policy": name, **each.labels}) for each in samples)
 
@@ -124,7 +124,7 @@ def _of_policy(policy: LoadedPolicy, counts: Counts) -> Iterator[_Sample]:
         if value in counters.floors:
             yield _Sample("value_floor", labels, counters.floors[value])
     yield _Sample("values_left_out", {}, counters.values_left_out)
-    yield _Sample("policy_info", {"method": policy.method}, 1)
+    yield _Sample("policy_info", {"method": policy.reranker.policy.method.name}, 1)
     yield _Sample("policy_loaded_timestamp_seconds", {}, policy.loaded_at)
     for outcome in ("loaded", "refused"):
         yield _Sample(

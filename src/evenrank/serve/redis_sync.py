@@ -8,7 +8,6 @@ import hashlib
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -75,7 +74,7 @@ class RedisSync:
         self._entries = {
             pacer: self._entries.get(pacer) or _Entry(_key(policy.name, pacer), Replica(pacer))
             for policy in list(self._policies.loaded.values())
-            for pacer in (policy.paced.pacers if policy.paced else ())
+            for pacer in policy.pacers
         }
         trouble = None
         try:
@@ -89,8 +88,7 @@ class RedisSync:
             for _, replica in self._entries.values():
                 replica.go_alone()
         if bool(trouble) != bool(self._trouble):
-            with suppress(OSError):
-                self._say(trouble or "The shared counters are back.")
+            self._say(trouble or "The shared counters are back.")
         self._trouble = trouble
         return trouble is None
 

@@ -5,7 +5,6 @@ import hashlib
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from evenrank.reranking import policy_file
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.paced_policy import PacedPolicy
 from evenrank.reranking.policy import Policy
+from evenrank.reranking.pricing.pacing import Pacer
 from evenrank.reranking.request_reranker import RequestReranker
 from evenrank.serve.answering import warm
 from evenrank.serve.counters import ExposureCounters
@@ -30,20 +30,23 @@ class LoadedPolicy(NamedTuple):
     """One version of a policy file, ready to answer."""
 
     name: str
-    method: str
     sha256: str
     loaded_at: float
     reranker: RequestReranker
     counters: ExposureCounters
-    paced: PacedPolicy | None
 
     def __str__(self) -> str:
-        return f"{self.name} {self.sha256[:12]} ({self.method})"
+        return f"{self.name} {self.sha256[:12]} ({self.reranker.policy.method.name})"
+
+    @property
+    def pacers(self) -> list[Pacer]:
+        """One for each length that has prices."""
+        return self.reranker.paced.pacers if self.reranker.paced else []
 
     def state_names(self) -> list[str]:
         """What each pacer's state is shared under."""
         digest = hashlib.sha256(f"{self.name} {self.sha256}".encode()).hexdigest()
-        return [f"{digest}.{pacer.k}" for pacer in (self.paced.pacers if self.paced else ())]
+        return [f"{digest}.{pacer.k}" for pacer in self.pacers]
 
 
 class WatchedPolicies:
@@ -103,8 +106,9 @@ class WatchedPolicies:
             fresh = await asyncio.to_thread(self._load, name, path)
         except Exception as error:  # Whatever is wrong with the file, the old policy still works.
             self.stale.add(name)
-            known = isinstance(error, InputError)
-            reason = error.worded(Option.on_command_line) if known else repr(error)  # type: ignore[attr-defined]
+            reason = repr(error)
+            if isinstance(error, InputError):
+                reason = error.worded(Option.on_command_line)
             outcome = f"Kept policy {old}" if old else f"Refused policy {name}"
             self._report(name, "refused", f"{outcome}: {reason}")
             return
@@ -122,8 +126,7 @@ class WatchedPolicies:
     def _report(self, name: str, outcome: str, line: str) -> None:
         if self._shared.leads():
             self._lifetimes[name]["reloads", outcome] += 1
-            with suppress(OSError):  # A log that is closed or full must not end the watch.
-                self._settings.say(line)
+            self._settings.note(line)
 
     def _load(self, name: str, path: Path) -> LoadedPolicy:
         while True:
@@ -133,19 +136,17 @@ class WatchedPolicies:
                 sha256 = hashlib.file_digest(file, "sha256").hexdigest()
             if self._stamps[name] == _stamp(path):  # Or else the checksum may be a later file's.
                 break
-        old, bins = self.loaded.get(name), sources.reading.bins
+        old, reading = self.loaded.get(name), sources.reading
         if old and old.sha256 == sha256 and self._in_step(old):
             return old
         # On prices of its own, since no one sees these lists.
-        warm(RequestReranker(policy, bins, self._paced(policy, path)))
+        warm(RequestReranker(policy, reading, self._paced(policy, path)))
         paced, counters = self._paced(policy, path), ExposureCounters(policy, self._lifetimes[name])
-        reranker = RequestReranker(policy, bins, paced)
-        fresh = LoadedPolicy(
-            name, policy.method.name, sha256, time.time(), reranker, counters, paced
-        )
-        if paced and old and old.paced:
-            paced.take_over(old.paced)
-        for pacer, state in zip(paced.pacers if paced else (), fresh.state_names(), strict=True):
+        if paced and old and old.reranker.paced:
+            paced.take_over(old.reranker.paced)
+        reranker = RequestReranker(policy, reading, paced)
+        fresh = LoadedPolicy(name, sha256, time.time(), reranker, counters)
+        for pacer, state in zip(fresh.pacers, fresh.state_names(), strict=True):
             pacer.share(partial(self._shared.attach, state))
         return fresh
 

@@ -34,8 +34,8 @@ class Service:
         self.policies = WatchedPolicies(settings, self._shared)
         self.sync = None
         if settings.counters is not None:
-            self.sync = RedisSync(settings.counters, self.policies, self._shared, settings.say)
-        self.log = None if settings.log is None else ShownLog(settings.log, settings.say)
+            self.sync = RedisSync(settings.counters, self.policies, self._shared, settings.note)
+        self.log = None if settings.log is None else ShownLog(settings.log, settings.note)
         self._statuses = Counter[int]()
         self._latencies = [0] * (len(LATENCY_BOUNDS) + 1)
         self._nanoseconds = 0
@@ -103,7 +103,7 @@ class Service:
 
     def _health_of(self, policy: LoadedPolicy) -> PolicyHealth:
         names, others = [], 0
-        if paced := policy.paced:
+        if paced := policy.reranker.paced:
             constraints = paced.select.constraints
             at_limit = np.any([pacer.standing().at_limit for pacer in paced.pacers], axis=0)
             names = [constraints.names[at] for at in np.flatnonzero(at_limit & constraints.strict)]

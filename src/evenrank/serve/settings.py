@@ -1,6 +1,7 @@
 """What `evenrank serve` was told. Each worker gets a copy."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,3 +22,8 @@ class ServiceSettings:
     fixed_prices: bool = False
     counters: str | None = field(default=None, repr=False)
     log: Path | None = None
+
+    def note(self, line: str) -> None:
+        """`say`, for a running service, which a closed or full standard error must not end."""
+        with suppress(OSError):
+            self.say(line)

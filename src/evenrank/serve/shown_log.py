@@ -67,5 +67,4 @@ class ShownLog:
         except OSError as error:
             was_failing, self.failing, self.lists_lost = self.failing, True, self.lists_lost + 1
             if not was_failing:
-                with suppress(OSError):
-                    self._say(f"{self._path} cannot be written: {error.strerror}. Lists go on.")
+                self._say(f"{self._path} cannot be written: {error.strerror}. Lists go on.")

@@ -51,20 +51,15 @@ def run_workers(settings: ServiceSettings, listen: Callable[[], socket.socket], 
             ended = wait([worker.process.sentinel for worker in workers])
             place = [worker.process.sentinel for worker in workers].index(ended[0])  # type: ignore[arg-type]
             (process := workers[place].process).join()
-            _say(settings, f"Worker {process.pid} ended with status {process.exitcode}.")
+            settings.note(f"Worker {process.pid} ended with status {process.exitcode}.")
             workers[place] = _Worker(settings, folder)
             try:
                 workers[place].ready()
                 workers[place].serve(listener)
-                _say(settings, f"Worker {workers[place].process.pid} has taken its place.")
+                settings.note(f"Worker {workers[place].process.pid} has taken its place.")
             except InputError as error:
-                _say(settings, f"No other could start: {error.worded(Option.on_command_line)}")
+                settings.note(f"No other could start: {error.worded(Option.on_command_line)}")
                 time.sleep(_SECONDS_BETWEEN_STARTS)
-
-
-def _say(settings: ServiceSettings, line: str) -> None:
-    with suppress(OSError):  # A log that is closed or full must not end the service.
-        settings.say(line)
 
 
 def _stop(workers: list["_Worker"]) -> None:

@@ -130,7 +130,7 @@ def joined_keys(text: bytes, keys: Ints) -> int:
         if code:
             digest = (digest ^ code) * _FNV_PRIME
             number = number * np.uint64(10) + (code & np.uint64(15))
-            digits &= code - np.uint64(48) <= np.uint64(9)
+            digits &= bool(code - np.uint64(48) <= np.uint64(9))
             continue
         if count < len(keys):
             keys[count] = np.int64(number if digits else digest)
