@@ -1,50 +1,80 @@
 """Sums by cell that hold only the cells in use, so that a large catalogue costs little."""
 
 from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from evenrank.arrays import Floats, Ints
+from evenrank.compiled import kernel
+
+_MOST_RUNS = 4
 
 
-@dataclass(frozen=True)
-class Tally:
-    """Distinct cells, rising, and the sum of each. The tallies of shards add up with `+`."""
+class Run(NamedTuple):
+    """Rising cells, and the sum of each; with no sums, each entry counts 1."""
 
     cells: Ints
     sums: Floats
 
-    @classmethod
-    def of(cls, cells: Ints, weights: Floats | None = None) -> "Tally":
-        """Add up the weights of equal cells, or else count them. `cells` is left in any order."""
-        if weights is None:
-            cells.sort()
-        else:
-            # A stable sort merges sorted runs in one sweep, and fixes the order of the additions.
-            order = np.argsort(cells, kind="stable")
-            cells, weights = cells[order], weights[order]
-        opens = np.ones(len(cells), bool)
-        np.not_equal(cells[1:], cells[:-1], out=opens[1:])
-        starts = np.flatnonzero(opens)
-        if weights is None:
-            return cls(cells[starts], np.diff(starts, append=len(cells)).astype(np.float64))
-        return cls(cells[starts], np.add.reduceat(weights, starts))
+
+@dataclass(frozen=True)
+class Tally:
+    """The tallies of shards add up with `+`. A few stay apart, for threads to merge by range."""
+
+    runs: tuple[Run, ...]
 
     @classmethod
-    def of_dense(cls, sums: Floats) -> "Tally":
-        """The entries of a flat array that are not 0."""
-        cells = np.flatnonzero(sums > 0)
-        return cls(cells.astype(cell_type(len(sums))), sums[cells])
+    def of(cls, cells: Ints, weights: Floats) -> "Tally":
+        """Add up the weights of equal cells or, with none, count them. This uses up `cells`."""
+        if len(weights):
+            order = np.argsort(cells, kind="stable")  # It fixes the order of the additions.
+            cells, weights = cells[order], weights[order]
+        else:
+            cells.sort()
+        return cls((_merged(Run(cells, weights), Run(cells[:0], weights[:0])),))
 
     def __add__(self, other: "Tally") -> "Tally":
-        return self.of(np.append(self.cells, other.cells), np.append(self.sums, other.sums))
+        runs = self.runs + other.runs
+        return Tally(runs if len(runs) <= _MOST_RUNS else (reduce(_merged, runs),))
 
-    def offsets(self, rows: int, width: int) -> Ints:
-        """Where each row starts, if a cell is row × width + column."""
-        firsts = np.arange(rows + 1, dtype=self.cells.dtype) * width
-        return np.asarray(np.searchsorted(self.cells, firsts))
+    def between(self, first: int, end: int) -> Run:
+        """The distinct cells in a range."""
+        parts = []
+        for cells, sums in self.runs:
+            part = slice(*cells.searchsorted(np.array([first, end], cells.dtype)))
+            parts.append(Run(cells[part], sums[part]))
+        return reduce(_merged, parts)
 
 
 def cell_type(cells: int) -> type[np.uint32 | np.int64]:
     """The narrowest type that numbers so many cells."""
     return np.uint32 if cells < 2**32 else np.int64
+
+
+def _merged(left: Run, right: Run) -> Run:
+    size = len(left.cells) + len(right.cells)
+    merged = Run(np.empty(size, left.cells.dtype), np.empty(size))
+    count = _merge(left, right, merged)
+    return Run(merged.cells[:count], merged.sums[:count])
+
+
+@kernel
+def _merge(left: Run, right: Run, merged: Run) -> int:
+    """Merge with no branch that depends on the cells, and count the distinct ones."""
+    first = second = count = np.uint64(0)
+    previous, total, past_all = -1, 0.0, 2**63 - 1
+    for _ in range(len(merged.cells)):
+        one, one_sum, other, other_sum = past_all, 1.0, past_all, 1.0
+        if first < len(left.cells):
+            one, one_sum = left.cells[first], left.sums[first] if len(left.sums) else 1.0
+        if second < len(right.cells):
+            other, other_sum = right.cells[second], right.sums[second]
+        cell, from_left = min(one, other), one <= other
+        total = total * (cell == previous) + (one_sum * from_left + other_sum * (not from_left))
+        count += np.uint64(cell != previous)
+        merged.cells[count - np.uint64(1)], merged.sums[count - np.uint64(1)] = cell, total
+        first, second = first + np.uint64(from_left), second + np.uint64(not from_left)
+        previous = cell
+    return int(np.int64(count))
