@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypedDict, Unpack
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Flags, Ints
+from evenrank.arrays import Flags, Ints, take_rows
 from evenrank.errors import InputError, check_choice, check_count, check_number, suggestion
 from evenrank.evaluation.attacks import ATTACKS, BURST_DAYS, AttackSetting, Site
 from evenrank.evaluation.quality import tau_b
@@ -25,7 +25,7 @@ from evenrank.shards import thread_count
 from evenrank.tables.columns import ITEM, TIMESTAMP, matches, naming
 from evenrank.tables.frames import Frame, Source
 from evenrank.tables.groups import Groups
-from evenrank.tables.ids import position_of
+from evenrank.tables.ids import frozen, position_of
 from evenrank.tables.items import find_labels
 from evenrank.tables.ratings import Scale
 from evenrank.tables.reading import Reading, ReadOptions, names
@@ -125,7 +125,9 @@ def attack(
             `{"gender": "F"}`; by default the smallest and the largest group.
         other_ratings: How many other items a fake account rates; a patient one, ten times as many.
     """
-    plan = AttackPlan(methods, attacks, strengths, target, group, other_ratings, repeats, seed)
+    plan = AttackPlan(
+        methods, attacks, np.ravel(strengths).tolist(), target, group, other_ratings, repeats, seed
+    )
     plan.check()
     honest = GroupedRatings.read(ratings, users, by, scale, min_group, Reading(**options))
     means, runs, summary = run_attacks(honest, plan)
@@ -135,11 +137,12 @@ def attack(
 
 def run_attacks(honest: GroupedRatings, plan: AttackPlan) -> Attacked[pl.DataFrame]:
     """`attack`, for ratings that are read already and a plan that is checked."""
-    site = Site(honest)
+    site = Site(honest := _by_activity(honest))
     rankers = plan.methods or (Mean(), Agreement(), Robust())
     shared_name = len({each.name for each in rankers}) < len(rankers)
     labels = [repr(each) if shared_name else each.name for each in rankers]
     mean_before, before = compare_methods(honest.sharded(None, _ROWS_PER_SHARD), rankers)
+    orders = [np.argsort(scores) for scores in before]  # τ is quicker on sorted scores.
     targets = default_targets(site)
     if plan.target is not None:
         targets = (position_of(plan.target, honest.ratings.item_ids),) * 2
@@ -159,10 +162,11 @@ def run_attacks(honest: GroupedRatings, plan: AttackPlan) -> Attacked[pl.DataFra
         return [
             named
             | {"method": label, ITEM: item, "repeat": repeat, "shift": now[item] - was[item]}
-            | {"places": _ahead(was, item) - _ahead(now, item), "tau": tau_b(was, now)}
+            | {"places": _ahead(was, item) - _ahead(now, item)}
+            | {"tau": tau_b(now[order], was[order])}
             | {"added_ratings": len(attacked.ratings.items) - len(honest.ratings.items)}
             | {"times_mean": mean_after[item] - mean_before[item]}
-            for label, was, now in zip(labels, before, after, strict=True)
+            for label, was, now, order in zip(labels, before, after, orders, strict=True)
         ]
 
     planned = list(product(aimed, plan.strengths, range(plan.repeats)))
@@ -190,6 +194,27 @@ def run_attacks(honest: GroupedRatings, plan: AttackPlan) -> Attacked[pl.DataFra
         "worst": [worst.filter(method=label).row(0, named=True) for label in labels],
     }
     return Attacked(means, runs, summary)
+
+
+def _by_activity(data: GroupedRatings) -> GroupedRatings:
+    """Raters by their number of ratings, and items by popularity, which speeds up every run.
+
+    The kernels' loops then have lengths that the processor predicts, and busy items share a cache.
+    """
+    read = data.ratings
+    users = np.argsort(np.diff(read.offsets), kind="stable")
+    items = np.argsort(-np.bincount(read.items), kind="stable")
+    offsets, rows = take_rows(read.offsets, users)
+    ratings = read._replace(
+        user_ids=read.user_ids[users],
+        item_ids=read.item_ids[items],
+        offsets=offsets,
+        items=np.argsort(items).astype(read.items.dtype)[read.items[rows]],
+        values=frozen(read.values[rows]),
+        days=read.days[rows] if len(read.days) else read.days,
+        trust=read.trust[rows] if len(read.trust) else read.trust,
+    )
+    return data._replace(ratings=ratings, group_of_user=data.group_of_user[users])
 
 
 def _kinds(site: Site, plan: AttackPlan) -> Sequence[str]:
