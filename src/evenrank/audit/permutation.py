@@ -50,7 +50,8 @@ def against_random_groups(
     result = RandomGroups(*np.full((3, count), np.nan))
     if not len(tested):
         return result
-    random, population = np.random.default_rng(seed), np.stack([amounts, bases])
+    # As one complex number, a member's amount and base are fetched and added together.
+    random, population = np.random.default_rng(seed), amounts + 1j * bases
     batches = np.clip(_DRAWS_PER_GROUP * len(tested), _LEAST_DRAWS, _MOST_DRAWS) // _DRAWS_AT_ONCE
     signs, ties = np.where(observed.sides < 0, -1, 1), _TIE * np.abs(observed.ratios)
     extreme, defined = np.ones((2, count))  # The real group is one of the draws.
@@ -77,35 +78,32 @@ def against_random_groups(
 
 def _running_totals(population: Floats, random: np.random.Generator) -> Floats:
     """Twice round the shuffled ring, from 0."""
-    size = population.shape[1]
-    totals = np.zeros((2, 2 * size + 1))
-    np.cumsum(population.take(random.permutation(size), 1), axis=1, out=totals[:, 1 : size + 1])
-    np.add(totals[:, 1 : size + 1], totals[:, size, None], out=totals[:, size + 1 :])
-    return totals
+    totals = np.append(0, random.permutation(population).cumsum())
+    return np.append(totals, totals[1:] + totals[-1])
 
 
 def _draw_ratios(
     ring: Floats, observed: Observed, groups: Ints, random: np.random.Generator
 ) -> Floats:
     """As [draw, group]. A rival is the members dealt last."""
-    size = ring.shape[1] // 2
+    size = len(ring) // 2
     length = -(-size // _RUNS)
     runs = size // length
     order = np.tile(np.arange(runs + 1), (_DRAWS_AT_ONCE, 1))
     random.permuted(order[:, :-1], axis=1, out=order[:, :-1])  # The odd end stays last.
-    starts = random.integers(size, size=(_DRAWS_AT_ONCE, 1)) + order * length
-    at_starts = ring.take(starts, 1)
-    dealt = np.zeros_like(at_starts)
-    np.cumsum(ring.take(starts[:, :-1] + length, 1) - at_starts[..., :-1], 2, out=dealt[..., 1:])
+    cuts = random.integers(size, size=(_DRAWS_AT_ONCE, 1))
+    at_starts, dealt = ring[cuts + np.arange(runs + 1) * length], np.zeros(order.shape, complex)
+    np.take_along_axis(np.diff(at_starts), order[:, :-1], 1).cumsum(axis=1, out=dealt[:, 1:])
 
     def sums_of_first(sizes: Ints) -> Floats:
         whole, rest = np.divmod(sizes[groups], length)
-        part = ring.take(starts[:, whole] + rest, 1) - at_starts[..., whole]
-        return np.asarray(dealt[..., whole] + part)
+        starts = cuts + order[:, whole] * length
+        return np.asarray(dealt[:, whole] + (ring[starts + rest] - ring[starts]))
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = np.divide(*sums_of_first(observed.sizes))
+        own = sums_of_first(observed.sizes)
+        ratios = own.real / own.imag
         if observed.rival_sizes is not None:
-            last = ring[:, size, None, None] - sums_of_first(size - observed.rival_sizes)
-            ratios /= np.divide(*last)
+            rival = ring[size] - sums_of_first(size - observed.rival_sizes)
+            ratios /= rival.real / rival.imag
     return np.asarray(ratios)
