@@ -11,6 +11,10 @@ Ints: TypeAlias = NDArray[Any]
 Flags: TypeAlias = NDArray[np.bool_]
 
 
+LANES = 4
+"""Kernels take a row's entries four at a time: loops of like length are predicted well."""
+
+
 def offsets_of(lengths: Ints) -> Ints:
     """Where each row starts, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
@@ -66,6 +70,13 @@ class Sparse(NamedTuple):
         order = np.argsort(rows, kind="stable")
         lengths = np.bincount(rows, minlength=height)
         return cls(offsets_of(lengths), entries[order].astype(np.uint32))
+
+    def in_lanes(self, filler: int) -> "Sparse":
+        """The rows, filled up to a multiple of `LANES`."""
+        offsets = LANES * offsets_of(-(-np.diff(self.offsets) // LANES))
+        entries = np.full(offsets[-1], filler, np.uint32)
+        entries[offsets[owners(self.offsets)] + places(self.offsets)] = self.entries
+        return Sparse(offsets, entries)
 
     def totals(self, row_weights: Floats | Ints, width: int) -> Floats:
         """For each entry, the sum of the weights of the rows that have it."""

@@ -13,18 +13,23 @@ from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import overload
+from numba.extending import overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function, *, fastmath: bool | set[str] = False) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, release the GIL, and cache wherever a folder is writable."""
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    compiled = numba.njit(fastmath=fastmath, **options)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # A read-only install and home: each process compiles anew.
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def filling_kernel(function: Function) -> Function:
+    """A kernel that makes no array, and so counts no references. It compiles sooner."""
+    return kernel(function, _nrt=False)
 
 
 def calling(*modules: ModuleType) -> Callable[[Function], Function]:
@@ -43,14 +48,17 @@ def summing_kernel(function: Function) -> Function:
     return kernel(function, fastmath={"reassoc", "nsz"})
 
 
+def chain(function: Function) -> Function:
+    """A chain of kernels: plain Python for a batch, and compiled only where a kernel calls it.
+
+    Compiling a caller optimises all that it calls once more, which takes seconds.
+    """
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
 def subroutine(function: Function) -> Function:
-    """A step that only kernels call, and that makes no array. It compiles in half the time."""
-    return cast(
-        Function,
-        numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, error_model="numpy")(
-            function
-        ),
-    )
+    """A step that only kernels call, and that makes no array."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:

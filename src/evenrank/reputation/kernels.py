@@ -3,7 +3,7 @@
 import numpy as np
 
 from evenrank.arrays import Floats
-from evenrank.compiled import kernel, summing_kernel
+from evenrank.compiled import filling_kernel, summing_kernel
 from evenrank.reputation.rating_shard import RatingShard
 
 
@@ -34,7 +34,7 @@ def agreement_pass(
                 sums[cell + np.uint64(1)] += reputation * values[at]
 
 
-@kernel
+@filling_kernel
 def weighted_sums(
     shard: RatingShard,
     origin: float,

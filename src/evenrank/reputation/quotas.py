@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, ratio
-from evenrank.compiled import inlined, kernel
+from evenrank.compiled import filling_kernel, inlined, kernel
 from evenrank.reputation.method import BINS
 from evenrank.reputation.rater_kinds import KINDS, Raters
 from evenrank.reputation.rating_shard import RatingShard
@@ -76,7 +76,7 @@ def fit_quotas(rows: Ints, by_cell: Floats, by_item: Floats) -> Quotas:
     return Quotas(over, places, by_cell[rows[trimmed]], 1 - allowed)
 
 
-@kernel
+@filling_kernel
 def _add_up(judged: Judged, rows: Ints, by_cell: Floats, by_item: Floats) -> None:
     shard, raters, bins, in_bursts = judged
     offsets, items, trust = shard.offsets, shard.items, shard.trust
@@ -151,7 +151,7 @@ def _leaning(cell: float, kind: float, its_bin: float, total: float) -> float:
     return min(max(leaning, 1.0), _MOST_LEANING)
 
 
-@kernel
+@filling_kernel
 def discount(
     judged: Judged, quotas: Quotas, origin: float, kept: Floats, lost: Floats, totals: Floats
 ) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, sums_by
-from evenrank.compiled import kernel
+from evenrank.compiled import filling_kernel
 from evenrank.reputation.method import Prior
 from evenrank.reputation.rating_shard import RatingShard
 
@@ -63,7 +63,7 @@ def judge_raters(consensus: Consensus, shard: RatingShard) -> Raters:
     return raters
 
 
-@kernel
+@filling_kernel
 def _judge(shard: RatingShard, consensus: Consensus, raters: Raters) -> None:
     """Measure each rating against its item's other ratings: their score, and their plain mean."""
     offsets, items, values, trust = shard.offsets, shard.items, shard.values, shard.trust

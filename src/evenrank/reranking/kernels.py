@@ -4,12 +4,12 @@ Candidates come best first, so a scan that keeps the first of equals gives ties 
 score. Scratch memory arrives as zeros and is left so. Picks arrive as -1.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Flags, Floats, Ints
-from evenrank.compiled import by_type, inlined, kernel, subroutine, summing_kernel
+from evenrank.arrays import LANES, Flags, Floats, Ints
+from evenrank.compiled import by_type, filling_kernel, inlined, kernel, subroutine, summing_kernel
 from evenrank.reranking.bundles import (
     CandidateLists,
     Caps,
@@ -23,8 +23,6 @@ from evenrank.reranking.bundles import (
 
 _TIE = 1e-12  # Rescaled scores differ by rounding, which must not decide a tie.
 _BISECTIONS = 14
-LANES = 4
-"""The greedy takes an item's values four at a time: loops of like length are predicted well."""
 
 
 def no_picks(users: int, k: int) -> Ints:
@@ -68,12 +66,13 @@ def _append(
     return filled
 
 
-@subroutine
+@inlined
 def _begin(lists: CandidateLists, user: int, caps: Caps, used: Floats, row: Ints) -> int:
-    return _append(lists.items, lists.offsets[user], lists.ordinary[user, 0], caps, used, row, 0)
+    none: Any = np.int64(0)  # Numba would compile `_append` once more for a literal.
+    return _append(lists.items, lists.offsets[user], lists.ordinary[user, 0], caps, used, row, none)
 
 
-@subroutine
+@inlined
 def _finish(
     lists: CandidateLists, user: int, caps: Caps, used: Floats, row: Ints, filled: int
 ) -> int:
@@ -236,7 +235,7 @@ def greedy(
                 pull[penalty.values[at]] = 0.0
 
 
-@kernel
+@filling_kernel
 def quota_top_k(
     lists: CandidateLists,
     protected: Flags,

@@ -20,12 +20,11 @@ from evenrank.reranking.live import LiveReranker
 from evenrank.reranking.method import Batch, Learned, Remarks, RerankingMethod
 from evenrank.reranking.policy import Policy, UserScales, checked_lengths, checked_method
 from evenrank.reranking.pricing.results import price_table, shortfall_table
-from evenrank.reranking.reasons import reasons
 from evenrank.reranking.request_reranker import RequestReranker
 from evenrank.reranking.requests import RequestOptions
 from evenrank.reranking.setup import CatalogueSettings, Sources, set_up
 from evenrank.reranking.summary import RerankSummary, RerankTotals, measure, notes_on, summarise
-from evenrank.reranking.tabular import Coverage, chunk_coverage, picked_rows, warn_of
+from evenrank.reranking.tabular import Coverage, chunk_coverage, list_rows, warn_of
 from evenrank.shards import LocalShards, add, user_ranges
 from evenrank.tables.candidates import ROWS_PER_SHARD, Candidates, Chunk, read_candidates
 from evenrank.tables.columns import ITEM, USER
@@ -198,7 +197,7 @@ class Reranker:
             }
             notes = (*notes_on(policy.catalogue, summary), *notes)
         summary["remarks"], summary["missed"] = [*notes, *missed], list(missed)
-        return Reranked(read.kind.give_back(pl.concat(frames, rechunk=True)), summary)
+        return Reranked(read.kind.give_back(pl.concat(frames)), summary)
 
     def rerank_arrays(
         self, user_ids: ArrayLike, item_ids: ArrayLike, scores: ArrayLike, k: int | None = None
@@ -302,10 +301,7 @@ def _rerank_chunk(
     policy: Policy, k: int, explain: bool, measured: bool, chunk: Chunk
 ) -> tuple[pl.DataFrame, tuple[Coverage, Any, RerankTotals | tuple[()]]]:
     batch, picks = selection = policy.rerank(chunk.raw, k)
-    rows = picked_rows(chunk, batch, picks)
-    if explain:
-        ranks, why = reasons(policy, selection)
-        rows = rows.with_columns(original_rank=ranks, reason=pl.Series(why, dtype=pl.String))
+    rows = list_rows(policy, chunk, selection, explain)
     totals = measure(policy.catalogue, batch, picks, len(chunk.raw.scores)) if measured else ()
     return rows, (chunk_coverage(policy, chunk, batch), policy.select.delivered(selection), totals)
 
@@ -334,5 +330,5 @@ def _rerank_rows(
     def ids_at(column: str, at: Ints) -> list[object]:
         return list((ids[at] if column == ITEM else user_ids[at // max(width, 1)]).tolist())
 
-    coverage = Coverage.of(policy, batch).with_examples(policy, batch, ids_at)
+    coverage = Coverage.of(policy, batch, ids_at)
     return positions, (coverage, policy.select.delivered(selection) if policy.learned else 0)

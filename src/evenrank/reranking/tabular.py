@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from evenrank.arrays import Ints
-from evenrank.reranking.method import Batch, Remarks
+from evenrank.reranking.method import Batch, Remarks, Selection
 from evenrank.reranking.policy import Policy
+from evenrank.reranking.reasons import reasons
 from evenrank.tables.candidates import Chunk
 from evenrank.tables.columns import ITEM, RANK, SCORE, USER
 from evenrank.tables.ids import NOBODY
@@ -32,34 +33,20 @@ class Coverage(NamedTuple):
     user_examples: list[object]
 
     @classmethod
-    def of(cls, policy: Policy, batch: Batch) -> "Coverage":
-        """Count one batch, with no examples yet."""
-        guests, lengths = batch.lists.user_keys == NOBODY, np.diff(batch.lists.offsets)
-        strangers = (batch.profiles.sizes[batch.rows] == 0) & ~guests
-        unknown = np.count_nonzero(batch.items == policy.catalogue.unknown)
-        rows = int(lengths[guests].sum()), int(lengths[strangers].sum())
-        return cls(
-            len(strangers), len(batch.items), int(unknown), *rows, int(strangers.sum()), [], []
-        )
-
-    def with_examples(
-        self, policy: Policy, batch: Batch, ids_at: Callable[[str, Ints], list[object]]
+    def of(
+        cls, policy: Policy, batch: Batch, ids_at: Callable[[str, Ints], list[object]]
     ) -> "Coverage":
-        """Add examples where this batch would be refused; `ids_at` takes raw positions."""
-        unprofiled = (
-            0 if policy.history is None else self.rows_without_history + self.rows_of_guests
-        )
-        if 2 * max(self.unknown_items, unprofiled) <= self.rows:
-            return self
-        lists = batch.lists
-        unknown = lists.positions[batch.items == policy.catalogue.unknown]
-        strangers = (batch.profiles.sizes[batch.rows] == 0) & (np.diff(lists.offsets) > 0)
-        strangers &= lists.user_keys != NOBODY
-        firsts = lists.positions[lists.offsets[:-1][strangers]]
-        return self._replace(
-            item_examples=ids_at(ITEM, unknown[:_EXAMPLES]),
-            user_examples=ids_at(USER, firsts[:_EXAMPLES]),
-        )
+        """Count one batch, with examples if it would be refused; `ids_at` takes raw positions."""
+        lists, unknown = batch.lists, batch.items == policy.catalogue.unknown
+        guests, lengths = lists.user_keys == NOBODY, np.diff(lists.offsets)
+        strangers = (batch.profiles.sizes[batch.rows] == 0) & ~guests
+        lost, rows = np.count_nonzero(unknown), [lengths[guests].sum(), lengths[strangers].sum()]
+        counts = map(int, (len(lengths), len(unknown), lost, *rows, strangers.sum()))
+        if 2 * max(lost, sum(rows) * (policy.history is not None)) <= len(unknown):
+            return cls(*counts, [], [])  # type: ignore[call-arg]
+        firsts = lists.positions[lists.offsets[:-1][strangers & (lengths > 0)]]
+        items = ids_at(ITEM, lists.positions[unknown][:_EXAMPLES])
+        return cls(*counts, items, ids_at(USER, firsts[:_EXAMPLES]))  # type: ignore[call-arg]
 
     def check(self, source: str, *, has_history: bool) -> None:
         """Refuse a batch whose ids are mostly unknown. One user's list is never refused."""
@@ -79,7 +66,7 @@ def chunk_coverage(policy: Policy, chunk: Chunk, batch: Batch) -> Coverage:
     def ids_at(column: str, positions: Ints) -> list[object]:
         return chunk.table.frame[column][chunk.table_rows(positions)].to_list()
 
-    return Coverage.of(policy, batch).with_examples(policy, batch, ids_at)
+    return Coverage.of(policy, batch, ids_at)
 
 
 def warn_of(remarks: Remarks) -> None:
@@ -90,13 +77,26 @@ def warn_of(remarks: Remarks) -> None:
 
 def picked_rows(chunk: Chunk, batch: Batch, picks: Ints) -> pl.DataFrame:
     """The lists as `user_id`, any `request_id`, `item_id`, `rank` and `original_score`."""
-    filled = picks >= 0
-    rows, frame = chunk.table_rows(batch.lists.positions[picks[filled]]), chunk.table.frame
+    slots, frame, k = np.flatnonzero(picks >= 0), chunk.table.frame, picks.shape[1]
+    positions = batch.lists.positions.take(picks.take(slots))
+    # The same row for a whole list is read from the cache.
+    rows = [chunk.raw.offsets.astype(np.uint32).take(slots // k), positions]
     if isinstance(chunk.rows, int):  # Polars may join a column's pieces before it gathers.
-        rows, frame = rows - chunk.rows, frame.slice(chunk.rows, len(chunk.raw.scores))
-    has_scores = SCORE in frame.columns and frame[SCORE].dtype.is_float()
-    ids = [*chunk.list_columns(), ITEM]
-    picked = frame[ids + [SCORE] * has_scores][rows]
-    scores = picked[SCORE] if has_scores else pl.Series(dtype=pl.Float64).clear(len(rows))
-    columns = {name: picked[name] for name in ids}
-    return pl.DataFrame({**columns, RANK: np.nonzero(filled)[1] + 1, ORIGINAL_SCORE: scores})
+        frame = frame.slice(chunk.rows, len(chunk.raw.scores))
+    else:
+        rows = list(map(chunk.rows.take, rows))
+    firsts, own = map(pl.Series, rows)
+    ids = [*(frame[name][firsts] for name in chunk.list_columns()), frame[ITEM][own]]
+    scores = pl.Series(ORIGINAL_SCORE, chunk.raw.scores.take(positions))
+    if SCORE not in frame.columns or not frame[SCORE].count():
+        scores = scores.clear(len(scores))
+    return pl.DataFrame([*ids, pl.Series(RANK, slots % k + 1), scores])
+
+
+def list_rows(policy: Policy, chunk: Chunk, selection: Selection, explain: bool) -> pl.DataFrame:
+    """`picked_rows` and, to explain them, `original_rank` and `reason`."""
+    rows = picked_rows(chunk, *selection)
+    if not explain:
+        return rows
+    ranks, why = reasons(policy, selection)
+    return rows.with_columns(original_rank=ranks, reason=pl.Series(why, dtype=pl.String))

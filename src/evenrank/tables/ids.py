@@ -23,13 +23,13 @@ NOBODY = -0x340D631B7BDDDCDB
 """The key of a missing id, which is that of the empty text."""
 
 
-def column_keys(ids: pl.Series) -> Ints:
-    """The key of each id in a checked column."""
+def column_keys(ids: pl.Series, room: Ints | None = None) -> Ints:
+    """The key of each id in a checked column; those of text in `room`, if it is given."""
     if ids.dtype.is_integer():
         numbers = ids.cast(pl.Int64, strict=False)
         if numbers.null_count() == ids.null_count():
             return (numbers.fill_null(NOBODY) if ids.has_nulls() else numbers).to_numpy()
-    keys = np.empty(len(ids), np.int64)
+    keys = np.empty(len(ids), np.int64) if room is None else room
     for start in range(0, len(ids), PART_ROWS):
         for part, texts in text_kernels.pieces(_as_text(ids.slice(start, PART_ROWS))):
             own = keys[start:][part]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.arrays import Floats, Ints
-from evenrank.compiled import kernel, subroutine
+from evenrank.compiled import filling_kernel, kernel, subroutine
 
 PADDING_KEY = -1
 PADDING_SCORE = -3.39e38
@@ -145,7 +145,7 @@ def tidy_lists(offsets: Ints, keys: Ints, scores: Floats, order: Ints, lists: Li
     return DONE
 
 
-@kernel
+@filling_kernel
 def sort_lists(offsets: Ints, values: Floats, order: Ints, spare: Ints) -> None:
     """Arrange each list's part of `order` by falling value, stably, with a bottom-up merge sort."""
     for user in range(len(offsets) - 1):

@@ -47,7 +47,13 @@ def long_column_keys(ids: pl.Series) -> Ints:
     """`column_keys` on all cores."""
     if len(ids) <= PART_ROWS or (ids.dtype == pl.Int64 and ids.n_chunks() == 1):
         return column_keys(ids)
-    return mapped(len(ids), np.int64, lambda part: column_keys(ids[part]))
+    keys = np.empty(len(ids), np.int64)
+
+    def key_part(part: slice) -> None:
+        keys[part] = column_keys(ids[part], keys[part])
+
+    in_parts(len(ids), key_part)
+    return keys
 
 
 def runs(columns: Sequence[pl.Series]) -> tuple[Ints, Ints]:

@@ -9,7 +9,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from evenrank.arrays import Ints
-from evenrank.compiled import inlined, kernel
+from evenrank.compiled import filling_kernel, inlined, kernel
 
 _FNV_START = np.uint64(0xCBF29CE484222325)
 _FNV_PRIME = np.uint64(0x100000001B3)
@@ -99,7 +99,7 @@ def _key(start: int, end: int) -> np.int64:
     return np.int64(_hashed(_FNV_START, start, end))
 
 
-@kernel
+@filling_kernel
 def column_keys(texts: Ints, memo: Ints, keys: Ints) -> None:
     """Key each cell. The hash is slow and ids recur, so `memo` keeps recent ones.
 
@@ -140,7 +140,7 @@ def joined_keys(text: bytes, keys: Ints) -> int:
     return count
 
 
-@kernel
+@filling_kernel
 def whole_numbers(offsets: Ints, text: Ints, numbers: Ints) -> bool:
     """Parse cells that are all digits, with no leading zero; give False at the first other one."""
     for row in range(len(numbers)):
@@ -167,7 +167,7 @@ def _colon_and_digits(at: int, end: int) -> bool:
     return _is_digit(at + 2, end) and _byte(at) == 58 and 48 <= _byte(at + 1) <= 53
 
 
-@kernel
+@filling_kernel
 def split_clocks(texts: Ints, days: Ints, clocks: Ints) -> None:
     """Each cell's first h:mm[:ss[.fff]] [am|pm] in microseconds, and a key of its other text.
 

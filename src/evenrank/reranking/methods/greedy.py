@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenrank.arrays import Floats, Ints, Sparse, offsets_of, owners, places, sums_by
+from evenrank.arrays import Floats, Ints, Sparse, owners, sums_by
 from evenrank.errors import check_number
 from evenrank.reranking import kernels, scratch
 from evenrank.reranking.bundles import Caps, Preferences, WeightedValues
@@ -38,15 +38,12 @@ def penalty_over(
 ) -> WeightedValues:
     """A penalty on items' values, given each value's feature and weight."""
     shape = len(values.offsets) - 1, int(features.max(initial=0)) + 1
-    items = owners(values.offsets)
-    cells = items * shape[1] + features[values.entries]
+    cells = owners(values.offsets) * shape[1] + features[values.entries]
     by_feature = sums_by(cells, weights[values.entries], shape[0] * shape[1]).reshape(shape)
-    # Rows are filled up to whole lanes with one more value, which weighs nothing.
-    offsets = kernels.LANES * offsets_of(-(-np.diff(values.offsets) // kernels.LANES))
-    padded = np.full(offsets[-1], len(weights), np.uint32)
-    padded[offsets[items] + places(values.offsets)] = values.entries
+    # The filler is one more value, which weighs nothing.
+    lanes = values.in_lanes(len(weights))
     features, weights = np.append(features, np.uint32(0)), np.append(weights, 0.0)
-    return kind(offsets, padded, features, weights, by_feature)
+    return kind(*lanes, features, weights, by_feature)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,17 +1,23 @@
-"""From cleaned lists to picks at some prices, in one call: for one request, calls are the cost."""
+"""From cleaned lists to picks at some prices."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse
-from evenrank.compiled import calling, subroutine
-from evenrank.reranking import kernels
+from evenrank.compiled import chain, filling_kernel
 from evenrank.reranking.bundles import CandidateLists, Caps, PricedCandidates
-from evenrank.reranking.pricing import valuation_kernels
-from evenrank.reranking.pricing.constants import Constants
-from evenrank.reranking.pricing.valuation_kernels import Histories, Typical, ValuedCandidates
+from evenrank.reranking.kernels import priced_top_k
+from evenrank.reranking.pricing.valuation_kernels import (
+    PSEUDO_COUNT,
+    TIE_BREAK,
+    Histories,
+    ValuedCandidates,
+    break_ties,
+    taste_lifts,
+    value_by_history,
+    value_by_score,
+)
 from evenrank.tables.list_kernels import Lists
 
 BY_MERIT, BY_SCORE, HOLDING_PLACES = range(3)
@@ -33,16 +39,11 @@ class PricingRules(NamedTuple):
     """`Typical` and then `Constants`. Numba takes an array far sooner than many named numbers."""
 
 
-_TYPICAL, _CONSTANTS = len(Typical._fields), len(Constants._fields)
-
-
-@calling(valuation_kernels)
+@chain
 def value(
     lists: Lists, items: Ints, histories: Histories | None, rules: PricingRules, k: int
 ) -> ValuedCandidates:
     """Value each user's top k, and the other candidates whose item may enter."""
-    typical = Typical(*to_fixed_tuple(rules.numbers, _TYPICAL))
-    constants = Constants(*to_fixed_tuple(rules.numbers[_TYPICAL:], _CONSTANTS))
     size, users = len(items), len(lists.ordinary)
     offsets, ordinary = np.empty(users + 1, np.int64), np.empty((users, 2), np.int64)
     kept = CandidateLists(offsets, np.empty(size, np.uint32), np.empty(size), ordinary)
@@ -50,29 +51,31 @@ def value(
     valued = ValuedCandidates(
         kept, sources, np.empty(size), np.empty(size), np.empty(size), weights
     )
-    limit = constants.weight_limit
-    valuation_kernels.value_by_score(lists, items, typical, limit, rules.may_enter, k, valued)
+    numbers = rules.numbers
+    value_by_score(lists, items, numbers, rules.may_enter, k, valued)
     if histories is not None:
-        lifts, pseudo_count = np.empty(size), constants.pseudo_count
-        valuation_kernels.taste_lifts(items, lists.ordinary, valued, histories, pseudo_count, lifts)
-        valuation_kernels.value_by_history(histories, constants, lifts, k, valued)
-    if constants.tie_break:
-        valuation_kernels.break_ties(lists, constants.tie_break, rules.order == BY_MERIT, k, valued)
+        lifts = np.empty(size)
+        taste_lifts(items, lists.ordinary, valued, histories, numbers[PSEUDO_COUNT], lifts)
+        value_by_history(histories, numbers, lifts, k, valued)
+    if numbers[TIE_BREAK]:
+        break_ties(lists, numbers[TIE_BREAK], rules.order == BY_MERIT, k, valued)
     return valued
 
 
-@subroutine
-def _item_prices(items: Ints, members: Sparse, prices: Floats, signs: Floats, out: Floats) -> None:
-    """Σ sign·price over the constraints that each of some items counts for."""
+@filling_kernel
+def _own_prices(
+    items: Ints, members: Sparse, prices: Floats, signs: Floats, kinds: Ints, out: Floats
+) -> None:
+    """Make each candidate a kind, priced at Σ sign·price over the constraints it counts for."""
     offsets, constraints = members
     for at in range(len(out)):
         total, item = 0.0, np.uint64(items[at])
         for entry in range(np.uint64(offsets[item]), np.uint64(offsets[item + np.uint64(1)])):
             total += signs[constraints[entry]] * prices[constraints[entry]]
-        out[at] = total
+        kinds[at], out[at] = at, total
 
 
-@subroutine
+@filling_kernel
 def _order(
     valued: ValuedCandidates, prices: Floats, portions: Floats, merits: Floats, picks: Ints
 ) -> None:
@@ -98,7 +101,7 @@ def _order(
             merits[slot], picks[user, slot] = merit, at
 
 
-@subroutine
+@filling_kernel
 def _hold_places(valued: ValuedCandidates, prices: Floats, picks: Ints) -> None:
     """Move picks up so that no item with a price stands lower than in the recommender's order."""
     for user in range(len(picks)):
@@ -121,30 +124,33 @@ def _hold_places(valued: ValuedCandidates, prices: Floats, picks: Ints) -> None:
                 row[place] = due
 
 
-@calling(kernels)
+@filling_kernel
+def _trace(sources: Ints, picks: Ints) -> None:
+    for user in range(len(picks)):
+        for place in range(picks.shape[1]):
+            if picks[user, place] >= 0:
+                picks[user, place] = sources[picks[user, place]]
+
+
+@chain
 def choose(
     valued: ValuedCandidates, rules: PricingRules, prices: Floats, used: Floats, picks: Ints
 ) -> None:
     """Pick each list at these prices and order it. Picks leave as positions in the batch."""
-    size = valued.lists.offsets[-1]
+    size, items = valued.lists.offsets[-1], valued.lists.items
     own, kinds, portions = np.empty(size), np.empty(size, np.uint32), np.empty(len(picks))
-    for at in range(size):
-        kinds[at] = at
-    _item_prices(valued.lists.items, rules.members, prices, rules.signs[0], own)
+    _own_prices(items, rules.members, prices, rules.signs[0], kinds, own)
     candidates = PricedCandidates(valued.lists, kinds, valued.values)
-    kernels.priced_top_k(candidates, own, rules.most_loss, rules.caps, used, picks, portions)
+    priced_top_k(candidates, own, rules.most_loss, rules.caps, used, picks, portions)
     if rules.order != BY_MERIT:
-        _item_prices(valued.lists.items, rules.members, prices, rules.signs[1], own)
+        _own_prices(items, rules.members, prices, rules.signs[1], kinds, own)
         _order(valued, own, portions, np.empty(picks.shape[1]), picks)
     if rules.order == HOLDING_PLACES:
         _hold_places(valued, own, picks)
-    for user in range(len(picks)):
-        for place in range(picks.shape[1]):
-            if picks[user, place] >= 0:
-                picks[user, place] = valued.sources[picks[user, place]]
+    _trace(valued.sources, picks)
 
 
-@calling(valuation_kernels, kernels)
+@chain
 def value_and_choose(
     lists: Lists,
     items: Ints,
@@ -154,5 +160,5 @@ def value_and_choose(
     used: Floats,
     picks: Ints,
 ) -> None:
-    """Both, with no return to Python between."""
+    """Both."""
     choose(value(lists, items, histories, rules, picks.shape[1]), rules, prices, used, picks)

@@ -97,7 +97,9 @@ class Valuation:
         shares = np.where(taste_values(catalogue), shares, -1.0)
         crowding = max(1.0, float(shares[shares >= 0].sum()) / constants.values_for_full_taste)
         mean_size, mean_log_size = arrays["sizes"].tolist()
-        item_parts = self._item_lifts(catalogue), catalogue.values
+        # The lanes' filler is one more value, which is no taste.
+        self._values, shares = catalogue.values, np.append(shares, -1.0)
+        item_parts = self._item_lifts(catalogue), catalogue.values.in_lanes(len(shares) - 1)
         taste = constants.taste / crowding
         self.model = HistoryModel(mean_size, mean_log_size, *item_parts, shares, taste)
 
@@ -112,7 +114,8 @@ class Valuation:
         """What the kernels need to value a batch by its users' histories, if these are used."""
         if (model := self.model) is None:
             return None
-        if own := batch.own_catalogue:
-            model = model._replace(item_lifts=self._item_lifts(own), item_values=own.values)
+        if (own := batch.own_catalogue) and own.values is not self._values:
+            lanes = own.values.in_lanes(len(model.value_shares) - 1)
+            model = model._replace(item_lifts=self._item_lifts(own), item_values=lanes)
         users, zeros = batch.profiles, scratch.zeros(3 * len(model.value_shares))
         return Histories(model, batch.rows, users.sizes, users.tastes, users.taste_counts, zeros)

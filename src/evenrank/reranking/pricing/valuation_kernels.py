@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.np.unsafe.ndarray import to_fixed_tuple
 
-from evenrank.arrays import Flags, Floats, Ints, Sparse
-from evenrank.compiled import inlined, subroutine
+from evenrank.arrays import LANES, Flags, Floats, Ints, Sparse
+from evenrank.compiled import filling_kernel, inlined, subroutine
 from evenrank.reranking.bundles import CandidateLists
 from evenrank.reranking.pricing.constants import Constants
 from evenrank.tables.list_kernels import SHAPE_PLACE, Lists
@@ -39,6 +40,14 @@ class Typical(NamedTuple):
     """1 where a score that merely towers over the rest is no pin, as among heavy tails."""
 
 
+_TYPICAL, _CONSTANTS = len(Typical._fields), len(Constants._fields)
+WEIGHT_LIMIT, TIE_BREAK, PSEUDO_COUNT = (
+    _TYPICAL + Constants._fields.index(name)
+    for name in ("weight_limit", "tie_break", "pseudo_count")
+)
+"""Places in `PricingRules.numbers`."""
+
+
 class HistoryModel(NamedTuple):
     """What everyone's histories say of items and values."""
 
@@ -46,6 +55,7 @@ class HistoryModel(NamedTuple):
     mean_log_size: float
     item_lifts: Floats
     item_values: Sparse
+    """In lanes."""
     value_shares: Floats
     """Each value's share of all histories; below 0 for one that is no taste."""
     taste_weight: float
@@ -65,6 +75,18 @@ class Histories(NamedTuple):
 @inlined
 def _entries(offsets: Ints, row: int) -> range:
     return range(np.uint64(offsets[row]), np.uint64(offsets[np.uint64(row) + np.uint64(1)]))
+
+
+@inlined
+def _lanes(offsets: Ints, row: int) -> range:
+    first, end = np.uint64(offsets[row]), np.uint64(offsets[np.uint64(row) + np.uint64(1)])
+    return range(first, end, np.uint64(LANES))
+
+
+@subroutine
+def _ratio(had: float, offered: float, share: float, size: int, pseudo_count: float) -> float:
+    expected = size * ((offered + share) / 2)
+    return (had + pseudo_count) / (expected + pseudo_count) if share >= 0 else 1.0
 
 
 @subroutine
@@ -93,12 +115,11 @@ def _weight_and_warp(
     return weight if spread > 0 else typical.newcomer_weight if spread == NEWCOMER else 1.0, warp
 
 
-@subroutine
+@filling_kernel
 def value_by_score(
     lists: Lists,
     items: Ints,
-    typical: Typical,
-    weight_limit: float,
+    numbers: Floats,
     may_enter: Flags,
     k: int,
     valued: ValuedCandidates,
@@ -107,6 +128,7 @@ def value_by_score(
 
     A retrained recommender bends its scores, so r/(r + warp·(1 − r)) first bends them back.
     """
+    typical, weight_limit = Typical(*to_fixed_tuple(numbers, _TYPICAL)), numbers[WEIGHT_LIMIT]
     out, sources, kept = valued.lists, valued.sources, np.uint64(0)
     out.offsets[0] = 0
     for user in range(len(lists.ordinary)):
@@ -139,7 +161,7 @@ def _parts(valued: ValuedCandidates, user: int, k: int) -> tuple[np.uint64, np.u
     return np.uint64(first), np.uint64(inside), np.uint64(end)
 
 
-@subroutine
+@filling_kernel
 def taste_lifts(
     items: Ints,
     ordinary: Ints,
@@ -154,46 +176,52 @@ def taste_lifts(
     the value's share among their candidates and in all histories.
     """
     model, rows, sizes, (taste_offsets, taste_values), taste_counts, scratch = histories
-    (item_offsets, item_values), shares = model.item_values, model.value_shares
+    (offsets, values), shares = model.item_values, model.value_shares
     size = len(shares)
-    offered, had, ratios = scratch[:size], scratch[size : 2 * size], scratch[2 * size : 3 * size]
+    offered, had, ratios = scratch[:size], scratch[size:], scratch[2 * size :]
     for user in range(len(rows)):
-        start, end = np.uint64(ordinary[user, 0]), np.uint64(ordinary[user, 1])
-        row, first, last = (
-            rows[user],
-            valued.lists.ordinary[user, 0],
-            valued.lists.ordinary[user, 1],
-        )
+        start, end, row = np.uint64(ordinary[user, 0]), np.uint64(ordinary[user, 1]), rows[user]
         for source in range(start, end):
-            for at in _entries(item_offsets, items[source]):
-                offered[item_values[at]] += 1
+            for at in _lanes(offsets, items[source]):
+                for lane in range(LANES):
+                    offered[values[at + np.uint64(lane)]] += 1
         for at in _entries(taste_offsets, row):
             had[taste_values[at]] = taste_counts[at]
+        # Where values are few, going through them all is quicker than through the items'.
+        few = size < 4 * (end - start)
+        for value in range(size if few else 0):
+            ratios[value] = _ratio(
+                had[value], offered[value] / (end - start), shares[value], sizes[row], pseudo_count
+            )
+        first, last = valued.lists.ordinary[user, 0], valued.lists.ordinary[user, 1]
         for kept in range(np.uint64(first), np.uint64(last)):
-            product = 1.0
-            for at in _entries(item_offsets, valued.lists.items[kept]):
-                value = item_values[at]
-                if ratios[value] == 0:
-                    share = (offered[value] / (end - start) + shares[value]) / 2
-                    expected = sizes[row] * share
-                    ratio = (had[value] + pseudo_count) / (expected + pseudo_count)
-                    ratios[value] = ratio if shares[value] >= 0 else 1.0
-                product *= ratios[value]
+            item, product = valued.lists.items[kept], 1.0
+            if not few:
+                for at in _entries(offsets, item):
+                    its = values[at]
+                    ratios[its] = _ratio(
+                        had[its],
+                        offered[its] / (end - start),
+                        shares[its],
+                        sizes[row],
+                        pseudo_count,
+                    )
+            for at in _lanes(offsets, item):
+                for lane in range(LANES):
+                    product *= ratios[values[at + np.uint64(lane)]]
             lifts[kept] = np.log(min(max(product, 1e-300), 1e300))
         for at in _entries(taste_offsets, row):
             had[taste_values[at]] = 0.0
-        if size < 16 * (end - start):
-            for value in range(size):
-                offered[value] = ratios[value] = 0.0
-        else:
-            for source in range(start, end):
-                for at in _entries(item_offsets, items[source]):
-                    offered[item_values[at]] = ratios[item_values[at]] = 0.0
+        for value in range(size if few else 0):
+            offered[value] = ratios[value] = 0.0
+        for source in range(start, start if few else end):
+            for at in _entries(offsets, items[source]):
+                offered[values[at]] = ratios[values[at]] = 0.0
 
 
-@subroutine
+@filling_kernel
 def value_by_history(
-    histories: Histories, constants: Constants, lifts: Floats, k: int, valued: ValuedCandidates
+    histories: Histories, numbers: Floats, lifts: Floats, k: int, valued: ValuedCandidates
 ) -> None:
     """Replace the values from scores, given each user's history size and the taste lifts.
 
@@ -201,6 +229,7 @@ def value_by_history(
     times exp(power·(lift − the mean lift of the top k)). The value is by_history, kept on its own
     side of the cut between the top k and the rest.
     """
+    constants = Constants(*to_fixed_tuple(numbers[_TYPICAL:], _CONSTANTS))
     by_score, by_history, model = valued.by_score, valued.by_history, histories.model
     for user in range(len(histories.rows)):
         first, inside, end = _parts(valued, user, k)
@@ -233,7 +262,7 @@ def value_by_history(
             valued.values[at] = max(value, guard) if at < inside else min(value, guard)
 
 
-@subroutine
+@filling_kernel
 def break_ties(lists: Lists, most: float, in_order: bool, k: int, valued: ValuedCandidates) -> None:
     """Raise the top k and lower the rest, so that no list changes without a price.
 
