@@ -236,3 +236,16 @@ def test_masked_candidates_are_dropped():
         assert AS_THEY_COME.rerank_arrays([1], *(each[None] for each in given), k=3)[
             0
         ].tolist() == [[2, 3, -1]]
+
+
+def test_empty_text_in_a_frame_of_candidates_is_no_id():
+    reranker = er.Reranker(
+        pl.DataFrame({"item_id": ["a", "b"], "kind": ["x", "y"]}), caps={"kind": 1}
+    )
+    rows = pl.DataFrame({"user_id": ["u", ""], "item_id": ["a", "b"], "score": [2.0, 1.0]})
+    with pytest.raises(er.InputError, match="row 2: user_id is empty"):
+        reranker.rerank(rows)
+    with pytest.raises(er.InputError, match="row 2: item_id is empty"):
+        reranker.rerank(rows.rename({"user_id": "item_id", "item_id": "user_id"}))
+    lists = reranker.rerank(rows.with_columns(request_id=pl.Series([1, 2])))
+    assert lists["user_id"].to_list() == ["u", None]

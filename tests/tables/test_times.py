@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import evenrank as er
 from evenrank.tables.columns import COMPACT_RATINGS
+from evenrank.tables.ratings import REVIEWS
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Table, load
 from evenrank.tables.times import seconds, spelling_sample
@@ -109,3 +110,12 @@ def test_a_long_file_may_change_its_spelling_late(write, monkeypatch):
         rows = "".join(f"{user},a,3,{cell}\n" for user, cell in enumerate(cells[:last]))
         table = load(write("r.csv", "user,item,rating,date\n" + rows), COMPACT_RATINGS, Reading())
         assert seconds(table, "timestamp").tolist() == [at(2024, 3, 1, 8)] * last
+
+
+def test_iso_dates_stay_moments_through_gaps_and_a_short_last_block(tmp_path, monkeypatch):
+    monkeypatch.setattr("evenrank.tables.files.delimited._BLOCK_BYTES", 200)
+    days = ["" if row % 5 == 1 else f"2024-03-{row + 1:02} 10:00:00" for row in range(23)]
+    path = tmp_path / "ratings.csv"
+    path.write_text("item_id,rating,timestamp\n" + "".join(f"a,3,{day}\n" for day in days))
+    moments = load(path, REVIEWS, Reading()).frame["timestamp"]
+    assert moments.dt.day().to_list() == [int(day[8:10]) if day else None for day in days]

@@ -14,7 +14,7 @@ from evenrank.evaluation.resampling import BLOCKS, Bootstrap
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.reranking.method import Batch, Pick, RerankingMethod
 from evenrank.reranking.methods.targets import Targets
-from evenrank.reranking.policy import Policy, UserScales, checked_k
+from evenrank.reranking.policy import Policy, checked_k
 from evenrank.reranking.pricing.selection import PricedSelector
 from evenrank.reranking.reranker import Reranker, checked_batches
 from evenrank.reranking.setup import RerankerOptions
@@ -35,8 +35,7 @@ class OfflineEvaluation:
             relevant,
             bootstrap,
         )
-        batches = checked_batches(reranker.policy, read).cached()
-        self._scales = UserScales.of(batches)
+        batches, self._scales = checked_batches(reranker.policy, read)
         self.batches = batches.then(self._scales.applied).cached()
         self.unchanged = self.show(Batch.top)
         self.coverage = relevant.coverage(self.unchanged, read.notes["source"])

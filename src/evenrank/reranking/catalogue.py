@@ -129,12 +129,13 @@ class Catalogue:
 
     def describe(self, values: Iterable[int]) -> list[tuple[str, str]]:
         """The feature and the label of each value."""
-        features = list(self.labels.items())
-        places = ((self.value_features[value], value) for value in values)
-        return [
-            (features[place][0], features[place][1][value - self.feature_starts[place]])
-            for place, value in places
-        ]
+        names, values = list(self.labels), np.fromiter(values, np.int64)
+        places = zip(self.value_features[values].tolist(), values.tolist(), strict=True)
+        return [(names[feature], self._all_labels[value]) for feature, value in places]
+
+    @cached_property
+    def _all_labels(self) -> list[str]:
+        return [label for labels in self.labels.values() for label in labels]
 
     def protect(self) -> dict[str, list[str]]:
         """The protected values by feature."""

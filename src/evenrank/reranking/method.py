@@ -33,6 +33,10 @@ class Batch(NamedTuple):
         lists = self.lists
         return CandidateLists(lists.offsets, self.items, lists.relevance, lists.ordinary)
 
+    def user_scales(self) -> tuple[Ints, Floats]:
+        """Each list's user and scales."""
+        return self.lists.user_keys, self.lists.scales
+
     def top(self, k: int) -> Ints:
         """The picks that keep the recommender's order."""
         picks = self.lists.offsets[:-1, None] + np.arange(k)

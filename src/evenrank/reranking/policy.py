@@ -80,9 +80,9 @@ class UserScales(NamedTuple):
     """One more row than the users is for anyone else. Guests have zeros, which are typical."""
 
     @classmethod
-    def of(cls, batches: Shards[Batch]) -> "UserScales":
-        """The geometric means over each user's lists, brought to this machine."""
-        keys, scales = map(np.concatenate, zip(*batches.then(_scales), strict=True))
+    def of(cls, *lists: tuple[Ints, Floats]) -> "UserScales":
+        """The geometric means over each user's lists, given each batch's `user_scales`."""
+        keys, scales = map(np.concatenate, zip(*lists, strict=True))
         users = number(np.append(keys, NOBODY))
         known = np.vstack([scales * (keys != NOBODY)[:, None], np.zeros(2)])
         size, means = len(users.keys) + 1, []
@@ -100,10 +100,6 @@ class UserScales(NamedTuple):
         """The batch with these scales in place of its own."""
         scales = self.of_users(batch.lists.user_keys)
         return batch._replace(lists=batch.lists._replace(scales=scales))
-
-
-def _scales(batch: Batch) -> tuple[Ints, Floats]:
-    return batch.lists.user_keys, batch.lists.scales
 
 
 @dataclass(frozen=True, eq=False)

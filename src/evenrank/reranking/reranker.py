@@ -4,13 +4,14 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from operator import itemgetter
 from typing import Any, Generic, NamedTuple, Self, Unpack, overload
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from evenrank.arrays import Ints
+from evenrank.arrays import Floats, Ints
 from evenrank.errors import InputError
 from evenrank.options import check_keywords, checks_keywords
 from evenrank.progress import announce
@@ -25,7 +26,7 @@ from evenrank.reranking.requests import RequestOptions
 from evenrank.reranking.setup import CatalogueSettings, Sources, set_up
 from evenrank.reranking.summary import RerankSummary, RerankTotals, measure, notes_on, summarise
 from evenrank.reranking.tabular import Coverage, chunk_coverage, list_rows, warn_of
-from evenrank.shards import LocalShards, add, user_ranges
+from evenrank.shards import LocalShards, Shards, add, user_ranges
 from evenrank.tables.candidates import ROWS_PER_SHARD, Candidates, Chunk, read_candidates
 from evenrank.tables.columns import ITEM, USER
 from evenrank.tables.frames import Frame, Source
@@ -140,8 +141,9 @@ class Reranker:
         lengths = checked_lengths(k)
         if self.method.learns:
             policy = self.policy.unfitted()
-            batches = checked_batches(policy, read_candidates(candidates, self.sources.reading))
-            self.policy = policy.fitted(batches, lengths, UserScales.of(batches))
+            read = read_candidates(candidates, self.sources.reading)
+            batches, scales = checked_batches(policy, read)
+            self.policy = policy.fitted(batches, lengths, scales)
         else:
             self.policy = replace(self.policy, usual_length=lengths[0])
         return self
@@ -283,18 +285,21 @@ class Reranker:
         )
 
 
-def checked_batches(policy: Policy, read: Candidates) -> LocalShards[Batch]:
-    """The candidates as batches, once most of their ids are found."""
-    _check(policy, read, read.chunks.total(partial(_coverage, policy)))
-    return read.chunks.then(lambda chunk: policy.batch(chunk.raw))
+def checked_batches(policy: Policy, read: Candidates) -> tuple[Shards[Batch], UserScales]:
+    """The candidates as batches, once most of their ids are found, and their users' scales."""
+    looked_up = read.chunks.then(lambda chunk: (chunk, policy.batch(chunk.raw)))
+    looked_up = looked_up if read.streamed else looked_up.cached()
+    coverages, scales = zip(*looked_up.then(partial(_survey, policy)), strict=True)
+    _check(policy, read, reduce(add, coverages))
+    return looked_up.then(itemgetter(1)), UserScales.of(*scales)
 
 
 def _check(policy: Policy, read: Candidates, coverage: Coverage) -> None:
     coverage.check(read.notes["source"], has_history=policy.history is not None)
 
 
-def _coverage(policy: Policy, chunk: Chunk) -> Coverage:
-    return chunk_coverage(policy, chunk, policy.batch(chunk.raw))
+def _survey(policy: Policy, looked_up: tuple[Chunk, Batch]) -> tuple[Coverage, tuple[Ints, Floats]]:
+    return chunk_coverage(policy, *looked_up), looked_up[1].user_scales()
 
 
 def _rerank_chunk(

@@ -29,8 +29,8 @@ class Coverage(NamedTuple):
     rows_of_guests: int
     rows_without_history: int
     users_without_history: int
-    item_examples: list[object]
-    user_examples: list[object]
+    item_examples: list[object] = []  # noqa: RUF012  Never changed.
+    user_examples: list[object] = []  # noqa: RUF012
 
     @classmethod
     def of(
@@ -40,13 +40,22 @@ class Coverage(NamedTuple):
         lists, unknown = batch.lists, batch.items == policy.catalogue.unknown
         guests, lengths = lists.user_keys == NOBODY, np.diff(lists.offsets)
         strangers = (batch.profiles.sizes[batch.rows] == 0) & ~guests
-        lost, rows = np.count_nonzero(unknown), [lengths[guests].sum(), lengths[strangers].sum()]
-        counts = map(int, (len(lengths), len(unknown), lost, *rows, strangers.sum()))
-        if 2 * max(lost, sum(rows) * (policy.history is not None)) <= len(unknown):
-            return cls(*counts, [], [])  # type: ignore[call-arg]
+        counted = cls(
+            users=len(lengths),
+            rows=len(unknown),
+            unknown_items=int(np.count_nonzero(unknown)),
+            rows_of_guests=int(lengths[guests].sum()),
+            rows_without_history=int(lengths[strangers].sum()),
+            users_without_history=int(strangers.sum()),
+        )
+        unprofiled = (counted.rows_of_guests + counted.rows_without_history) * bool(policy.history)
+        if 2 * max(counted.unknown_items, unprofiled) <= counted.rows:
+            return counted
         firsts = lists.positions[lists.offsets[:-1][strangers & (lengths > 0)]]
-        items = ids_at(ITEM, lists.positions[unknown][:_EXAMPLES])
-        return cls(*counts, items, ids_at(USER, firsts[:_EXAMPLES]))  # type: ignore[call-arg]
+        return counted._replace(
+            item_examples=ids_at(ITEM, lists.positions[unknown][:_EXAMPLES]),
+            user_examples=ids_at(USER, firsts[:_EXAMPLES]),
+        )
 
     def check(self, source: str, *, has_history: bool) -> None:
         """Refuse a batch whose ids are mostly unknown. One user's list is never refused."""
@@ -79,18 +88,17 @@ def picked_rows(chunk: Chunk, batch: Batch, picks: Ints) -> pl.DataFrame:
     """The lists as `user_id`, any `request_id`, `item_id`, `rank` and `original_score`."""
     slots, frame, k = np.flatnonzero(picks >= 0), chunk.table.frame, picks.shape[1]
     positions = batch.lists.positions.take(picks.take(slots))
-    # The same row for a whole list is read from the cache.
-    rows = [chunk.raw.offsets.astype(np.uint32).take(slots // k), positions]
+    rows, (lists, places) = [chunk.raw.offsets[:-1].astype(np.uint32), positions], divmod(slots, k)
     if isinstance(chunk.rows, int):  # Polars may join a column's pieces before it gathers.
         frame = frame.slice(chunk.rows, len(chunk.raw.scores))
     else:
         rows = list(map(chunk.rows.take, rows))
-    firsts, own = map(pl.Series, rows)
-    ids = [*(frame[name][firsts] for name in chunk.list_columns()), frame[ITEM][own]]
+    firsts, own, whose = map(pl.Series, (*rows, lists.astype(np.uint32)))
+    ids = [*(frame[name][firsts][whose] for name in chunk.list_columns()), frame[ITEM][own]]
     scores = pl.Series(ORIGINAL_SCORE, chunk.raw.scores.take(positions))
     if SCORE not in frame.columns or not frame[SCORE].count():
-        scores = scores.clear(len(scores))
-    return pl.DataFrame([*ids, pl.Series(RANK, slots % k + 1), scores])
+        scores = scores.cast(pl.Float64).clear(len(scores))
+    return pl.DataFrame([*ids, pl.Series(RANK, places + 1), scores])
 
 
 def list_rows(policy: Policy, chunk: Chunk, selection: Selection, explain: bool) -> pl.DataFrame:

@@ -11,7 +11,6 @@ from evenrank.reranking.method import Batch, Selection
 from evenrank.reranking.policy import Policy, UserScales
 from evenrank.reranking.tabular import Coverage, chunk_coverage
 from evenrank.reranking.tolerance import HistoryTotals, Profiles, profile_history
-from evenrank.shards import LocalShards
 from evenrank.spark.known_users import profile_rows, profiles_of, scale_rows, scales_of
 from evenrank.spark.merging import Counts
 from evenrank.tables.candidates import Chunk, split_by_user
@@ -91,7 +90,7 @@ def user_rows(policy: Policy, shard: CandidateShard) -> tuple[pl.DataFrame | Non
     if shard.history is not None and shard.profiles is not None:
         profiles = profile_rows(shard.profiles, shard.history.user_ids)
     if shard.keeps_own_scales:
-        scales = scale_rows(UserScales.of(LocalShards([policy.batch(shard.chunk.raw)])))
+        scales = scale_rows(UserScales.of(policy.batch(shard.chunk.raw).user_scales()))
     return profiles, scales
 
 
@@ -99,7 +98,7 @@ def batch_of(policy: Policy, shard: CandidateShard, chunk: Chunk | None = None) 
     """The cleaned lists, with their items and users looked up."""
     batch = policy.batch((chunk or shard.chunk).raw, shard.profiles)
     if shard.keeps_own_scales:
-        return UserScales.of(LocalShards([batch])).applied(batch)
+        return UserScales.of(batch.user_scales()).applied(batch)
     return batch if shard.scales is None else shard.scales.applied(batch)
 
 

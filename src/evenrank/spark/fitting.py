@@ -26,7 +26,6 @@ from evenrank.reranking.reranker import Reranker
 from evenrank.reranking.setup import CatalogueSettings, Sources, check_history_items
 from evenrank.reranking.tabular import Coverage
 from evenrank.reranking.tolerance import HistoryTotals, profile_history
-from evenrank.shards import LocalShards
 from evenrank.spark.candidate_shards import (
     CandidateShard,
     batch_of,
@@ -103,7 +102,7 @@ def fit(
         sources = sources._replace(user_ids=profiles[USER])
     if scales is not None:
         no_lists = policy.batch(CandidateShard(job.candidates.blank).chunk.raw)
-        policy = replace(policy, scales=scales_of(scales, UserScales.of(LocalShards([no_lists]))))
+        policy = replace(policy, scales=scales_of(scales, UserScales.of(no_lists.user_scales())))
     return Reranker.from_policy(policy, sources)
 
 

@@ -15,10 +15,9 @@ from evenrank.options import checks_keywords
 from evenrank.reranking.catalogue import Protect
 from evenrank.reranking.method import RerankingMethod
 from evenrank.reranking.policy import Policy, checked_k
-from evenrank.reranking.reasons import reasons
 from evenrank.reranking.reranker import Reranker
 from evenrank.reranking.setup import CatalogueSettings
-from evenrank.reranking.tabular import ORIGINAL_SCORE, picked_rows, warn_of
+from evenrank.reranking.tabular import ORIGINAL_SCORE, list_rows, warn_of
 from evenrank.reranking.tolerance import profile_history
 from evenrank.spark.candidate_shards import CandidateShard, rehearse, selection_of
 from evenrank.spark.fitting import Job, check_coverage, fitted, set_up
@@ -111,9 +110,4 @@ def _job_of(
 
 
 def _lists(policy: Policy, k: int, explain: bool, shard: CandidateShard) -> pl.DataFrame:
-    chunk, selection = selection_of(policy, k, shard)
-    rows = picked_rows(chunk, *selection)
-    if explain:
-        ranks, why = reasons(policy, selection)
-        rows = rows.with_columns(original_rank=ranks, reason=pl.Series(why, dtype=pl.String))
-    return rows
+    return list_rows(policy, *selection_of(policy, k, shard), explain)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
 from pathlib import Path
@@ -29,15 +29,15 @@ from evenrank.tables.columns import (
 from evenrank.tables.files.delimited import Parsed
 from evenrank.tables.files.formats import reading_errors, scan_parquet
 from evenrank.tables.frames import FrameKind
-from evenrank.tables.ids import group_rows, number, paired_keys
+from evenrank.tables.ids import NOBODY, group_rows, number, paired_keys
 from evenrank.tables.lists import Lists, RawLists, check_list_length, clean
 from evenrank.tables.long_columns import long_column_keys, runs, take
 from evenrank.tables.nested import list_column
 from evenrank.tables.reading import Reading
 from evenrank.tables.requests import with_padding_marked
-from evenrank.tables.table import Notes, Table, TableLike, load, standardise
+from evenrank.tables.table import Notes, Table, TableLike, check_ids, load, standardise
 
-ROWS_PER_SHARD = 1 << 16
+ROWS_PER_SHARD = 1 << 17
 STREAM_ABOVE_ROWS = 1 << 23
 _ROWS_PER_READ = 1 << 20
 
@@ -85,6 +85,7 @@ class Candidates(NamedTuple):
     kind: FrameKind
     first_rank: float | None = None
     """In finished lists with ranks, the rank of the first position: 1, or 0."""
+    streamed: bool = False
 
 
 def read_candidates(source: TableLike, reading: Reading, role: Role = CANDIDATES) -> Candidates:
@@ -94,8 +95,8 @@ def read_candidates(source: TableLike, reading: Reading, role: Role = CANDIDATES
     may_stream = role is CANDIDATES and isinstance(source, str | os.PathLike)
     if may_stream and (stream := _stream(Path(source), role, reading)):
         notes = {"source": str(source), "read_as": "Parquet, streamed", "rows": stream.length}
-        return Candidates(LocalShards(stream), notes, FrameKind())
-    table = load(source, role, reading)
+        return Candidates(LocalShards(stream), notes, FrameKind(), streamed=True)
+    table = load(source, replace(role, keyed=True), reading)
     ranked = role is LISTS and RANK in table.frame.columns and table.frame[RANK].count()
     if ranked:  # In a finished list the rank is the order shown, whatever the scores were.
         table.frame = table.frame.drop(SCORE, strict=False)
@@ -108,7 +109,11 @@ def read_candidates(source: TableLike, reading: Reading, role: Role = CANDIDATES
 def split_by_user(table: Table, rows_per_shard: int) -> list[Chunk]:
     """Cut a table into chunks, with lists in order of first appearance."""
     scores, ranks = _scores_and_ranks(table)
-    items, (offsets, whose) = long_column_keys(table.frame[ITEM]), runs(_list_ids(table))
+    ids = [table.frame[name] for name in (USER, REQUEST) if name in table.frame.columns]
+    items, (offsets, whose) = long_column_keys(table.frame[ITEM]), runs(ids)
+    if NOBODY in whose or NOBODY in items:
+        check_ids(table, CANDIDATES)
+        _check_lists_named(table)
     lists = number(reduce(paired_keys, whose))
     users = whose[0][lists.first_rows]
     order = None
@@ -140,15 +145,13 @@ def split_by_user(table: Table, rows_per_shard: int) -> list[Chunk]:
     return chunks
 
 
-def _list_ids(table: Table) -> list[pl.Series]:
-    """The user and request of each row. Either may be absent, but not both."""
-    whose = [table.frame[name] for name in (USER, REQUEST) if name in table.frame.columns]
-    if len(whose) == 1 and (ids := table.frame[USER]).has_nulls():
+def _check_lists_named(table: Table) -> None:
+    """A row may lack its user or its request, but not both."""
+    if REQUEST not in table.frame.columns and (ids := table.frame[USER]).has_nulls():
         advice = "Name a user or request column with {} or {}.", naming(USER), naming(REQUEST)
         if not ids.count():
             raise InputError("no column says whose list a row is in.", *advice, source=table.source)
         raise table.error(ids.is_null().arg_true()[0], f"{USER} is empty.", *advice)
-    return whose
 
 
 def _scores_and_ranks(table: Table) -> tuple[Floats, Floats | None]:

@@ -66,6 +66,8 @@ class Role:
     needs_rows: bool = True
     compact: bool = False
     """Whether text is read into the narrowest numbers, to be widened again on the way out."""
+    keyed: bool = False
+    """Whether the caller finds ids that are empty text by their keys, which spares a pass."""
     needs_renamed: bool = True
     """Whether a column that the user names must be there, so that a typo cannot pass."""
     dat_header: tuple[str, ...] = (USER, ITEM, RATING, TIMESTAMP)

@@ -99,8 +99,10 @@ def _with_scores_twice(rows: Ordered) -> list[int]:
     assert rows.scores is not None
     lengths = np.diff(rows.offsets)
     count = min(_LISTS_EXAMINED, len(lengths))
-    suspects, evidence = [], 0
-    for place in np.sort(np.argpartition(-lengths, count - 1)[:count]):
+    suspects, evidence = list[int](), 0
+    for seen, place in enumerate(np.sort(np.argpartition(-lengths, count - 1)[:count])):
+        if 2 * (seen - len(suspects)) >= count:
+            break
         part = slice(rows.offsets[place], rows.offsets[place + 1])
         items, scores = rows.items[part], rows.scores[part]
         real = (items != PADDING_KEY) & (scores > PADDING_SCORE)

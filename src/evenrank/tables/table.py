@@ -213,12 +213,17 @@ def standardise(parsed: Parsed, role: Role, reading: Reading, source: str) -> Ta
     if all(column.has_nulls() for column in table.frame):
         empty = table.frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
         table.drop(empty.to_numpy(), "empty_rows_dropped")
+    check_ids(table, role, odd=parsed.odd_ids)
+    return table
+
+
+def check_ids(table: Table, role: Role, *, odd: bool = False) -> None:
+    """Mark guests, and refuse empty ids. `odd` has text searched for signs of damage."""
     if role.guests != "refuse":
         _mark_guests(table, role)
-    for name in standard.keys() & {*columns.IDS, REQUEST}:
-        optional = name == USER and role.guests == "keep"
-        _check_ids(table, name, odd=parsed.odd_ids, optional=optional)
-    return table
+    for name in (*columns.IDS, REQUEST):
+        if name in table.frame.columns and name in role.needs + role.may_have:
+            _check_column(table, name, role, odd)
 
 
 def _mark_guests(table: Table, role: Role) -> None:
@@ -228,7 +233,7 @@ def _mark_guests(table: Table, role: Role) -> None:
     ids = table.frame[USER]
     if not is_plain(ids.dtype):
         return
-    absent = _absent(ids)
+    absent = _absent(ids, role)
     if table.reading.guest is not None:
         absent |= pl.Series(column_keys(ids) == one_key(table.reading.guest))
     if role.guests == "drop":
@@ -237,10 +242,10 @@ def _mark_guests(table: Table, role: Role) -> None:
         table.frame = table.frame.with_columns(pl.when(~absent).then(USER).alias(USER))
 
 
-def _absent(ids: pl.Series) -> pl.Series:
+def _absent(ids: pl.Series, role: Role) -> pl.Series:
     if ids.dtype.is_float():
         return ids.is_null() | ids.is_nan()
-    if isinstance(ids.dtype, pl.String | pl.Categorical | pl.Enum):
+    if isinstance(ids.dtype, pl.String | pl.Categorical | pl.Enum) and not role.keyed:
         return ids.is_null() | (ids.cast(pl.String) == "")
     return ids.is_null()
 
@@ -260,7 +265,7 @@ def _whole_ids(ids: pl.Series) -> pl.Series:
     return ids.cast(pl.Int64) if ((ids == ids.floor()) & (ids.abs() < 2**53)).all() else ids
 
 
-def _check_ids(table: Table, name: str, *, odd: bool, optional: bool) -> None:
+def _check_column(table: Table, name: str, role: Role, odd: bool) -> None:
     ids = table.frame[name]
     if not is_plain(ids.dtype):
         raise InputError(
@@ -268,7 +273,8 @@ def _check_ids(table: Table, name: str, *, odd: bool, optional: bool) -> None:
         )
     if ids.dtype.is_integer() and not ids.has_nulls():
         return
-    if not optional and (absent := _absent(ids)).any():
+    optional = name == USER and role.guests == "keep"
+    if not optional and (absent := _absent(ids, role)).any():
         raise table.error(absent.arg_true()[0], f"{name} is empty. Fill it in or remove the row.")
     if odd and ids.dtype == pl.String:
         for pattern, problem in _DAMAGED_IDS.items():

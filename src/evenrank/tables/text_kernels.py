@@ -106,17 +106,21 @@ def column_keys(texts: Ints, memo: Ints, keys: Ints) -> None:
     It has a power of two of rows, all -1 at first: a cell's two ends, its start and its key.
     """
     addresses: Any = np.int64(texts.ctypes.data)
-    mask = np.uint64(len(memo) - 1)
+    views, mask = texts[0], np.uint64(len(memo) - 1)
+    last_head = last_tail = key = np.int64(-1)
     for row in range(len(keys)):
-        start, end = _cell(addresses, row)
-        view, long = _address(addresses) + 16 * row, end - start > _INLINE_BYTES
-        head, tail = _address(view), _address(end - 8 if long else view + 8)
-        mixed = np.uint64(head) * _GOLDEN + np.uint64(tail)
-        at = ((mixed ^ (mixed >> np.uint64(32))) * _GOLDEN >> np.uint64(48)) & mask
-        other = (memo[at, 0] ^ head) | (memo[at, 1] ^ tail)
-        if other or (long and _differ(start, memo[at, 2], end - start)):
-            memo[at, 0], memo[at, 1], memo[at, 2], memo[at, 3] = head, tail, start, _key(start, end)
-        keys[row] = memo[at, 3]
+        head, tail = _address(views + 16 * row), _address(views + 16 * row + 8)
+        if (head ^ last_head) | (tail ^ last_tail):
+            last_head, last_tail, (start, end) = head, tail, _cell(addresses, row)
+            long = end - start > _INLINE_BYTES
+            tail = _address(end - 8) if long else tail
+            at = (np.uint64(head ^ tail ^ (tail >> 29)) * _GOLDEN >> np.uint64(48)) & mask
+            other = (memo[at, 0] ^ head) | (memo[at, 1] ^ tail)
+            if other or (long and _differ(start, memo[at, 2], end - start)):
+                memo[at, 0], memo[at, 1], memo[at, 2] = head, tail, start
+                memo[at, 3] = _key(start, end)
+            key = memo[at, 3]
+        keys[row] = key
 
 
 @kernel

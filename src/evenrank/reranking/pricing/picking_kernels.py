@@ -66,13 +66,17 @@ def value(
 def _own_prices(
     items: Ints, members: Sparse, prices: Floats, signs: Floats, kinds: Ints, out: Floats
 ) -> None:
-    """Make each candidate a kind, priced at Σ sign·price over the constraints it counts for."""
+    """Make each candidate a kind, priced at Σ sign·price over the constraints it counts for.
+
+    Like `signs`, `out` has a row for choosing and one for ordering.
+    """
     offsets, constraints = members
-    for at in range(len(out)):
-        total, item = 0.0, np.uint64(items[at])
+    for at in range(len(kinds)):
+        choosing, ordering, item = 0.0, 0.0, np.uint64(items[at])
         for entry in range(np.uint64(offsets[item]), np.uint64(offsets[item + np.uint64(1)])):
-            total += signs[constraints[entry]] * prices[constraints[entry]]
-        kinds[at], out[at] = at, total
+            choosing += signs[0, constraints[entry]] * prices[constraints[entry]]
+            ordering += signs[1, constraints[entry]] * prices[constraints[entry]]
+        kinds[at], out[0, at], out[1, at] = at, choosing, ordering
 
 
 @filling_kernel
@@ -138,15 +142,14 @@ def choose(
 ) -> None:
     """Pick each list at these prices and order it. Picks leave as positions in the batch."""
     size, items = valued.lists.offsets[-1], valued.lists.items
-    own, kinds, portions = np.empty(size), np.empty(size, np.uint32), np.empty(len(picks))
-    _own_prices(items, rules.members, prices, rules.signs[0], kinds, own)
+    own, kinds, portions = np.empty((2, size)), np.empty(size, np.uint32), np.empty(len(picks))
+    _own_prices(items, rules.members, prices, rules.signs, kinds, own)
     candidates = PricedCandidates(valued.lists, kinds, valued.values)
-    priced_top_k(candidates, own, rules.most_loss, rules.caps, used, picks, portions)
+    priced_top_k(candidates, own[0], rules.most_loss, rules.caps, used, picks, portions)
     if rules.order != BY_MERIT:
-        _own_prices(items, rules.members, prices, rules.signs[1], kinds, own)
-        _order(valued, own, portions, np.empty(picks.shape[1]), picks)
+        _order(valued, own[1], portions, np.empty(picks.shape[1]), picks)
     if rules.order == HOLDING_PLACES:
-        _hold_places(valued, own, picks)
+        _hold_places(valued, own[1], picks)
     _trace(valued.sources, picks)
 
 

@@ -25,7 +25,6 @@ from evenrank.reranking.pricing.problem import (
     kinds_of,
 )
 from evenrank.reranking.pricing.valuation import Valuation
-from evenrank.reranking.pricing.valuation_kernels import ValuedCandidates
 from evenrank.shards import Shards
 from evenrank.tables.ids import Index
 
@@ -113,10 +112,6 @@ class PricedSelector(Selector):
         rules = self.item_rules(batch)
         return partial(picking.choose, picking.value(self.valuation, rules, batch, k), rules, k)
 
-    def _valued(self, batch: Batch, k: int, may_enter: Flags) -> ValuedCandidates:
-        rules = self.rules._replace(may_enter=may_enter)
-        return picking.value(self.valuation, rules, batch, k)
-
     def fit(self, batches: Shards[Batch], k: int, wanted: Flags) -> Fitted:
         """Find prices for the `wanted` constraints, for lists of k."""
         members, caps = self.rules.members, self.rules.caps
@@ -129,7 +124,7 @@ class PricedSelector(Selector):
         return kept_at_hand(shards, members_by_kind).loop(partial(_fit, problem, wanted))
 
     def _fit_shard(self, kind_of_item: Ints, k: int, batch: Batch) -> FitShard:
-        return FitShard.of(batch, self._valued(batch, k, self.rules.may_enter), kind_of_item)
+        return FitShard.of(batch, picking.value(self.valuation, self.rules, batch, k), kind_of_item)
 
     def delivered(self, selection: Selection) -> Delivered:
         """What some lists give each strict constraint."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Floats, Ints, owners, ratio, sums_by
+from evenrank.arrays import Floats, Ints, ratio
 from evenrank.reranking import scratch
 from evenrank.reranking.catalogue import Catalogue
 from evenrank.reranking.method import Batch
@@ -19,6 +19,7 @@ from evenrank.reranking.pricing.valuation_kernels import (
     Histories,
     HistoryModel,
     Typical,
+    add_offers,
 )
 from evenrank.reranking.tolerance import HistoryTotals, taste_values
 from evenrank.shards import Shards
@@ -53,13 +54,9 @@ class CandidateSums(NamedTuple):
 
 
 def _sums(items: int, batch: Batch) -> CandidateSums:
-    lists, offered, occurs = batch.lists, np.empty(0), np.empty(0, np.int64)
+    lists, offered, occurs = batch.lists, np.zeros(items), np.zeros(items, np.int64)
     if items:
-        users = owners(lists.offsets)
-        totals = sums_by(users, lists.relevance, len(batch.rows))
-        per_relevance = ratio(batch.profiles.sizes[batch.rows], totals, 0.0)
-        offered = sums_by(batch.items, per_relevance[users] * lists.relevance, items)
-        occurs = np.bincount(batch.items, minlength=items)
+        add_offers(batch.candidates(), batch.profiles.sizes[batch.rows], offered, occurs)
     spreads = lists.scales[lists.scales[:, 0] > 0, 0]
     unsure = int((lists.ordinary[:, 0] - lists.ordinary[:, 2]).sum())
     return CandidateSums(len(spreads), float(np.log(spreads).sum()), unsure, offered, occurs)

@@ -89,6 +89,19 @@ def _ratio(had: float, offered: float, share: float, size: int, pseudo_count: fl
     return (had + pseudo_count) / (expected + pseudo_count) if share >= 0 else 1.0
 
 
+@filling_kernel
+def add_offers(lists: CandidateLists, sizes: Ints, offered: Floats, occurs: Ints) -> None:
+    """Share each history's size out over its user's candidates by relevance, and count those."""
+    for user in range(len(sizes)):
+        total = 0.0
+        for at in _entries(lists.offsets, user):
+            total += lists.relevance[at]
+        per_relevance = sizes[user] / total if total else 0.0
+        for at in _entries(lists.offsets, user):
+            offered[lists.items[at]] += per_relevance * lists.relevance[at]
+            occurs[lists.items[at]] += 1
+
+
 @subroutine
 def _hash(user_key: int, item_key: int) -> float:
     """A stable number in [0, 1)."""
