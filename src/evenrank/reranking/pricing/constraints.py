@@ -94,16 +94,12 @@ class ConstraintSet:
             by_item.offsets + offsets_of(protected), np.insert(by_item.entries, starts, 0)
         )
 
-    def needs(self, total: float) -> Floats:
-        """The least, or for a ceiling the most, that each may get of the slots' total weight."""
-        signed = self.signs * self.shares * total
-        whole = np.ceil(signed - _ROUNDING) if self.measure == "slots" else signed
-        return np.asarray(self.signs * whole)
-
-    def shortfalls(self, counts: Floats, total: float) -> Floats:
-        """How far each count is on the wrong side of its need; 0 where it is met."""
-        short = self.signs * (self.needs(total) - counts)
-        return np.where(short > _ROUNDING * 1e-2, short, 0.0)
+    def lacking(self, counts: Floats, total: float) -> Floats:
+        """How far each count is on the wrong side of its share of the slots' total weight."""
+        needs = self.signs * self.shares * total
+        if self.measure == "slots":
+            needs = np.ceil(needs - _ROUNDING)
+        return np.asarray(needs - self.signs * counts)
 
 
 def counts_by(

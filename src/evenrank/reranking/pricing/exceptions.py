@@ -13,7 +13,8 @@ import numpy as np
 from evenrank.arrays import Floats, Ints, owners, take_rows
 from evenrank.progress import announce
 from evenrank.reranking.pricing.constraints import BEST_EFFORT_PRICE
-from evenrank.reranking.pricing.problem import FitShard, Problem, Trial
+from evenrank.reranking.pricing.fit_shards import FitShard
+from evenrank.reranking.pricing.problem import Problem, Trial
 from evenrank.tables.ids import number
 
 _UNKNOWNS = (2_000, 12_000, 60_000)
@@ -104,15 +105,14 @@ def _solve(problem: Problem, trial: Trial, sample: FitShard) -> tuple[Trial, Exc
         cells = number(its_list[columns] * len(rules.caps.limits) + buckets)
         rows.add(cells.codes, columns, 1.0, 0, rules.caps.limits[buckets[cells.first_rows]])
     if rules.most_loss < 1:
-        unpriced = rules.pick(np.zeros(problem.matrix.shape[0]), sample)[0]
+        unpriced = rules.pick(np.zeros(problem.kinds), sample)[0]
         own = np.append(relevance * movable[:: len(levels)], 0.0)
         least = (1 - rules.most_loss) * own[unpriced].sum(axis=1)
         rows.add(its_list, unknown, own[candidate], least, np.inf)
     gains = (problem.matrix[kinds[candidate]] * weight[:, None]).T.tocsr()
     touched = np.flatnonzero(constraints.strict | (np.diff(gains.indptr) > 0))
     counted, best_effort = gains[touched].tocoo(), np.flatnonzero(~constraints.strict[touched])
-    short = constraints.signs * (constraints.needs(trial.total) - trial.counts)
-    least = short[touched] + counted @ was
+    least = trial.lacking[touched] + counted @ was
     # One more unknown for each best-effort floor buys the slots that it lacks at the highest price.
     lacking = np.ones(len(best_effort))
     rows.add(
@@ -140,6 +140,7 @@ def _solve(problem: Problem, trial: Trial, sample: FitShard) -> tuple[Trial, Exc
     settled = trial._replace(
         value=trial.value + float(worth @ change),
         counts=trial.counts + constraints.signs * (gains @ change),
+        lacking=trial.lacking - gains @ change,
     )
     chosen = np.flatnonzero(now)
     chosen = chosen[np.lexsort((level[chosen], its_list[chosen]))]

@@ -9,7 +9,8 @@ from evenrank.arrays import Flags, Floats
 from evenrank.errors import InputError
 from evenrank.options import Option
 from evenrank.reranking.pricing.exceptions import Exceptions, settle
-from evenrank.reranking.pricing.problem import FitShard, Problem, Trial
+from evenrank.reranking.pricing.fit_shards import FitShard
+from evenrank.reranking.pricing.problem import Problem, Trial
 from evenrank.reranking.pricing.search import PriceSearch
 
 _LARGEST_GAP = 1e-3
@@ -80,13 +81,13 @@ def _proved_out_of_reach(problem: Problem, search: PriceSearch) -> OutOfReachErr
         caps = rules.caps._replace(limits=np.full_like(rules.caps.limits, len(rules.weights)))
         rules = rules._replace(caps=caps, most_loss=1.0)
     counting = replace(problem, shards=problem.shards.then(_without_values), rules=rules)
-    needs, hard = constraints.needs(total), search.tightest.prices * constraints.strict
-    unmet = problem.shortfalls(search.best) * constraints.strict
+    hard = search.tightest.prices * constraints.strict
+    unmet = search.best.shortfalls * constraints.strict
     for place in np.lexsort((-hard, unmet == 0))[: min(10, np.count_nonzero(unmet))]:
         most = counting.at((np.arange(len(hard)) == place) * 1.0)
         if most.total > total + 1e-6:  # Caps leave lists short, so the shares do not compare.
             return None
-        if problem.shortfalls(most)[place]:
+        if most.shortfalls[place]:
             sign, name, share = (
                 constraints.signs[place],
                 constraints.names[place],
@@ -104,7 +105,7 @@ def _proved_out_of_reach(problem: Problem, search: PriceSearch) -> OutOfReachErr
     hard = hard * (hard > 0.01 * hard.max())
     signed = hard * constraints.signs
     most = counting.at(hard)
-    if signed @ (most.counts - needs) >= -1e-6 * hard.sum():
+    if hard @ constraints.lacking(most.counts, total) <= 1e-6 * hard.sum():
         return None
     places = np.flatnonzero(hard)[:12]
     names = [constraints.names[place] for place in places]
@@ -151,7 +152,7 @@ def _newcomer_factor(problem: Problem, start: Trial, best: Trial) -> float:
 
 def _not_found(problem: Problem, nearest: Trial) -> OutOfReachError:
     constraints, shares = problem.constraints, _shares(nearest)
-    unmet = np.flatnonzero(problem.shortfalls(nearest) * constraints.strict)[:12]
+    unmet = np.flatnonzero(nearest.shortfalls * constraints.strict)[:12]
     got = ", ".join(
         f"{constraints.names[at]} {shares[at]:.2%} against {constraints.shares[at]:.2%}"
         for at in unmet

@@ -1,5 +1,7 @@
 """Compiled loops that add up what a fit needs."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from evenrank.arrays import Floats, Ints
@@ -8,7 +10,8 @@ from evenrank.reranking.bundles import PricedCandidates
 from evenrank.tables.list_kernels import Lists
 
 COUNT, SMOOTH_COUNT, CURVATURE = range(3)
-_NEAR = 8.0  # In temperatures: further from a cut, a candidate stays on its side.
+NEAR = 8.0
+"""In temperatures: further from a cut, a candidate stays on its side."""
 
 
 @kernel
@@ -23,20 +26,99 @@ def fingerprints(lists: Lists, out: Ints) -> None:
         out[user] = np.int64(mixed ^ (mixed >> np.uint64(32)))
 
 
-@subroutine
-def _smooth_cut(
-    merits: Floats, kinds: Ints, inside: int, size: int, drop: float, odds: Floats, sums: Floats
-) -> None:
-    """Let x = sigmoid(merit − t) of each candidate be inside a cut, with t such that as many are.
+@kernel
+def undominated(candidates: PricedCandidates, per_kind: int, kept: Ints, lengths: Ints) -> int:
+    """Keep all but the candidates that are worth no more than the first `per_kind` of their kind.
 
-    Merits are in temperatures, and the first `inside` fall.
+    Writes their positions and how many each list has, and gives how many there are in all.
     """
+    lists, kinds, values = candidates
+    most_kinds, size = 0, 0
+    for kind in kinds:
+        most_kinds = max(most_kinds, kind + 1)
+    seen, least = np.empty(most_kinds, np.int64), np.empty(most_kinds)
+    for user in range(len(lengths)):
+        first, end, before = lists.ordinary[user, 0], lists.ordinary[user, 1], size
+        for at in range(np.uint64(first), np.uint64(end)):
+            seen[kinds[at]], least[kinds[at]] = 0, np.inf
+        for at in range(lists.offsets[user], lists.offsets[user + 1]):
+            kept[size], kind = at, kinds[at]
+            if not first <= at < end:
+                size += 1
+            elif seen[kind] < per_kind:
+                seen[kind], least[kind] = seen[kind] + 1, min(least[kind], values[at])
+                size += 1
+            else:
+                size += values[at] > least[kind]
+        lengths[user] = size - before
+    return size
+
+
+@kernel
+def near_a_cut(
+    candidates: PricedCandidates,
+    prices: Floats,
+    picks: Ints,
+    weights: Floats,
+    width: float,
+    kept: Ints,
+    lengths: Ints,
+) -> int:
+    """Keep the picks and what is within `width` of them, of each list that has a cut so narrow.
+
+    A cut is where the slots' weight drops. The results are as those of `undominated`.
+    """
+    lists, kinds, values = candidates
+    size, picked = 0, np.zeros(len(kinds), np.bool_)
+    for user in range(len(picks)):
+        first, end, before = lists.ordinary[user, 0], lists.ordinary[user, 1], size
+        for at in range(lists.offsets[user], first):
+            kept[size], size = at, size + 1
+        # The picks stay in their order, in which they are quickest to pick again.
+        last, narrow = np.inf, False
+        for place in range(len(weights)):
+            at = picks[user, place]
+            if first <= at < end:
+                merit = values[at] + prices[kinds[at]]
+                narrow |= last - merit <= width and weights[place - 1] > weights[place]
+                last, picked[at], kept[size], size = merit, True, at, size + 1
+        full, inside = 0 <= picks[user, -1] < end, size
+        least = last - width if full else -np.inf
+        for other in range(np.uint64(first), np.uint64(end)):
+            kept[size] = other
+            size += (values[other] + prices[kinds[other]] >= least) & ~picked[other]
+        if narrow or size > inside:
+            for at in range(end, lists.offsets[user + 1]):
+                kept[size], size = at, size + 1
+        else:
+            size = before
+        lengths[user] = size - before
+    return size
+
+
+class _Near(NamedTuple):
+    """One list's picks, best first, and then the others near them. Merits are in temperatures."""
+
+    merits: Floats
+    kinds: Ints
+    odds: Floats
+    picked: int
+    size: int
+
+
+@subroutine
+def _smooth_cut(near: _Near, inside: int, drop: float, sums: Floats) -> None:
+    """Let x = sigmoid(merit − t) of each candidate be inside a cut, with t such that Σx is kept."""
+    merits, kinds, odds, picked, size = near
     last, best_outside = merits[inside - 1], 0.0
-    first = inside - 1
-    while first > 0 and merits[first - 1] - last < _NEAR:
+    first, end = inside - 1, inside
+    while first > 0 and merits[first - 1] - last < NEAR:
         first -= 1
+    while end < picked and last - merits[end] < NEAR:
+        end += 1
+    size = size if end == picked else end
     for at in range(first, size):
-        odds[at] = np.exp(merits[at] - last) if merits[at] - last > -2 * _NEAR else 0.0
+        odds[at] = np.exp(merits[at] - last) if last - merits[at] < NEAR else 0.0
         best_outside = max(best_outside, odds[at] * (at >= inside))
     if best_outside == 0:
         return
@@ -94,12 +176,12 @@ def add_up(
         for at in range(np.uint64(first), np.uint64(end)):
             merit = merits[size] = values[at] + prices[kinds[at]]
             near[size] = kinds[at]
-            size += (merit < last) & (merit > last - _NEAR * temperature)
+            size += (merit < last) & (merit > last - NEAR * temperature)
         for at in range(size):
             merits[at] /= temperature
         for inside in range(1, min(chosen + 1, size)):
             place = pins + inside
             drop = weights[place - 1] - (weights[place] if inside < chosen else 0.0)
             if drop > 0:
-                _smooth_cut(merits, near, inside, size, drop, odds, sums)
+                _smooth_cut(_Near(merits, near, odds, chosen, size), inside, drop, sums)
     return total

@@ -1,83 +1,29 @@
 """What a fit searches in: some lists' candidates, and what they add up to at any prices."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Floats, Ints, Sparse, offsets_of, take_rows
-from evenrank.reranking.bundles import CandidateLists, Caps, PricedCandidates
-from evenrank.reranking.method import Batch
+from evenrank.arrays import Floats, Ints, Sparse, take_rows
+from evenrank.reranking.bundles import Caps
 from evenrank.reranking.pricing import fit_kernels
 from evenrank.reranking.pricing.constraints import ConstraintSet
+from evenrank.reranking.pricing.fit_shards import FitShard
 from evenrank.reranking.pricing.picking import top_k
-from evenrank.reranking.pricing.valuation_kernels import ValuedCandidates
-from evenrank.shards import LocalShards, Shards
+from evenrank.shards import Shards, add
 from evenrank.tables.ids import number
 
-_CANDIDATES_PER_KIND = 16  # A shard's sums cost time by the kind, so many kinds need large shards.
+_ROUNDING = 1e-9
 
 
-class FitShard(NamedTuple):
-    """All that a fit keeps of a batch."""
+class Sums(NamedTuple):
+    """What some lists add up to."""
 
-    candidates: PricedCandidates
-    places: Ints
-    """Where each candidate stands in its whole list."""
-    fingerprints: Ints
-    weights: Floats
-    """The factor that each list's cost weight has put on its values."""
-
-    @classmethod
-    def of(cls, batch: Batch, valued: ValuedCandidates, kind_of_item: Ints) -> "FitShard":
-        """Copy the parts of the valuation's buffers that are in use."""
-        offsets, items, relevance, ordinary = valued.lists
-        used = slice(offsets[-1])
-        lists = CandidateLists(offsets, items[used].copy(), relevance[used].copy(), ordinary)
-        places = valued.sources[used] - batch.lists.offsets[:-1].repeat(np.diff(offsets))
-        candidates = PricedCandidates(lists, kind_of_item[lists.items], valued.values[used].copy())
-        return cls(candidates, places.astype(np.int32), fingerprints(batch), valued.weights)
-
-    @classmethod
-    def joined(cls, parts: list["FitShard"]) -> "FitShard":
-        """Several shards as one."""
-        columns = zip(*(part._columns() for part in parts), strict=True)
-        return cls._of_columns(*map(np.concatenate, columns))
-
-    def with_values(self, factors: Floats) -> "FitShard":
-        """The shard with each list's values times a factor."""
-        lists, kinds, values = self.candidates
-        values = values * factors.repeat(np.diff(lists.offsets))
-        return self._replace(candidates=PricedCandidates(lists, kinds, values))
-
-    def only(self, rows: Ints) -> "FitShard":
-        """Some of the lists."""
-        columns, kept = self._columns(), take_rows(self.candidates.lists.offsets, rows)[1]
-        by_list, by_candidate = columns[:4], columns[4:]
-        return self._of_columns(
-            *(each[rows] for each in by_list), *(each[kept] for each in by_candidate)
-        )
-
-    def _columns(self) -> tuple[Any, ...]:
-        (offsets, items, relevance, ordinary), kinds, values = self.candidates
-        by_list = np.diff(offsets), ordinary - offsets[:-1, None], self.fingerprints, self.weights
-        return *by_list, items, relevance, kinds, values, self.places
-
-    @classmethod
-    def _of_columns(cls, *columns: Any) -> "FitShard":
-        lengths, ordinary, prints, weights, items, relevance, kinds, values, places = columns
-        offsets = offsets_of(lengths)
-        lists = CandidateLists(offsets, items, relevance, ordinary + offsets[:-1, None])
-        return cls(PricedCandidates(lists, kinds, values), places, prints, weights)
-
-
-def fingerprints(batch: Batch) -> Ints:
-    """A key for each list, by which it is known again."""
-    keys = np.empty(len(batch.rows), np.int64)
-    fit_kernels.fingerprints(batch.lists, keys)
-    return keys
+    value: float
+    by_kind: Floats
+    """The columns of `fit_kernels.add_up`."""
 
 
 class Rules(NamedTuple):
@@ -92,16 +38,24 @@ class Rules(NamedTuple):
         """The picks, and each user's portion of the prices."""
         return top_k(shard.candidates, kind_prices, len(self.weights), self.caps, self.most_loss)
 
-    def add_up(
-        self, kind_prices: Floats, temperature: float, shard: FitShard
-    ) -> tuple[float, Floats]:
-        """The lists' value, and the sums by kind of `fit_kernels.add_up`."""
-        picks, portions = self.pick(kind_prices, shard)
-        sums = np.zeros((len(kind_prices), 3))
+    def add_up(self, kind_prices: Floats, temperature: float, shard: FitShard) -> Sums:
+        """Pick the lists, and add them up."""
+        return self.sums_of(kind_prices, temperature, shard, *self.pick(kind_prices, shard))
+
+    def sums_of(
+        self,
+        kind_prices: Floats,
+        temperature: float,
+        shard: FitShard,
+        picks: Ints,
+        portions: Floats,
+    ) -> Sums:
+        """Add up lists that are picked already."""
+        by_kind = np.zeros((len(kind_prices), 3))
         value = fit_kernels.add_up(
-            shard.candidates, kind_prices, picks, portions, self.weights, temperature, sums
+            shard.candidates, kind_prices, picks, portions, self.weights, temperature, by_kind
         )
-        return value, sums
+        return Sums(value, by_kind)
 
     @property
     def exact(self) -> bool:
@@ -117,9 +71,17 @@ class Trial(NamedTuple):
     counts: Floats
     """The weight of the slots that count for each constraint."""
     total: float
-    smooth_counts: Floats
+    lacking: Floats
+    """How far each count is on the wrong side of its need; below 0 where it has some to spare."""
+    smoothing: Floats
+    """How much less each would lack, were the cuts smoothed."""
     curvature: Floats
     """By kind."""
+
+    @property
+    def shortfalls(self) -> Floats:
+        """What each constraint lacks; 0 where it is met."""
+        return np.asarray(self.lacking * (self.lacking > _ROUNDING))
 
 
 def kinds_of(members: Sparse) -> tuple[Ints, Sparse]:
@@ -133,62 +95,45 @@ def kinds_of(members: Sparse) -> tuple[Ints, Sparse]:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Lists to be priced. `members` gives the constraints that each kind counts for."""
+    """Lists to be priced."""
 
     shards: Shards[FitShard]
     rules: Rules
     constraints: ConstraintSet
-    members: Sparse
+    matrix: Any
+    """Kinds by constraints: 1 where a kind counts for a floor, and −1 for a ceiling."""
+    transposed: Any
+    decided: Sums
+    """Those of the lists that are left out of the shards."""
 
-    @cached_property
-    def matrix(self) -> Any:
-        """Kinds by constraints: 1 where a kind counts for a floor, and −1 for a ceiling."""
+    @classmethod
+    def of(
+        cls, shards: Shards[FitShard], rules: Rules, constraints: ConstraintSet, members: Sparse
+    ) -> "Problem":
+        """`members` gives the constraints that each kind counts for."""
         from scipy.sparse import csr_array
 
-        offsets, entries = self.members
-        shape = len(offsets) - 1, len(self.constraints.names)
-        return csr_array((self.constraints.signs[entries], entries, offsets), shape)
+        offsets, entries = members
+        shape = len(offsets) - 1, len(constraints.names)
+        matrix = csr_array((constraints.signs[entries], entries, offsets), shape)
+        none = Sums(0.0, np.zeros((shape[0], 3)))
+        return cls(shards, rules, constraints, matrix, matrix.T.tocsr(), none)
 
-    @cached_property
-    def transposed(self) -> Any:
-        """The matrix by constraint."""
-        return self.matrix.T.tocsr()
-
-    def counts(self, by_kind: Floats) -> Floats:
-        """Add up by constraint."""
-        return np.asarray(self.constraints.signs * (self.transposed @ by_kind))
+    @property
+    def kinds(self) -> int:
+        """How many kinds of item there are."""
+        return int(self.matrix.shape[0])
 
     def at(self, prices: Floats, temperature: float = 0.0) -> Trial:
         """One pass over all the lists."""
         task = partial(self.rules.add_up, self.matrix @ prices, temperature)
-        value, sums = self.shards.total(task)
-        slots, smoothing, curvature = sums.T
-        counts, smooth_counts = self.counts(slots), self.counts(slots + smoothing)
-        return Trial(prices, value, counts, float(slots.sum()), smooth_counts, curvature)
-
-    def shortfalls(self, trial: Trial) -> Floats:
-        """How far the trial is from each constraint; 0 where it is met."""
-        return self.constraints.shortfalls(trial.counts, trial.total)
+        value, by_kind = add(self.decided, self.shards.total(task))
+        slots, smoothing, curvature = by_kind.T
+        signs = self.constraints.signs
+        counts, total = signs * (self.transposed @ slots), float(slots.sum())
+        lacking = self.constraints.lacking(counts, total)
+        return Trial(prices, value, counts, total, lacking, self.transposed @ smoothing, curvature)
 
     def meets_strict(self, trial: Trial) -> bool:
         """Whether every strict constraint holds."""
-        return not self.shortfalls(trial)[self.constraints.strict].any()
-
-
-def kept_at_hand(shards: Shards[FitShard], members: Sparse) -> Shards[FitShard]:
-    """The shards, cached, since a fit goes through them many times."""
-    if isinstance(shards, LocalShards):
-        shards = LocalShards(_at_least(_CANDIDATES_PER_KIND * len(members.offsets), shards))
-    return shards.cached()
-
-
-def _at_least(size: int, shards: Iterable[FitShard]) -> Iterator[FitShard]:
-    waiting, rows = [], 0
-    for shard in shards:
-        waiting.append(shard)
-        rows += len(shard.places)
-        if rows >= size:
-            yield FitShard.joined(waiting) if len(waiting) > 1 else shard
-            waiting, rows = [], 0
-    if waiting:
-        yield FitShard.joined(waiting)
+        return not trial.shortfalls[self.constraints.strict].any()

@@ -12,6 +12,7 @@ from evenrank.arrays import Flags, Floats
 from evenrank.progress import announce
 from evenrank.reranking.pricing.constraints import BEST_EFFORT_PRICE
 from evenrank.reranking.pricing.problem import Problem, Trial
+from evenrank.reranking.pricing.shortlists import Shortlists
 
 _LARGEST_GAP = 5e-4
 _SPARE_SHARE = 1e-4  # Of all slots: how far past its need a priced constraint may end.
@@ -39,7 +40,7 @@ class PriceSearch:
         highest = 1e4 if problem.rules.most_loss == 1 else 100.0
         self._limits = np.where(self._strict, highest, BEST_EFFORT_PRICE)
         self.start = self.best = self.tightest = problem.at(np.zeros(len(self._strict)))
-        self.passes = 1
+        self.passes, self._shortlists = 1, Shortlists(problem)
 
     def run(self, wanted: Flags) -> None:
         """Search. Only the `wanted` constraints get a price."""
@@ -61,30 +62,29 @@ class PriceSearch:
         return self._bound(self.tightest) - self._standing(trial)[1]
 
     def _bound(self, trial: Trial) -> float:
-        surplus = self._constraints.signs * (trial.counts - self._constraints.needs(trial.total))
-        return float(trial.value + trial.prices @ surplus)
+        return float(trial.value - trial.prices @ trial.lacking)
 
     def _worth(self, trial: Trial) -> float:
         """The value, less the highest price for each slot that a best-effort floor lacks."""
-        short = self._problem.shortfalls(trial)
+        short = trial.shortfalls
         return float(trial.value - short[~self._strict] @ self._limits[~self._strict])
 
     def _standing(self, trial: Trial) -> tuple[float, float]:
-        short = self._problem.shortfalls(trial)
+        short = trial.shortfalls
         slivers = (np.ceil(short) - short)[~self._strict] @ self._limits[~self._strict]
         return -short[self._strict].sum(), self._worth(trial) - slivers
 
     def _try(self, prices: Floats, temperature: float = 0.0) -> Trial:
         announce("Fitting prices", self.passes)
         self.passes += 1
-        trial = self._problem.at(prices, temperature)
+        trial = self._shortlists.at(prices, temperature)
         self.best = max(self.best, trial, key=self._standing)
         self.tightest = min(self.tightest, trial, key=self._bound)
         return trial
 
     def raisable(self, trial: Trial) -> Floats:
         """The shortfalls of the constraints whose price could still rise."""
-        return np.asarray(self._problem.shortfalls(trial) * (trial.prices < self._limits))
+        return np.asarray(trial.shortfalls * (trial.prices < self._limits))
 
     def _finished(self) -> bool:
         best = self.best
@@ -119,10 +119,7 @@ class PriceSearch:
         from scipy.sparse.linalg import LinearOperator, cg
 
         problem, curvature = self._problem, trial.curvature
-        short = self._constraints.signs * (
-            self._constraints.needs(trial.total) - trial.smooth_counts
-        )
-        short += margin * self._strict
+        short = trial.lacking - trial.smoothing + margin * self._strict
         free = np.where(short > 0, trial.prices < self._limits, trial.prices > 0)
         pull = problem.transposed @ curvature
         damping, shared = 1e-3 + np.minimum(np.abs(short), 1) / 2, 1 / max(curvature.sum(), 1e-9)

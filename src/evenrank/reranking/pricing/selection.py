@@ -15,15 +15,9 @@ from evenrank.reranking.pricing import picking
 from evenrank.reranking.pricing.constraints import ConstraintSet
 from evenrank.reranking.pricing.delivery import Delivered, misses
 from evenrank.reranking.pricing.fit import Fitted, fit_prices
+from evenrank.reranking.pricing.fit_shards import FitShard, fingerprints, kept_at_hand
 from evenrank.reranking.pricing.picking_kernels import BY_MERIT, BY_SCORE, PricingRules
-from evenrank.reranking.pricing.problem import (
-    FitShard,
-    Problem,
-    Rules,
-    fingerprints,
-    kept_at_hand,
-    kinds_of,
-)
+from evenrank.reranking.pricing.problem import Problem, Rules, kinds_of
 from evenrank.reranking.pricing.valuation import Valuation
 from evenrank.shards import Shards
 from evenrank.tables.ids import Index
@@ -119,12 +113,16 @@ class PricedSelector(Selector):
         shards = batches.then(partial(self._fit_shard, kind_of_item, k))
         rules = Rules(self.constraints.slot_weights(k), caps, self._most_loss)
         problem = partial(
-            Problem, rules=rules, constraints=self.constraints, members=members_by_kind
+            Problem.of, rules=rules, constraints=self.constraints, members=members_by_kind
         )
-        return kept_at_hand(shards, members_by_kind).loop(partial(_fit, problem, wanted))
+        shards = kept_at_hand(shards, len(members_by_kind.offsets))
+        return shards.loop(partial(_fit, problem, wanted))
 
     def _fit_shard(self, kind_of_item: Ints, k: int, batch: Batch) -> FitShard:
-        return FitShard.of(batch, picking.value(self.valuation, self.rules, batch, k), kind_of_item)
+        valued = picking.value(self.valuation, self.rules, batch, k)
+        # A cap can refuse any number of a kind's best.
+        per_kind = len(batch.items) if len(self.rules.caps.limits) else k
+        return FitShard.of(batch, valued, kind_of_item, per_kind)
 
     def delivered(self, selection: Selection) -> Delivered:
         """What some lists give each strict constraint."""
