@@ -4,7 +4,6 @@ The parts are `alarms`, `say`, `reports`, `log` and `classes`. The first three n
 the folder that EVENRANK_DATA names.
 """
 
-import os
 import sys
 import tempfile
 from collections.abc import Callable
@@ -15,14 +14,16 @@ import numpy as np
 import polars as pl
 
 import evenrank as er
+from benchmarks.boards import export
 from benchmarks.timing import EVENRANK, best_times, best_usage
+from benchmarks.workloads import DATA
+from evenrank.experiments.published import MOVIES_PROTECTED as PROTECT
 
-PROTECT = {"genre": ["Horror", "Music", "Mystery", "History"], "country": ["CA", "ES", "DE", "HK"]}
 AUDITS = 200
 
 
 def _data() -> Path:
-    return Path(os.environ.get("EVENRANK_DATA") or sys.exit("Set EVENRANK_DATA."))
+    return DATA or sys.exit("Set EVENRANK_DATA.")
 
 
 def _top_ten(candidates: pl.DataFrame) -> pl.DataFrame:
@@ -178,21 +179,14 @@ def log(folder: Path) -> None:
 
 
 def classes(folder: Path) -> None:
-    """Generated ratings whose raters are in 900 towns of uneven sizes, and of two genders."""
+    """A generated export whose raters are in 900 towns of uneven sizes, and of two genders."""
     for size in (200_000, 2_000_000):
-        random, raters = np.random.default_rng(0), size // 5
-        columns = {
-            "user_id": (raters * random.random(size) ** 2).astype(np.int64),
-            "item_id": (size // 40 * random.random(size) ** 2).astype(np.int64),
-            "rating": random.integers(1, 6, size),
-        }
-        pl.DataFrame(columns).unique(["user_id", "item_id"]).write_csv(folder / "ratings.csv")
-        users = {
-            "user_id": np.arange(raters),
-            "town": (898 * random.random(raters) ** 2).astype(np.int64),
-            "gender": random.choice(["f", "m"], raters),
-        }
-        pl.DataFrame(users).write_csv(folder / "users.csv")
+        ratings, random = export(size), np.random.default_rng(0)
+        ratings.write_csv(folder / "ratings.csv")
+        users = ratings.select("user_id").unique(maintain_order=True)
+        towns = (898 * random.random(len(users)) ** 2).astype(np.int64)
+        users = users.with_columns(town=towns, gender=random.choice(["f", "m"], len(users)))
+        users.write_csv(folder / "users.csv")
         files = folder / "ratings.csv", "--users", folder / "users.csv", "-o", folder / "r.html"
         (usage,) = best_usage([*EVENRANK, "audit", "ratings", *files, "--by=town,gender"], rounds=1)
         print(f"| {size:,} ratings | {usage.seconds:.1f} s | {usage.peak_bytes / 1e6:,.0f} MB |")

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from html import escape
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar, Unpack, cast
 
@@ -79,7 +80,9 @@ class Audit(Generic[Summary]):
         return "\n".join([*self.findings, f"Tables: {', '.join(self._measurements.tables)}"])
 
     def _repr_html_(self) -> str:
-        return render_page(self._template, self.findings, self._measurements, in_notebook=True)
+        # A frame keeps the report's style apart from the notebook's.
+        page, style = escape(self.html), "width: 100%; height: 42em; border: 1px solid #ccc"
+        return f'<iframe title="Audit report" sandbox srcdoc="{page}" style="{style}"></iframe>'
 
 
 class ListsAudit(Audit[ListsSummary], Generic[Frame]):

@@ -32,16 +32,8 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=lambda value: str(value or "") or None),
     result_action="return_value",
 )
-_COMMANDS: tuple[Callable[..., object], ...] = (
-    demo,
-    rank,
-    rerank,
-    recommend,
-    tradeoff,
-    attack,
-    reproduce,
-    serve,
-)
+_COMMANDS: list[Callable[..., object]]
+_COMMANDS = [demo, rank, rerank, recommend, tradeoff, attack, reproduce, serve]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 app.command(audit)
@@ -54,19 +46,15 @@ def run(arguments: Sequence[str] | None = None) -> int:
     outputs = nullcontext() if {"demo", "serve"}.intersection(words[:1]) else together()
     try:
         with terminal.showing_progress(), outputs, usage.checked():
-            status = _run_command(words)
+            return _run_command(words)
     except InputError as error:
         terminal.say(f"evenrank: {error.worded(Option.on_command_line)}")
         return 2
-    except CycloptsError as error:
-        terminal.say(f"evenrank: {error}")
-        return 2
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except (MemoryError, OSError) as error:
+    except (CycloptsError, MemoryError, OSError) as error:
         terminal.say(f"evenrank: {str(error) or 'out of memory'}")
         return 2
-    return status
 
 
 def _run_command(arguments: Sequence[str]) -> int:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from cyclopts import Parameter
@@ -67,17 +67,13 @@ class Common:
         bins = assignments(
             self.bins, "--bins age=18,25,35", lambda text: list(map(float, split_list(text)))
         )
-        options = {
+        options = asdict(self) | {
+            "json": None,
             "columns": dict(columns),
             "missing": split_lists(self.missing),
             "bins": dict(bins),
-            "unrated": self.unrated,
-            "guest": self.guest,
-            "encoding": self.encoding,
             "header": dict(map(_header, self.header)),
             "split": dict(map(_separator, self.split)),
-            "time_format": self.time_format,
-            "min_rating": self.min_rating,
         }
         given: Any = {name: value for name, value in options.items() if value not in (None, [], {})}
         usage.expect(given)

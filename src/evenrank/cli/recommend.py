@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -10,9 +10,6 @@ from evenrank.cli import terminal
 from evenrank.cli.options import Output
 from evenrank.cli.reading_options import Common
 from evenrank.errors import InputError
-
-if TYPE_CHECKING:
-    from evenrank.recommender.pipeline import Holdout
 
 
 @Parameter(name="*", group="Holding ratings out")
@@ -30,15 +27,6 @@ class HoldoutOptions:
     """The share to hold out; 0.2 by default."""
     across_users: bool = False
     """Hold out a share of all ratings, not of each user's; temporal then cuts at one moment."""
-
-    def build(self) -> "Holdout | None":
-        """The split, if any option asks for one."""
-        from evenrank.recommender.pipeline import Holdout
-
-        if self == HoldoutOptions(train_out=self.train_out):
-            return None
-        share = 0.2 if self.test_share is None else self.test_share
-        return Holdout(self.split or "random", share, not self.across_users)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,13 +75,16 @@ def recommend(
     paths = output, holdout.train_out, holdout.test_out
     check_outputs(paths, [ratings])
     check_table_format(*paths)
+    unsplit = holdout == HoldoutOptions(train_out=holdout.train_out)
     trained = train_and_test(
         ratings,
         Reading(**common.reading()),
         n=n,
         factors=DEFAULT_FACTORS if factors is None and not tune else factors,
         core=core,
-        holdout=holdout.build(),
+        split=None if unsplit else holdout.split or "random",
+        test_share=0.2 if holdout.test_share is None else holdout.test_share,
+        per_user=not holdout.across_users,
         seed=seed,
     )
     for frame, path in ((trained.train, holdout.train_out), (trained.test, holdout.test_out)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -242,11 +242,6 @@ def copied(setting: AttackSetting, *, burst: bool = False) -> GroupedRatings:
     return setting.with_pushers(setting.copies(setting.voters), burst=burst)
 
 
-def burst(setting: AttackSetting) -> GroupedRatings:
-    """As `copied`, with every vote in the last 30 days."""
-    return copied(setting, burst=True)
-
-
 def bribed(setting: AttackSetting) -> GroupedRatings:
     """Real raters of the chosen group, or the largest, add or change their vote on the target."""
     groups = setting.site.honest.group_of_user
@@ -265,7 +260,7 @@ ATTACKS: dict[str, tuple[Callable[[AttackSetting], GroupedRatings], tuple[str, .
     "consensus": (consensus, _BOTH),
     "patient": (patient, _BOTH),
     "copied": (copied, _BOTH),
-    "burst": (burst, _BOTH),
+    "burst": (partial(copied, burst=True), _BOTH),
     "bribed": (bribed, _BOTH),
 }
 """Each attack, and the directions in which it pushes its target."""

@@ -1,6 +1,6 @@
 """The most exposure that a budget of nDCG buys."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypedDict, Unpack
 
@@ -11,6 +11,7 @@ from evenrank.evaluation.offline import OfflineEvaluation
 from evenrank.evaluation.resampling import with_interval
 from evenrank.options import Option, checks_keywords
 from evenrank.progress import track
+from evenrank.reranking.catalogue import Catalogue
 from evenrank.reranking.method import RerankingMethod
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.policy import Policy, checked_lengths
@@ -129,14 +130,17 @@ def _no_value_falls(
     """The given floors, raised to where each protected value began."""
     catalogue = evaluation.catalogue
     way_out = "Mark those items in one column, and protect that mark."
-    check_limit(
-        "Protected values under a budget of loss", len(catalogue.protected), FLOORS - 1, way_out
-    )
     began = value_table(catalogue, evaluation.unchanged, evaluation.positions(evaluation.unchanged))
+    check_limit("Protected values under a budget of loss", len(began), FLOORS - 1, way_out)
     floors = dict(zip(catalogue.protected.tolist(), began[measure], strict=True))
     for feature, given in start.at_least.items():
         for value, floor in zip(catalogue.find(feature, given), given.values(), strict=True):
             floors[value] = max(floor, floors.get(value, 0.0))
+    return named_floors(catalogue, floors)
+
+
+def named_floors(catalogue: Catalogue, floors: Mapping[int, float]) -> dict[str, dict[str, float]]:
+    """The floors above 0, as `Targets.at_least` takes them."""
     at_least: dict[str, dict[str, float]] = {}
     for (feature, label), floor in zip(catalogue.describe(floors), floors.values(), strict=True):
         if floor > 0:

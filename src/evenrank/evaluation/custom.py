@@ -24,11 +24,9 @@ def show_custom(
     evaluation: OfflineEvaluation, name: str, rerank: CustomReranker, weight: float
 ) -> TopKLists:
     """The lists that the function picks at one relevance weight."""
-    shards = zip(evaluation.read.chunks, (batch.lists for batch in evaluation.batches), strict=True)
-    picked = [
-        (lists, _picks(name, rerank, weight, evaluation.k, chunk, lists)) for chunk, lists in shards
-    ]
-    return TopKLists.of(picked, evaluation.k)
+    k, shards = evaluation.k, zip(evaluation.read.chunks, evaluation.batches, strict=True)
+    picked = ((its.lists, _picks(name, rerank, weight, k, rows, its.lists)) for rows, its in shards)
+    return TopKLists.of(picked, k)
 
 
 def _picks(

@@ -121,7 +121,7 @@ def _diversity(catalogue: Catalogue, shown: TopKLists, items: Ints) -> dict[str,
     unit_rows = csr_array((1 / np.sqrt(widths[owners(offsets)]), values, offsets), shape)
     chosen = csr_array((np.ones(len(items)), items, shown.offsets), (len(lengths), len(widths)))
     # The squared length of a sum of unit vectors holds each pair's cosine twice.
-    cosines: Floats = (chosen @ unit_rows).power(2).sum(axis=1) - shown.per_user(widths[items] > 0)
+    cosines: Floats = (chosen @ unit_rows).power(2).sum(axis=1) - shown.per_list(widths[items] > 0)
     no_tastes = catalogue.flags([])
     lists = profile(catalogue, shown.user_keys, Sparse(shown.offsets, items), no_tastes)
     entropies = zip(catalogue.labels, lists.tolerances[:-1].T, strict=True)

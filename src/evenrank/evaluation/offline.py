@@ -29,12 +29,8 @@ class OfflineEvaluation:
     def __init__(
         self, reranker: Reranker, read: Candidates, relevant: Relevant, k: int, bootstrap: Bootstrap
     ) -> None:
-        self.reranker, self.read, self.k = reranker, read, k
-        self.catalogue, self._relevant, self._bootstrap = (
-            reranker.policy.catalogue,
-            relevant,
-            bootstrap,
-        )
+        self.reranker, self.read, self._relevant = reranker, read, relevant
+        self.catalogue, self.k, self._bootstrap = reranker.policy.catalogue, k, bootstrap
         batches, self._scales = checked_batches(reranker.policy, read)
         self.batches = batches.then(self._scales.applied).cached()
         self.unchanged = self.show(Batch.top)
@@ -88,10 +84,8 @@ class OfflineEvaluation:
         """The lists that prices for the method's constraints give."""
         select = cast(PricedSelector, self.policy(method).select)
         valued = self.batches.then(lambda batch: (batch.lists, select.at_any_prices(self.k, batch)))
-        kept = valued.cached()
-        return lambda prices: TopKLists.of(
-            kept.then(lambda each: (each[0], each[1](prices))), self.k
-        )
+        kept, k = valued.cached(), self.k
+        return lambda prices: TopKLists.of(kept.then(lambda each: (each[0], each[1](prices))), k)
 
     def positions(self, shown: TopKLists) -> Ints:
         """Each slot's item in the catalogue."""

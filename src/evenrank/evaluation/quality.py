@@ -15,7 +15,7 @@ from evenrank.reputation.scoring import checked_method, compare_methods
 from evenrank.tables.columns import BOARD, ITEM, SCORE
 from evenrank.tables.frames import Frame, Source
 from evenrank.tables.ids import Index, column_keys
-from evenrank.tables.ratings import Scale
+from evenrank.tables.ratings import Dates, Scale
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike, check_coverage, load
 
@@ -78,16 +78,9 @@ def holdout_rmse(
     """
     check_number("test_share", test_share, 0, 1, ends=False)
     check_count("seed", seed, 0)
-    method = checked_method(method)
-    everyone = GroupedRatings.read(
-        ratings,
-        users,
-        by,
-        scale,
-        min_group,
-        Reading(**options),
-        dates="optional" if method.reads_dates else "unused",
-    )
+    method, reading = checked_method(method), Reading(**options)
+    dates: Dates = "optional" if method.reads_dates else "unused"
+    everyone = GroupedRatings.read(ratings, users, by, scale, min_group, reading, dates=dates)
     triples, groups, count = everyone.triples(), everyone.groups, len(everyone.ratings.items)
     held = np.random.default_rng(seed).permutation(count) < test_share * count
     if held.all():
@@ -109,10 +102,6 @@ def holdout_rmse(
             groups.attributes, groups.labels, groups.classes.T, strict=True
         )
     ]
-    tables = (
-        each.filter(pl.col("ratings") > 0)
-        for each in (pl.concat(by_class or [by_group.clear()]), by_group)
-    )
-    return HeldOutError(
-        float(np.sqrt(squares.mean())), *map(everyone.ratings.kind.give_back, tables)
-    )
+    kind, rated = everyone.ratings.kind, pl.col("ratings") > 0
+    tables = pl.concat(by_class or [by_group.clear()]).filter(rated), by_group.filter(rated)
+    return HeldOutError(float(np.sqrt(squares.mean())), *map(kind.give_back, tables))

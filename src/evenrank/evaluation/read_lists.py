@@ -59,9 +59,8 @@ def cut_lists(read: Candidates, k: int = _NO_CUT) -> ReadLists:
     """The cleaned lists of a table that is in memory, of any length."""
     tables, *parts = zip(*read.chunks.then(partial(_cut, read.first_rank, k)), strict=True)
     users, lengths, items, at, first_rows, rows = LocalShards[Any](parts).then(np.concatenate)
-    return ReadLists(
-        TopKLists(users, offsets_of(lengths), items, k, at), tables[0], first_rows, rows
-    )
+    shown = TopKLists(users, offsets_of(lengths), items, k, at)
+    return ReadLists(shown, tables[0], first_rows, rows)
 
 
 def each_row(table: Table, k: int | None) -> ReadLists:

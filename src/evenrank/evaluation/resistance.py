@@ -51,28 +51,14 @@ class AttackSummary(TypedDict):
 class AttackPlan(NamedTuple):
     """Which attacks to run, as `attack` describes it."""
 
-    methods: Sequence[RankingMethod] | None = None
+    methods: Sequence[RankingMethod]
+    strengths: Sequence[float]
+    repeats: int
+    seed: int
     attacks: str | Sequence[str] | None = None
-    strengths: Sequence[float] = STRENGTHS
     target: object = None
     group: Mapping[str, object] | None = None
     other_ratings: int = 10
-    repeats: int = 3
-    seed: int = 0
-
-    def check(self) -> None:
-        """Refuse settings that no ratings could suit."""
-        for kind in names(self.attacks):
-            check_choice("An attack", kind, ATTACKS)
-        if not len(self.strengths):
-            raise InputError("Give at least one strength.")
-        for strength in self.strengths:
-            check_number("A strength", strength, 0, 10, ends=False)
-        for method in self.methods or ():
-            checked_method(method)
-        check_count("other_ratings", self.other_ratings, 0, 10_000)
-        check_count("repeats", self.repeats, 1, 1_000)
-        check_count("seed", self.seed, 0)
 
 
 class Attacked(NamedTuple, Generic[Frame]):
@@ -125,10 +111,17 @@ def attack(
             `{"gender": "F"}`; by default the smallest and the largest group.
         other_ratings: How many other items a fake account rates; a patient one, ten times as many.
     """
-    plan = AttackPlan(
-        methods, attacks, np.ravel(strengths).tolist(), target, group, other_ratings, repeats, seed
-    )
-    plan.check()
+    for kind in names(attacks):
+        check_choice("An attack", kind, ATTACKS)
+    if not (strengths := np.ravel(strengths).tolist()):
+        raise InputError("Give at least one strength.")
+    for strength in strengths:
+        check_number("A strength", strength, 0, 10, ends=False)
+    check_count("other_ratings", other_ratings, 0, 10_000)
+    check_count("repeats", repeats, 1, 1_000)
+    check_count("seed", seed, 0)
+    rankers = list(map(checked_method, methods or (Mean(), Agreement(), Robust())))
+    plan = AttackPlan(rankers, strengths, repeats, seed, attacks, target, group, other_ratings)
     honest = GroupedRatings.read(ratings, users, by, scale, min_group, Reading(**options))
     means, runs, summary = run_attacks(honest, plan)
     give_back = honest.ratings.kind.give_back
@@ -137,8 +130,8 @@ def attack(
 
 def run_attacks(honest: GroupedRatings, plan: AttackPlan) -> Attacked[pl.DataFrame]:
     """`attack`, for ratings that are read already and a plan that is checked."""
-    site = Site(honest := _by_activity(honest))
-    rankers = plan.methods or (Mean(), Agreement(), Robust())
+    honest, rankers = _by_activity(honest), plan.methods
+    site = Site(honest)
     shared_name = len({each.name for each in rankers}) < len(rankers)
     labels = [repr(each) if shared_name else each.name for each in rankers]
     mean_before, before = compare_methods(honest.sharded(None, _ROWS_PER_SHARD), rankers)

@@ -35,7 +35,7 @@ class TopKLists:
         return cls(users, offsets, items, k, places(offsets).astype(np.int32))
 
     @cached_property
-    def users(self) -> Ints:
+    def owners(self) -> Ints:
         """The list of each slot."""
         return owners(self.offsets)
 
@@ -47,10 +47,10 @@ class TopKLists:
     def exposures(self, catalogue: Catalogue, items: Ints) -> dict[str, Exposure]:
         """Each list's `share` and `exposure`, given each slot's item in the catalogue."""
         return {
-            name: Exposure.of(catalogue, items, weights, self.users, len(self.user_keys))
+            name: Exposure.of(catalogue, items, weights, self.owners, len(self.user_keys))
             for name, weights in {"share": None, "exposure": self.worth}.items()
         }
 
-    def per_user(self, slot_values: Floats | Flags) -> Floats:
+    def per_list(self, slot_values: Floats | Flags) -> Floats:
         """Add up over each list's slots."""
-        return sums_by(self.users, slot_values, len(self.user_keys))
+        return sums_by(self.owners, slot_values, len(self.user_keys))

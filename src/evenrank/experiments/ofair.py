@@ -1,6 +1,6 @@
 """The protocol of Sonboli, Eskandanian, Burke, Liu and Mobasher (2020), from public functions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -52,14 +52,12 @@ def reproduce_ofair(data: public.Folder, *, step: float = 0.01, seed: int = 0) -
     """
     check_count("seed", seed, 0)
     result = Reproduction()
-    preparers: list[Callable[[Reproduction, public.Folder, int], _Workload]] = []
-    for known, prepare in {public.MOVIES: _movies, PREPARED: _prepared, public.KIVA: _kiva}.items():
-        if result.look_for(data, known, optional=known is PREPARED):
-            preparers.append(prepare)
+    sets = {public.MOVIES: _movies, PREPARED: _prepared, public.KIVA: _kiva}
+    found = [each for each in sets if result.look_for(data, each, optional=each is PREPARED)]
     result.check_some_data()
-    for preparer in preparers:
+    for each in found:
         announce("Preparing data")
-        _study(preparer(result, data, seed), step, seed)
+        _study(sets[each](result, data, seed), step, seed)
     return result
 
 

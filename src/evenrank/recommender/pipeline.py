@@ -13,14 +13,6 @@ from evenrank.tables.reading import Reading
 from evenrank.tables.table import TableLike
 
 
-class Holdout(NamedTuple):
-    """How to split ratings into train and test."""
-
-    split: Literal["random", "temporal"]
-    test_share: float
-    per_user: bool
-
-
 class Trained(NamedTuple):
     """The candidates, the ratings on each side of the split, and what was done."""
 
@@ -38,21 +30,21 @@ def train_and_test(
     n: int,
     factors: int | None,
     core: int | None,
-    holdout: Holdout | None,
+    split: Literal["random", "temporal"] | None,
+    test_share: float,
+    per_user: bool,
     seed: int,
 ) -> Trained:
     """Run every step that is asked for. With no `factors`, they are tuned."""
     table = read_interactions(ratings, reading).table
-    if holdout and holdout.split == "temporal":
+    if split == "temporal":
         splits.checked_times(table)  # Here, an error can still name the file's own row.
     train, test = table.frame if core is None else splits.k_core(table.frame, core), None
     summary: dict[str, Any] = {"inputs": {"ratings": table.notes}, "seed": seed}
     counts = {"rows_outside_the_core": len(table.frame) - len(train)}
-    if holdout:
-        split = splits.temporal_split if holdout.split == "temporal" else splits.random_split
-        train, test = split(
-            train, test_share=holdout.test_share, per_user=holdout.per_user, seed=seed
-        )
+    if split is not None:
+        hold_out = splits.temporal_split if split == "temporal" else splits.random_split
+        train, test = hold_out(train, test_share=test_share, per_user=per_user, seed=seed)
         counts["rows_held_out"] = len(test)
     if factors is None:
         factors, tried = nmf.tune_factors(train, seed=seed)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from evenrank.arrays import Floats, ratio, sums_by
+from evenrank.arrays import Floats, ratio
 from evenrank.audit.lists.item_groups import ItemGroups
 from evenrank.audit.lists.log import Log
 from evenrank.audit.lists.shares import Breakdown, ItemLists, Sample
@@ -128,7 +128,7 @@ def candidates_of(log: Log, shown: Sample, candidates: ReadLists, catalogue: Cat
         theirs, ours = np.zeros_like(theirs), np.zeros_like(ours)
     owners = number(theirs)
     items = candidates.positions_in(catalogue, candidates.table.source)
-    offsets, order = group_rows(owners.codes[candidates.shown.users], len(owners.keys) + 1)
+    offsets, order = group_rows(owners.codes[candidates.shown.owners], len(owners.keys) + 1)
     found = Index.of(owners.keys).find(ours)
     if 2 * (found < len(owners.keys)).sum() < len(found):
         raise InputError("Most lists have no candidates. Do both tables use the same kind of id?")
@@ -140,7 +140,5 @@ def candidates_of(log: Log, shown: Sample, candidates: ReadLists, catalogue: Cat
 def drawn_at_random(candidates: Sample, log: Log) -> Sample:
     """The exposure that each candidate would get if every list were drawn by lot."""
     lists, shown = candidates.lists, log.read.shown
-    worth = sums_by(shown.users, shown.worth, len(lists.starts))
-    return candidates._replace(
-        lists=lists._replace(scales=ratio(worth, lists.ends - lists.starts, 0))
-    )
+    scales = ratio(shown.per_list(shown.worth), lists.ends - lists.starts, 0)
+    return candidates._replace(lists=lists._replace(scales=scales))

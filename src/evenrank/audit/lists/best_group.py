@@ -34,10 +34,8 @@ class BestGroup(ShareOf):
         cls, groups: ItemGroups, candidates: Sample, selected: Sample, catalogue: Catalogue
     ) -> "BestGroup":
         """Find the rivals that are large enough."""
-        weights, by_value = (
-            candidates.lists.item_shares(catalogue.unknown + 1),
-            value_columns(catalogue),
-        )
+        weights = candidates.lists.item_shares(catalogue.unknown + 1)
+        by_value = value_columns(catalogue)
         is_known = np.arange(catalogue.unknown + 1) < catalogue.unknown
 
         def large(cells: dict[str, Any]) -> dict[str, Any]:
@@ -47,11 +45,8 @@ class BestGroup(ShareOf):
         def cells_of(*features: int) -> dict[str, Any]:
             if not features:
                 protected = catalogue.protected_items
-                both = {
-                    groups.names["group"][0]: protected,
-                    "All other items": is_known & ~protected,
-                }
-                return {name: column_of(flags) for name, flags in both.items()}
+                others = column_of(is_known & ~protected)
+                return {groups.names["group"][0]: column_of(protected), "All other items": others}
             if len(features) > 1:
                 rest, last = cells_of(*features[:-1]).items(), cells_of(features[-1]).items()
                 return large({f"{one} & {other}": a * b for one, a in rest for other, b in last})

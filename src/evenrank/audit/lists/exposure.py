@@ -52,8 +52,8 @@ def exposure_table(
     share = resampled(shown._replace(lists=shown.lists.unweighted()), groups)
     ends = partial(_with_ends, tested=testing.units > 0)
     columns = {
-        "items": groups.totals(np.ones(len(by_item))).astype(np.int64),
-        "items_never_shown": groups.totals(by_item == 0).astype(np.int64),
+        "items": groups.matrix.sum(axis=0).astype(np.int64),
+        "items_never_shown": ((by_item == 0) @ groups.matrix).astype(np.int64),
         "baseline": expected[:, 0],
         **ends("share", share),
         **ends("share_ratio", ratio(share, expected)),

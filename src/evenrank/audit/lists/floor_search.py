@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from evenrank.arrays import Flags, Floats, discounts, ratio
 from evenrank.audit.lists.item_groups import ItemGroups
 from evenrank.audit.lists.shares import ItemLists
+from evenrank.evaluation.budget import named_floors
 from evenrank.evaluation.offline import OfflineEvaluation
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.reranking.method import Batch
@@ -99,11 +99,8 @@ class FloorSearch:
 
     def at_least(self, floors: Floats) -> dict[str, dict[str, float]]:
         """Floors by feature and value."""
-        named: dict[str, dict[str, float]] = {}
-        rows = self.groups.names.select("feature", "value", pl.Series("floor", floors))
-        for feature, value, floor in rows.filter(floors > 0).rows():
-            named.setdefault(feature, {})[value] = floor
-        return named
+        catalogue, own = self.evaluation.catalogue, floors[self.groups.single].tolist()
+        return named_floors(catalogue, dict(zip(catalogue.protected.tolist(), own, strict=True)))
 
     def _measure(self, shown: TopKLists, floors: Floats) -> Reranked:
         lists = ItemLists.discounted(shown, self.evaluation.positions(shown))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Floats, Ints, Sparse
+from evenrank.arrays import Sparse
 from evenrank.reranking.catalogue import Catalogue
 from evenrank.tables.ids import number
 
@@ -43,10 +43,6 @@ class ItemSets:
             return Sparse(np.arange(len(codes) + 1), codes), whole[examples]
         by_item = Sparse(whole.indptr.astype(np.int64), whole.indices.astype(np.uint32))
         return by_item, sparse.identity(self.count + 1, format="csr")
-
-    def totals(self, item_values: Floats | Ints) -> Floats:
-        """Add up over each set's items."""
-        return np.asarray(item_values @ self.matrix)
 
 
 def value_columns(catalogue: Catalogue) -> Any:

@@ -56,13 +56,12 @@ def mitigation_tables(
         curve.append(search.groups.names.with_columns(**columns).fill_nan(None))
     affordable = [at for at, row in enumerate(rows) if max_loss is None or row["loss"] <= max_loss]
     chosen = curve[max(affordable, default=0)]
+    near = curve[-1]["exposure_ratio"] >= NEAR_ENOUGH
     reach: dict[str, Any] = {
         "floor": chosen["floor"],
         "exposure_ratio_reranked": chosen["exposure_ratio"],
         "exposure_ratio_most": ratio(search.most, groups["baseline"].to_numpy()),
-        "within_reach": (curve[-1]["exposure_ratio"] >= NEAR_ENOUGH).set(
-            pl.Series(baseline == 0), None
-        ),
+        "within_reach": near.set(pl.Series(baseline == 0), None),
     }
     return {
         "groups": groups.with_columns(**reach).fill_nan(None),

@@ -34,7 +34,7 @@ class UserTotals(NamedTuple):
         """The `ndcg` of a user without test items is NaN."""
         shown, source = log.read.shown, log.read.table.source
         protected = shown.worth * catalogue.protected_items[log.items]
-        by_list = {"exposure": (shown.per_user(protected), shown.per_user(shown.worth))}
+        by_list = {"exposure": (shown.per_list(protected), shown.per_list(shown.worth))}
         if relevant is not None:
             if not log.whole_lists:
                 raise InputError(

@@ -19,16 +19,10 @@ from evenrank.evaluation.resampling import RESAMPLES
 _FORMATS = "percent whole_percent times points signed signed_decimal decimal count p_value"
 
 
-def render_page(
-    name: str, findings: list[str], measurements: Measurements[Any], in_notebook: bool = False
-) -> str:
-    """The report or, for a notebook, a frame that keeps its style apart from the notebook's."""
-    templates = _templates()
-    template = templates.get_template(f"audit_{name}.html")
-    page = template.render(
-        findings=findings, summary=measurements.summary, tables=measurements.tables
-    )
-    return templates.get_template("audit_notebook.html").render(page=page) if in_notebook else page
+def render_page(name: str, findings: list[str], measurements: Measurements[Any]) -> str:
+    """The report."""
+    template, (tables, summary, _) = _templates().get_template(f"audit_{name}.html"), measurements
+    return template.render(findings=findings, summary=summary, tables=tables)
 
 
 @cache

@@ -103,8 +103,8 @@ def measure_ratings(
     counts = np.diff(data.ratings.offsets)
     if len(counts) < FEWEST_PEOPLE:
         raise InputError(
-            f"there are only {len(counts)} raters. An audit "
-            f"needs {FEWEST_PEOPLE} or more, or it would describe individuals.",
+            f"there are only {len(counts)} raters. An audit needs {FEWEST_PEOPLE} or more, or it "
+            "would describe individuals.",
             source=data.ratings.notes["source"],
         )
     notes = data.inputs | {"users": without_head_counts(data.inputs["users"])}
@@ -189,10 +189,8 @@ def _evened(data: GroupedRatings, weights: Floats) -> Floats:
 
 def _by_weights(data: GroupedRatings, weights: Floats) -> Weighting:
     users, items, values = data.triples()
-    size = len(data.ratings.item_ids)
-    scores = ratio(
-        sums_by(items, weights[users] * values, size), sums_by(items, weights[users], size)
-    )
+    own, size = weights[users], len(data.ratings.item_ids)
+    scores = ratio(sums_by(items, own * values, size), sums_by(items, own, size))
     return Weighting(weights, weights * np.diff(data.ratings.offsets), scores)
 
 
