@@ -4,7 +4,9 @@ import os
 from importlib.util import find_spec
 
 if not all(map(find_spec, ("pandas", "pyspark"))):
-    raise ModuleNotFoundError("evenrank.spark needs its extra: pip install 'evenrank[spark]'")
+    raise ModuleNotFoundError(
+        'evenrank.spark needs pandas and PySpark. In the source folder, run: pip install ".[spark]"'
+    )
 
 from pyspark import TaskContext
 

@@ -1,11 +1,11 @@
 """A policy from Spark DataFrames: each partition holds some users' candidates and history."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,6 @@ from pyspark.sql import DataFrame
 
 from evenrank.errors import InputError, check_number
 from evenrank.options import checks_keywords
-from evenrank.reranking.catalogue import Protect
 from evenrank.reranking.method import RerankingMethod
 from evenrank.reranking.policy import (
     Policy,
@@ -23,7 +22,12 @@ from evenrank.reranking.policy import (
     tastes_kept,
 )
 from evenrank.reranking.reranker import Reranker
-from evenrank.reranking.setup import CatalogueSettings, Sources, check_history_items
+from evenrank.reranking.setup import (
+    CatalogueSettings,
+    RerankerOptions,
+    Sources,
+    check_history_items,
+)
 from evenrank.reranking.tabular import Coverage
 from evenrank.reranking.tolerance import HistoryTotals, profile_history
 from evenrank.spark.candidate_shards import (
@@ -41,7 +45,7 @@ from evenrank.spark.shards import SparkShards
 from evenrank.tables.columns import CANDIDATES, HISTORY, USER
 from evenrank.tables.ids import ByKey, Index, column_keys
 from evenrank.tables.items import Items
-from evenrank.tables.reading import Reading, ReadOptions
+from evenrank.tables.reading import Reading
 from evenrank.tables.table import TableLike
 
 
@@ -59,16 +63,11 @@ def fit(
     candidates: DataFrame,
     items: TableLike,
     *,
-    protect: Protect | None = None,
-    history: TableLike | None = None,
     method: RerankingMethod | None = None,
-    caps: Mapping[str, int] | None = None,
-    features: str | Sequence[str] | None = None,
-    protect_rare: Mapping[str, float] | None = None,
     k: int | Sequence[int] = 10,
     max_profile_mb: float = 256,
     partitions: int | None = None,
-    **options: Unpack[ReadOptions],
+    **options: Unpack[RerankerOptions],
 ) -> Reranker:
     """Build and fit an `evenrank.Reranker` on Spark. It can be saved, served and applied anywhere.
 
@@ -78,14 +77,12 @@ def fit(
         max_profile_mb: The most that users' profiles may take on the driver and in a file. Beyond
             it, this warns and gives a re-ranker that treats every user as new, fitted as such.
         partitions: How many parts the users are split into; by default, one per two million rows.
+        options: `protect`, `history` and the other arguments of `Reranker`.
     """
     lengths = checked_lengths(k)
     check_number("max_profile_mb", max_profile_mb, 0)
-    settings = CatalogueSettings(protect, protect_rare, features, caps)
     with ExitStack() as caches:
-        job = set_up(
-            candidates, items, history, settings, method, Reading(**options), partitions, caches
-        )
+        job = set_up(candidates, items, method, options, partitions, caches)
         users = job.shards.then(partial(user_rows, job.policy)).cached()
         if (megabytes := users.total(_bytes) / 1e6) > max_profile_mb:
             warnings.warn(
@@ -109,14 +106,15 @@ def fit(
 def set_up(
     candidates: DataFrame,
     items: TableLike,
-    history: TableLike | None,
-    settings: CatalogueSettings,
     method: RerankingMethod | None,
-    reading: Reading,
+    options: RerankerOptions,
     partitions: int | None,
     caches: ExitStack,
 ) -> Job:
     """Read the items, and bring each user's candidates and history together."""
+    rest: dict[str, Any] = dict(options)
+    settings = CatalogueSettings(*(rest.pop(name, None) for name in CatalogueSettings._fields))
+    history, reading = rest.pop("history", None), Reading(**rest)
     spark, method = session_of(candidates, CANDIDATES), checked_method(method)
     listed = Items(on_driver(items), reading)
     if not settings.protect_rare:  # Or a misspelt setting would be found only after the shuffle.

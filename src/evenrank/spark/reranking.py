@@ -1,10 +1,9 @@
 """`rerank` on Spark: candidates stay on the executors, and the lists are a lazy DataFrame."""
 
-from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import polars as pl
 from pyspark.sql import DataFrame
@@ -12,11 +11,10 @@ from pyspark.sql.types import DoubleType, FloatType, StructType
 
 from evenrank.errors import InputError, listed
 from evenrank.options import checks_keywords
-from evenrank.reranking.catalogue import Protect
 from evenrank.reranking.method import RerankingMethod
 from evenrank.reranking.policy import Policy, checked_k
 from evenrank.reranking.reranker import Reranker
-from evenrank.reranking.setup import CatalogueSettings
+from evenrank.reranking.setup import RerankerOptions
 from evenrank.reranking.tabular import ORIGINAL_SCORE, list_rows, warn_of
 from evenrank.reranking.tolerance import profile_history
 from evenrank.spark.candidate_shards import CandidateShard, rehearse, selection_of
@@ -34,16 +32,11 @@ def rerank(
     candidates: DataFrame,
     items: TableLike | Reranker,
     *,
-    protect: Protect | None = None,
-    history: TableLike | None = None,
     method: RerankingMethod | None = None,
-    caps: Mapping[str, int] | None = None,
-    features: str | Sequence[str] | None = None,
-    protect_rare: Mapping[str, float] | None = None,
     k: int | None = None,
     explain: bool = False,
     partitions: int | None = None,
-    **options: Unpack[ReadOptions],
+    **options: Unpack[RerankerOptions],
 ) -> DataFrame:
     """Re-rank a Spark DataFrame of candidates, with the settings of `evenrank.Reranker`.
 
@@ -57,22 +50,19 @@ def rerank(
         k: The length of a list; by default that of the `Reranker`, or 10.
         explain: Add each item's `original_rank`, and the `reason` why it moved.
         partitions: How many parts the users are split into; by default, one per two million rows.
+        options: `protect`, `history` and the other arguments of `Reranker`.
 
     Returns:
         The ids, `rank` and `original_score`. It is lazy: using it reads the input again.
     """
-    settings = CatalogueSettings(protect, protect_rare, features, caps)
     with ExitStack() as caches:
         if isinstance(items, Reranker):
-            given = settings._asdict() | {"history": history, "method": method}
-            if extra := [name for name, value in given.items() if value is not None]:
-                raise InputError(f"A Reranker has its own settings. Leave out {listed(extra)}.")
-            k, reading = items.policy.length(k), replace(items.sources.reading, **options)
+            k, reading = items.policy.length(k), _reading_of(items, {**options, "method": method})
             job = _job_of(items, candidates, reading, partitions, caches)
             policy = job.policy
         else:
-            k, reading = checked_k(10 if k is None else k), Reading(**options)
-            job = set_up(candidates, items, history, settings, method, reading, partitions, caches)
+            k = checked_k(10 if k is None else k)
+            job = set_up(candidates, items, method, options, partitions, caches)
             policy = fitted(job, [k])
         coverage, delivered = job.shards.total(partial(rehearse, policy, k))
     check_coverage(policy, coverage)
@@ -86,6 +76,13 @@ def rerank(
     if explain:
         schema.add("original_rank", "long").add("reason", "string")
     return job.shards.to_frame(partial(_lists, policy, k, explain), schema)
+
+
+def _reading_of(reranker: Reranker, options: dict[str, Any]) -> Reading:
+    changes = {name: each for name, each in options.items() if name in ReadOptions.__annotations__}
+    if extra := [name for name in options if name not in changes and options[name] is not None]:
+        raise InputError(f"A Reranker has its own settings. Leave out {listed(extra)}.")
+    return replace(reranker.sources.reading, **changes)
 
 
 def _job_of(
