@@ -1,9 +1,8 @@
 """The quick route for one request that has nothing but its candidates."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from evenrank.arrays import Floats, Ints
@@ -12,11 +11,11 @@ from evenrank.reranking.catalogue import Catalogue
 from evenrank.reranking.methods.greedy import GreedyPick
 from evenrank.reranking.paced_policy import PacedPolicy
 from evenrank.reranking.policy import Policy
+from evenrank.reranking.prebound import entry_point, held
 from evenrank.reranking.pricing.picking import PricedPick
 from evenrank.reranking.request_kernels import (
     GreedyStep,
     HistoryStep,
-    Lookups,
     PlainRequest,
     PricedStep,
     rerank_request,
@@ -46,25 +45,28 @@ class PlainRoute:
     ) -> None:
         self._k, self._history_sizes = k, (users := policy.profiles).sizes
         self._pacer = paced.pacer_for(k) if paced else None
-        pacing, picking = None, list[object]([None] * 3)
+        pacing = greedy = by_score = by_history = None
         if isinstance(pick, GreedyPick):
             weighing = pick.penalty, pick.relevance_weight, pick.personal
-            picking[0] = GreedyStep(*weighing, users.tolerances, pick.caps)
+            greedy = GreedyStep(*weighing, users.tolerances, pick.caps)
             self._zeros = pick.scratch_size
         else:
-            step, self._members = PricedStep(pick.rules, pick.prices), pick.rules.members
+            priced, self._members = PricedStep(pick.rules, pick.prices), pick.rules.members
             self._zeros = len(pick.rules.caps.limits)
             if model := pick.valuation.model:
-                picking[2] = HistoryStep(step, model, users.sizes, users.tastes, users.taste_counts)
+                by_history = HistoryStep(
+                    priced, model, users.sizes, users.tastes, users.taste_counts
+                )
                 self._zeros = max(self._zeros, 3 * len(model.value_shares))
             else:
-                picking[1] = step
+                by_score = priced
             if paced and not paced.fixed:
                 pacing = paced.pacer_for(k).state, self._members, pick.prices
-        lookups = Lookups(policy.catalogue.index, users.lookup)
-        self._steps = lookups, policy.scales, pacing, *picking
+        lookups = policy.catalogue.index, users.lookup
+        steps = lookups, policy.scales, pacing, greedy, by_score, by_history
+        self._steps = tuple(step and held(step) for step in steps)
         example = self._request(0, frozen(np.empty(0, np.int64)), frozen(np.empty(0)))
-        self._kernel = _entry_point(rerank_request, example, *self._steps)
+        self._kernel = entry_point(rerank_request, example, *self._steps)
 
     @classmethod
     def of(cls, policy: Policy, paced: PacedPolicy | None, k: int) -> "PlainRoute | None":
@@ -96,13 +98,3 @@ class PlainRoute:
         if record:
             record(Served(request.items[:candidates], request.picks, self._history_sizes[row]))
         return request.positions if length == self._k else request.positions[:length]
-
-
-def _entry_point(kernel: Any, *arguments: object) -> Any:
-    """A kernel for arguments of exactly these types, which it no longer checks.
-
-    Numba would spend as long on finding the types of a policy's arrays as on the list.
-    """
-    types = tuple(map(numba.typeof, arguments))
-    # `compile` waits for any other thread that is compiling.
-    return kernel.get_overload(types) if types in kernel.overloads else kernel.compile(types)

@@ -13,6 +13,7 @@ from evenrank.compiled import calling
 from evenrank.reranking import kernels
 from evenrank.reranking.bundles import CandidateLists, Caps, Preferences, WeightedValues
 from evenrank.reranking.policy import UserScales
+from evenrank.reranking.prebound import Held
 from evenrank.reranking.pricing import pacing_kernels, picking_kernels, valuation_kernels
 from evenrank.reranking.pricing.pacing_kernels import PacerState
 from evenrank.reranking.pricing.picking_kernels import PricingRules
@@ -38,13 +39,6 @@ class PlainRequest(NamedTuple):
     """Where each pick stood in the request."""
 
 
-class Lookups(NamedTuple):
-    """The policy's items and users."""
-
-    items: Index
-    users: Index
-
-
 class GreedyStep(NamedTuple):
     """What `kernels.greedy` takes."""
 
@@ -56,7 +50,7 @@ class GreedyStep(NamedTuple):
 
 
 class PricedStep(NamedTuple):
-    """What `picking_kernels.value_and_choose` takes, with no history."""
+    """What `picking_kernels.value` and `choose` take, with no history."""
 
     rules: PricingRules
     prices: Floats
@@ -75,12 +69,12 @@ class HistoryStep(NamedTuple):
 @calling(id_kernels, list_kernels, kernels, picking_kernels, valuation_kernels, pacing_kernels)
 def rerank_request(
     request: PlainRequest,
-    lookups: Lookups,
-    scales: UserScales | None,
-    pacing: tuple[PacerState, Sparse, Floats] | None,
-    greedy: GreedyStep | None,
-    by_score: PricedStep | None,
-    by_history: HistoryStep | None,
+    lookups: Held[tuple[Index, Index]],
+    scales: Held[UserScales] | None,
+    pacing: Held[tuple[PacerState, Sparse, Floats]] | None,
+    greedy: Held[GreedyStep] | None,
+    by_score: Held[PricedStep] | None,
+    by_history: Held[HistoryStep] | None,
 ) -> tuple[int, int, int]:
     """Pick by one of the last three. Gives the list's length, the candidates' and the user's row.
 
@@ -102,30 +96,33 @@ def rerank_request(
     if outcome != DONE:
         return -1, 0, 0
 
-    items = items[: offsets[1]]
-    id_kernels.find_keys(kept[: len(items)], lookups.items.slots, lookups.items.keys, items)
+    items, (catalogue, users) = items[: offsets[1]], lookups.value
+    id_kernels.find_keys(kept[: len(items)], catalogue.slots, catalogue.keys, items)
     if scales is not None:
-        id_kernels.find_keys(user_keys, scales.lookup.slots, scales.lookup.keys, rows)
-        for column in range(2):
-            lists.scales[0, column] = scales.scales[rows[0], column]
-    id_kernels.find_keys(user_keys, lookups.users.slots, lookups.users.keys, rows)
+        known, by_user = scales.value
+        id_kernels.find_keys(user_keys, known.slots, known.keys, rows)
+        lists.scales[0, 0], lists.scales[0, 1] = by_user[rows[0], 0], by_user[rows[0], 1]
+    id_kernels.find_keys(user_keys, users.slots, users.keys, rows)
     if pacing is not None:
-        pacing_kernels.update_prices(pacing[0], pacing[1], items, pacing[2])
+        pacer, members, prices = pacing.value
+        pacing_kernels.update_prices(pacer, members, items, prices)
 
     for place in range(len(positions)):
         picks[0, place] = -1
     if greedy is not None:
-        penalty, weight, personal, tolerances, caps = greedy
-        users = Preferences(weight, personal, tolerances, rows, relevance[:0])
+        penalty, weight, personal, tolerances, caps = greedy.value
+        preferences = Preferences(weight, personal, tolerances, rows, relevance[:0])
         candidates = CandidateLists(offsets, items, relevance, ordinary)
-        kernels.greedy(candidates, penalty, users, caps, scratch, picks)
+        kernels.greedy(candidates, penalty, preferences, caps, scratch, picks)
     if by_score is not None:
-        rules, prices = by_score
-        picking_kernels.value_and_choose(lists, items, None, rules, prices, scratch, picks)
+        rules, prices = by_score.value
+        valued = picking_kernels.value(lists, items, None, rules, len(positions))
+        picking_kernels.choose(valued, rules, prices, scratch, picks)
     if by_history is not None:
-        (rules, prices), model, sizes, tastes, counts = by_history
+        (rules, prices), model, sizes, tastes, counts = by_history.value
         histories = Histories(model, rows, sizes, tastes, counts, scratch)
-        picking_kernels.value_and_choose(lists, items, histories, rules, prices, scratch, picks)
+        valued = picking_kernels.value(lists, items, histories, rules, len(positions))
+        picking_kernels.choose(valued, rules, prices, scratch, picks)
     length = 0
     while length < len(positions) and picks[0, length] >= 0:
         positions[length] = stood[picks[0, length]]

@@ -64,14 +64,17 @@ class RequestReranker:
         if (route := self._route_for(k)) is None:
             return ids, None
         as_text = type(ids) is list and 0 < len(ids) <= CANDIDATES_PER_LIST and type(ids[0]) is str
-        if as_text and type(scores) in (list, np.ndarray):  # With no array of objects between.
-            keys, numbers = listed_keys(ids), score_array(scores)
+        if as_text and type(scores) in (list, np.ndarray):
+            # One pass keys the user and the items, with no array of objects between.
+            spelt = user_id if type(user_id) is str else str(one_key(user_id).item())
+            keys, numbers = listed_keys([spelt, *ids]), score_array(scores)
+            user_key, keys = keys.item(0), keys[1:]
             if numbers.shape != keys.shape:
                 return ids, None
         else:
             ids, numbers = checked_arrays(ids, scores, 1)
-            keys = array_keys(ids)
-        return ids, route.positions(self._user_key(user_id), keys, numbers, record)
+            user_key, keys = one_key(user_id).item(), array_keys(ids)
+        return ids, route.positions(self._unless_guest(user_key), keys, numbers, record)
 
     def select(
         self,
@@ -83,11 +86,15 @@ class RequestReranker:
     ) -> tuple[Request, Selection]:
         """Any request, as a shard of one."""
         request = read_request(
-            self.policy, self._reading, self._user_key(user_id), item_ids, scores, options
+            self.policy,
+            self._reading,
+            self._unless_guest(one_key(user_id).item()),
+            item_ids,
+            scores,
+            options,
         )
         rerank = (self.paced or self.policy).rerank
         return request, rerank(request.raw, k, request.profiles, request.catalogue)
 
-    def _user_key(self, user_id: object) -> int:
-        key: int = one_key(user_id).item()
-        return NOBODY if key == self._guest else key
+    def _unless_guest(self, user_key: int) -> int:
+        return NOBODY if user_key == self._guest else user_key
