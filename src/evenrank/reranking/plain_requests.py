@@ -65,7 +65,8 @@ class PlainRoute:
         lookups = policy.catalogue.index, users.lookup
         steps = lookups, policy.scales, pacing, greedy, by_score, by_history
         self._steps = tuple(step and held(step) for step in steps)
-        example = self._request(0, frozen(np.empty(0, np.int64)), frozen(np.empty(0)))
+        nothing = 0, frozen(np.empty(0, np.int64)), frozen(np.empty(0))
+        example = PlainRequest(*nothing, *self._room(0))
         self._kernel = entry_point(rerank_request, example, *self._steps)
 
     @classmethod
@@ -74,27 +75,23 @@ class PlainRoute:
         pick = paced.plain(k) if paced else policy.select.plain(k)
         return cls(policy, paced, pick, k) if isinstance(pick, GreedyPick | PricedPick) else None
 
-    def _request(self, user_key: int, keys: Ints, scores: Floats) -> PlainRequest:
-        return PlainRequest(
-            user_key,
-            np.ascontiguousarray(keys, np.int64),
-            np.ascontiguousarray(scores, np.float64),
-            scratch.zeros(self._zeros),
-            np.empty(len(keys), np.uint32),
-            np.empty((1, self._k), np.int32),
-            np.empty(self._k, np.int64),
-        )
+    def _room(self, size: int) -> tuple[Floats, Ints, Ints, Ints]:
+        items, picks = np.empty(size, np.uint32), np.empty((1, self._k), np.int32)
+        return scratch.zeros(self._zeros), items, picks, np.empty(self._k, np.int64)
 
     def positions(
         self, user_key: int, keys: Ints, scores: Floats, record: Record | None = None
     ) -> Ints | None:
         """Where the list's items stand among the candidates; None if a score is not finite."""
-        request = self._request(user_key, keys, scores)
+        keys = np.ascontiguousarray(keys, np.int64)
+        scores = np.ascontiguousarray(scores, np.float64)
+        zeros, items, picks, positions = self._room(len(keys))
+        request = user_key, keys, scores, zeros, items, picks, positions  # A bare tuple will do.
         length, candidates, row = self._kernel(request, *self._steps)
         if length < 0:
             return None
         if self._pacer:
-            self._pacer.count(self._members, request.items, request.picks)
+            self._pacer.count(self._members, items, picks)
         if record:
-            record(Served(request.items[:candidates], request.picks, self._history_sizes[row]))
-        return request.positions if length == self._k else request.positions[:length]
+            record(Served(items[:candidates], picks, self._history_sizes[row]))
+        return positions if length == self._k else positions[:length]
