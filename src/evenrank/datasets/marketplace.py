@@ -17,7 +17,7 @@ _AGES = {"18-24": 0.18, "25-39": 0.42, "40-59": 0.3, "60+": 0.1}
 _FROM_FAVOURITE = 0.5
 _HELD_OUT = 0.2
 _FIRST_SECOND, _SECONDS = 1_704_067_200, 2 * 365 * 86_400
-_CELLS_AT_ONCE = 1 << 22
+_CELLS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +117,7 @@ class Marketplace:
                 SCORE: np.take_along_axis(scores, best, axis=1).ravel().astype(np.float32),
             }
             parts.append(pl.DataFrame(part).filter(pl.col(SCORE) >= 0))
-        return pl.concat(parts)
+        return pl.concat(parts, rechunk=True)
 
     @cached_property
     def _categories(self) -> Ints:
