@@ -1,5 +1,6 @@
 """Quotas: no kind of account may fill one bin of an item far beyond its share of the others."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,20 @@ class Quotas(NamedTuple):
     """The part of its ratings' discounts that each item gets back, for want of other ratings."""
 
 
+@dataclass
+class KindTally:
+    """Weight by [row, cell], and by item before and after raters are weighed."""
+
+    by_cell: Floats
+    by_item: Floats
+
+    def __add__(self, other: "KindTally") -> "KindTally":
+        # In place, since a large catalogue's tally costs more to allocate than to add.
+        self.by_cell += other.by_cell
+        self.by_item += other.by_item
+        return self
+
+
 class _Site(NamedTuple):
     """The weight of all items' ratings."""
 
@@ -56,16 +71,17 @@ def tally_rows(weights: Floats) -> Ints:
     return (np.cumsum(enough) * enough).astype(np.uint32)
 
 
-def tally_kinds(rows: Ints, judged: Judged) -> tuple[Floats, Floats]:
-    """One shard's weight by [row, cell], and by item before and after raters are weighed."""
+def tally_kinds(rows: Ints, judged: Judged) -> KindTally:
+    """One shard's weights."""
     by_cell, by_item = np.zeros((int(rows.max()) + 1, _CELLS)), np.zeros((len(rows), 2))
     _add_up(judged, rows, by_cell, by_item)
-    return by_cell, by_item
+    return KindTally(by_cell, by_item)
 
 
-def fit_quotas(rows: Ints, by_cell: Floats, by_item: Floats) -> Quotas:
+def fit_quotas(rows: Ints, tally: KindTally) -> Quotas:
     """Hold every item to its quotas, given all the shards' `tally_kinds`, which this uses up."""
-    cells, (given, totals) = by_cell.sum(axis=0).reshape(KINDS, BINS), by_item.T.copy()
+    by_cell, (given, totals) = tally.by_cell, tally.by_item.T.copy()
+    cells = by_cell.sum(axis=0).reshape(KINDS, BINS)
     site = _Site(cells.ravel(), cells.sum(axis=1), cells.sum(axis=0), cells.sum())
     over = np.zeros(len(rows), np.int64)
     _trim(rows, by_cell, site, over, totals)

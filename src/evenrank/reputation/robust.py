@@ -66,7 +66,7 @@ class Robust(RankingMethod):
         consensus = Consensus(sums, dimensions.scale[0], noise, prior, usual_count(by_count))
         judged = sharded.shards.then(partial(_judge, dimensions, consensus, bursts)).cached()
         rows = tally_rows(plain.weight)
-        quotas = fit_quotas(rows, *judged.total(partial(tally_kinds, rows)))
+        quotas = fit_quotas(rows, judged.total(partial(tally_kinds, rows)))
         discounted = judged.then(partial(_discount, dimensions, quotas)).cached()
         lost, totals = discounted.total(_sums)
         if self.prior_ratings is not None:

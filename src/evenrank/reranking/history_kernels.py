@@ -1,46 +1,53 @@
 """The compiled loop over users' histories."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from evenrank.arrays import Flags, Floats, Ints
-from evenrank.compiled import kernel
+from evenrank.arrays import Flags, Floats, Ints, Sparse
+from evenrank.compiled import filling_kernel
 
 
-@kernel
-def profile_users(
-    offsets: Ints,
-    items: Ints,
-    item_offsets: Ints,
-    item_values: Ints,
-    value_features: Ints,
-    telling: Flags,
-    counts: Floats,
-    tolerances: Floats,
-    taste_offsets: Ints,
-    taste_values: Ints,
-    taste_counts: Ints,
-) -> None:
-    """τ_u(feature) = −Σ p·ln p over its values, and the user's count of each `telling` value."""
-    totals = np.zeros(tolerances.shape[1])
-    tastes = 0
+class ItemValues(NamedTuple):
+    """Each item's values, each value's feature, and whether a taste in it is kept."""
+
+    by_item: Sparse
+    features: Ints
+    telling: Flags
+
+
+class Profiled(NamedTuple):
+    """Room for some users' profiles."""
+
+    tolerances: Floats
+    tastes: Sparse
+    taste_counts: Ints
+
+
+@filling_kernel
+def profile_users(histories: Sparse, known: ItemValues, scratch: Floats, out: Profiled) -> None:
+    """τ_u(feature) = −Σ p·ln p over its values, and the user's count of each telling value."""
+    (offsets, values), features = known.by_item, known.features
+    tolerances, (taste_offsets, found), tastes = out.tolerances, out.tastes, 0
+    counts, totals = scratch, scratch[len(features) :]
     for user in range(len(tolerances)):
         start = end = tastes
-        for feature in range(len(totals)):
-            totals[feature] = 0.0
-        for item in items[offsets[user] : offsets[user + 1]]:
-            for at in range(np.uint64(item_offsets[item]), np.uint64(item_offsets[item + 1])):
-                value = item_values[at]
-                taste_values[end] = value
-                end += counts[value] == 0
-                counts[value] += 1
+        for row in range(histories.offsets[user], histories.offsets[user + 1]):
+            item = histories.entries[row]
+            for at in range(np.uint64(offsets[item]), np.uint64(offsets[item + 1])):
+                found[end] = values[at]
+                end += counts[values[at]] == 0
+                counts[values[at]] += 1
         for at in range(start, end):
-            totals[value_features[taste_values[at]]] += counts[taste_values[at]]
+            totals[features[found[at]]] += counts[found[at]]
         for at in range(start, end):
-            value = taste_values[at]
-            share = counts[value] / totals[value_features[value]]
-            tolerances[user, value_features[value]] -= share * np.log(share)
-            if telling[value]:
-                taste_values[tastes], taste_counts[tastes] = value, counts[value]
+            value = found[at]
+            share = counts[value] / totals[features[value]]
+            tolerances[user, features[value]] -= share * np.log(share)
+            if known.telling[value]:
+                found[tastes], out.taste_counts[tastes] = value, counts[value]
                 tastes += 1
             counts[value] = 0
+        for feature in range(tolerances.shape[1]):
+            totals[feature] = 0.0
         taste_offsets[user + 1] = tastes

@@ -176,11 +176,8 @@ def greedy(
     longest = _longest(offsets)
     bounds, inverse_norms = np.empty(longest), np.empty(longest)
     tolerance = np.empty(max(tolerances.shape[1], 1))
-    places, compared, largest = (
-        np.empty(k, np.int64),
-        np.empty(longest, np.int64),
-        np.empty(longest),
-    )
+    places, compared = np.empty(k, np.int64), np.empty(longest, np.int64)
+    largest = np.empty(longest)
     so_far = _Progress(
         tolerance, pull, places, np.empty(k, np.uint32), inverse_norms, compared, largest
     )

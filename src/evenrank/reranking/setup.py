@@ -12,7 +12,7 @@ from evenrank.reranking.policy import Policy, tastes_kept
 from evenrank.reranking.tolerance import HistoryTotals, profile_history
 from evenrank.tables.columns import HISTORY
 from evenrank.tables.frames import FrameKind
-from evenrank.tables.ids import ByKey
+from evenrank.tables.ids import ByKey, Index
 from evenrank.tables.items import Items, read_items
 from evenrank.tables.pairs import read_pairs
 from evenrank.tables.reading import Reading, ReadOptions
@@ -91,7 +91,7 @@ def set_up(
 def check_history_items(popularity: ByKey, item_ids: pl.Series, items: Items, source: str) -> int:
     """Count a history's rows whose item is not listed, and refuse it if most are."""
     counts = popularity.values[:-1]
-    unknown = ~np.isin(popularity.lookup.keys, items.keys)
+    unknown = Index.of(items.keys).find(popularity.lookup.keys) == len(items.keys)
     rows, lost = int(counts.sum()), int(counts[unknown].sum())
     check_coverage(rows - lost, rows, item_ids.filter(unknown), source, items.table.source)
     return lost

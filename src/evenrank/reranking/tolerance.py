@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse, offsets_of, owners, ratio, sums_by
-from evenrank.reranking import history_kernels, scratch
+from evenrank.reranking import scratch
 from evenrank.reranking.catalogue import Catalogue
+from evenrank.reranking.history_kernels import ItemValues, Profiled, profile_users
 from evenrank.shards import LocalShards, user_ranges
 from evenrank.tables.ids import ByKey, Index, column_keys
 from evenrank.tables.pairs import Pairs
@@ -94,10 +95,12 @@ def _profile_range(
     room = int((item_offsets[items + 1] - item_offsets[items]).sum()) + 1
     tolerances, taste_offsets = np.zeros((count, len(catalogue.labels))), np.zeros_like(offsets)
     values, counts = np.empty(room, np.uint32), np.empty(room, np.uint32)
-    history_kernels.profile_users(
-        offsets, items, *catalogue.values, catalogue.value_features, telling,
-        scratch.zeros(len(telling)), tolerances, taste_offsets, values, counts,
-    )  # fmt: skip
+    profile_users(
+        Sparse(offsets, items),
+        ItemValues(catalogue.values, catalogue.value_features, telling),
+        scratch.zeros(len(telling) + len(catalogue.labels)),
+        Profiled(tolerances, Sparse(taste_offsets, values), counts),
+    )
     protected = sums_by(owners(offsets), catalogue.protected_items[items], count)
     kept = slice(taste_offsets[-1])
     return tolerances, protected, np.diff(taste_offsets), values[kept].copy(), counts[kept].copy()

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Ints
+from evenrank.arrays import Ints, offsets_of, owners, take_rows
 from evenrank.errors import InputError, suggestion
 from evenrank.options import Option
 from evenrank.tables import columns
+from evenrank.tables.ids import column_keys, number
 from evenrank.tables.table import Table, is_plain
 
 # "25.0" is the class 25: spreadsheets and pandas turn whole numbers into decimals unasked.
@@ -51,13 +52,16 @@ def read_classes(table: Table, column: str, *, several: bool = False) -> Classes
         if columns.fold(name) == columns.fold(column):
             return _binned(table, column, edges)
     cells = table.frame[column]
-    found = pl.DataFrame({"value": cells}).with_row_index("row")
+    whose = firsts = np.arange(len(cells))
+    if cells.dtype == pl.String or cells.dtype.is_integer():
+        whose, _, firsts = number(column_keys(cells))  # Each distinct cell is read once.
+    found = pl.DataFrame({"value": cells[firsts], "len": np.bincount(whose)}).with_row_index("cell")
     if several:
         found = _one_value_a_row(
             found if cells.dtype.is_nested() else _as_lists(table, found, column)
         )
     found = found.with_columns(value=table.text(found["value"].alias(column))).drop_nulls()
-    spellings = found.group_by("value").len()
+    spellings = found.group_by("value").agg(pl.col("len").sum())
     spellings = spellings.with_columns(folded=fold_values(spellings["value"]))
     classes = (
         spellings.sort("len", "value", descending=[True, False])
@@ -67,7 +71,9 @@ def read_classes(table: Table, column: str, *, several: bool = False) -> Classes
         .with_row_index("code")
     )
     coded = found.join(spellings.join(classes, on="folded"), on="value", maintain_order="left")
-    return Classes(coded["row"].to_numpy(), coded["code"].to_numpy(), classes["label"].to_list())
+    by_cell = offsets_of(np.bincount(coded["cell"].to_numpy(), minlength=len(firsts)))
+    offsets, entries = take_rows(by_cell, whose)
+    return Classes(owners(offsets), coded["code"].to_numpy()[entries], classes["label"].to_list())
 
 
 def separator_of(table: Table, column: str) -> str | None:

@@ -171,16 +171,20 @@ def number_sorted(keys: Ints) -> Numbered:
 
 
 def _number(keys: Ints, room: int) -> tuple[Index, Ints, Ints]:
-    codes = np.empty(len(keys), np.uint32)
+    keys, codes, row, count = frozen(keys), np.empty(len(keys), np.uint32), 0, 0
+    known, first_rows = np.empty(room, np.int64), np.empty(room, np.int64)
     while True:
-        slots = np.full(
-            max(4 << room.bit_length(), min(16 << room.bit_length(), 1 << 17)), -1, np.int32
-        )
-        known, first_rows = np.empty(room, np.int64), np.empty(room, np.int64)
-        count = kernels.number_keys(frozen(keys), slots, known, first_rows, codes)
-        if count >= 0:
+        # A small table can afford to be emptier, which spares collisions.
+        size = 1 << (room - 1).bit_length()
+        slots = np.full(max(4 * size, min(16 * size, 1 << 17)), -1, np.int32)
+        if count:
+            spare = np.empty(count, np.int64), np.empty(count, np.uint32)
+            kernels.number_keys(frozen(known[:count]), slots, known, *spare, 0, 0)
+        row, count = kernels.number_keys(keys, slots, known, first_rows, codes, row, count)
+        if row == len(keys):
             return Index(known[:count], slots), codes, first_rows[:count]
-        room = min(8 * room, len(keys))
+        room = min(4 * room, len(keys))
+        known, first_rows = np.resize(known, room), np.resize(first_rows, room)
 
 
 def group_rows(codes: Ints, groups: int) -> tuple[Ints, Ints]:

@@ -20,20 +20,23 @@ def _probe(slots: Ints, known: Ints, key: int) -> np.uint64:
 
 
 @filling_kernel
-def number_keys(keys: Ints, slots: Ints, known: Ints, first_rows: Ints, codes: Ints) -> int:
-    """Number the keys in order of first appearance; give their count, or -1 if `known` is full."""
-    count = 0
-    for row in range(len(keys)):
-        slot = _probe(slots, known, keys[row])
+def number_keys(
+    keys: Ints, slots: Ints, known: Ints, first_rows: Ints, codes: Ints, start: int, count: int
+) -> tuple[int, int]:
+    """Number keys in order of first appearance, from a row on, with `count` of them known.
+
+    It stops early if `known` is full, and gives the row and the count that it has reached.
+    """
+    for row in range(start, len(keys)):
+        key = keys[np.uint64(row)]
+        slot = _probe(slots, known, key)
         if slots[slot] < 0:
             if count == len(known):
-                return -1
-            slots[slot] = count
-            known[count] = keys[row]
-            first_rows[count] = row
+                return row, count
+            slots[slot], known[count], first_rows[count] = count, key, row
             count += 1
-        codes[row] = slots[slot]
-    return count
+        codes[np.uint64(row)] = slots[slot]
+    return len(keys), count
 
 
 @filling_kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.arrays import Floats, Ints
-from evenrank.compiled import filling_kernel, kernel, subroutine
+from evenrank.compiled import kernel, subroutine
 
 PADDING_KEY = -1
 PADDING_SCORE = -3.39e38
@@ -18,6 +18,7 @@ SHAPE_PLACE = 10
 
 UNSORTED = -1
 DONE = -2
+_BLOCK = 64
 
 
 class Lists(NamedTuple):
@@ -145,12 +146,28 @@ def tidy_lists(offsets: Ints, keys: Ints, scores: Floats, order: Ints, lists: Li
     return DONE
 
 
-@filling_kernel
+@kernel
 def sort_lists(offsets: Ints, values: Floats, order: Ints, spare: Ints) -> None:
-    """Arrange each list's part of `order` by falling value, stably, with a bottom-up merge sort."""
+    """Arrange each list's part of `order` by falling value, stably.
+
+    A short block is sorted by counting, in vector lanes, what precedes each entry. Blocks merge.
+    """
+    block = np.empty(_BLOCK)
     for user in range(len(offsets) - 1):
         start, end = offsets[user], offsets[user + 1]
-        width = 1
+        for low in range(start, end, _BLOCK):
+            size, rises = min(_BLOCK, end - low), False
+            for at in range(_BLOCK):
+                block[at] = values[order[low + at]] if at < size else -np.inf
+                rises |= block[at] > block[max(at - 1, 0)]
+            for at in range(size if rises else 0):
+                ahead, own = 0, block[at]
+                for other in range(len(block)):
+                    ahead += (block[other] > own) | ((block[other] == own) & (other < at))
+                spare[ahead] = order[low + at]
+            for at in range(size if rises else 0):
+                order[low + at] = spare[at]
+        width = _BLOCK
         while width < end - start:
             for low in range(start, end - width, 2 * width):
                 middle, high = low + width, min(low + 2 * width, end)

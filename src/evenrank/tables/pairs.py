@@ -77,10 +77,8 @@ def _sort_by_item(
 ) -> None:
     """Put some users' part of `rows` in the order of their items, and those items in `codes`."""
     offsets = offsets[users[0] : users[1] + 1]
-    part, low = (
-        slice(offsets[0], offsets[-1]),
-        np.uint64(int(offsets[-1] - offsets[0]).bit_length()),
-    )
+    part = slice(offsets[0], offsets[-1])
+    low = np.uint64(int(part.stop - part.start).bit_length())
     # One number holds user, item and place, because NumPy sorts plain numbers far the fastest.
     packed = (offsets[:-1] - offsets[0]).astype(np.uint64).repeat(np.diff(offsets))
     own = items.take(rows[part])

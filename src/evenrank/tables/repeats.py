@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from evenrank.arrays import Flags, Floats, ratio, sums_by
 from evenrank.tables.columns import ITEM, TIMESTAMP, USER, naming
-from evenrank.tables.ids import frozen
+from evenrank.tables.ids import NOBODY, ByKey, frozen, number, paired_keys
+from evenrank.tables.long_columns import long_column_keys
 from evenrank.tables.pairs import Pairs
 from evenrank.tables.table import Table
 
@@ -21,10 +21,12 @@ class Votes(NamedTuple):
 
 def withdrawn(table: Table, unrated: Flags, times: Floats) -> Flags:
     """The ratings that their user later replaced with none."""
-    pairs = table.frame.select(USER, ITEM, time=pl.Series(times, nan_to_null=True))
-    latest = pairs.filter(unrated).group_by(USER, ITEM).agg(until=pl.col("time").max())
-    joined = pairs.join(latest, on=[USER, ITEM], how="left", maintain_order="left")
-    earlier: Flags = (joined["time"] < joined["until"]).fill_null(False).to_numpy()
+    users, items = (long_column_keys(table.frame[name]) for name in (USER, ITEM))
+    pairs, blank = paired_keys(users, items), unrated & (users != NOBODY)
+    numbered = number(pairs[blank])
+    latest = np.full(len(numbered.keys), -np.inf)
+    np.fmax.at(latest, numbered.codes, times[blank])
+    earlier: Flags = times < ByKey.of(numbered.keys, latest, -np.inf).get(pairs)
     return earlier & ~unrated
 
 

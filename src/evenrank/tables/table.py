@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,7 +19,7 @@ from evenrank.tables.columns import REQUEST, USER, Role
 from evenrank.tables.files.delimited import Parsed
 from evenrank.tables.files.formats import read_file
 from evenrank.tables.frames import FrameKind, from_frame
-from evenrank.tables.ids import column_keys, one_key
+from evenrank.tables.ids import column_keys, number, one_key
 from evenrank.tables.nested import unnested
 from evenrank.tables.reading import Reading
 
@@ -29,6 +29,7 @@ TableLike: TypeAlias = Any
 Notes: TypeAlias = dict[str, Any]
 """How an input was read, and counts of what was dropped, merged or unknown."""
 
+_SAMPLE = 1_000
 _THUMBS = {
     **dict.fromkeys(("true", "t", "yes", "y", "up", "recommended"), "1"),
     **dict.fromkeys(("false", "f", "no", "n", "down", "not recommended"), "0"),
@@ -68,10 +69,10 @@ class Table:
         """The number that a spreadsheet would give this row; in a frame, counted from 1."""
         return self.first_row + int(row if self.kept_rows is None else self.kept_rows[row])
 
-    def count(self, what: str, number: int) -> None:
+    def count(self, what: str, how_many: int) -> None:
         """Note something for the summary, if it happened."""
-        if number:
-            self.notes[what] = self.notes.get(what, 0) + int(number)
+        if how_many:
+            self.notes[what] = self.notes.get(what, 0) + int(how_many)
 
     def drop(self, unwanted: Flags, what: str) -> None:
         """Leave rows out and count them."""
@@ -111,6 +112,12 @@ class Table:
                 marks = pl.Series(self.reading.missing).cast(pl.Float64, strict=False).drop_nulls()
                 cells = cells.set(cells.cast(pl.Float64).is_in(marks.to_list()), None)
             return (cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64)).to_numpy()
+        if cells.dtype == pl.String and 10 * cells.head(_SAMPLE).n_unique() < min(
+            len(cells), _SAMPLE
+        ):
+            codes, _, rows = number(column_keys(cells))  # Stars and thumbs have few spellings.
+            places = rows if self.kept_rows is None else self.kept_rows[rows]
+            return replace(self, frame=self.frame[rows], kept_rows=places).numbers(column)[codes]
         text = self.text(cells).str.replace("−", "-", literal=True)
         if text.str.contains("^[A-Za-z]").any():
             text = _thumbs_as_digits(text)

@@ -6,9 +6,7 @@ from functools import partial
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, Sparse, owners
-from evenrank.reranking.bundles import (
-    WeightedValues,
-)
+from evenrank.reranking.bundles import WeightedValues
 from evenrank.reranking.catalogue import Catalogue, Protect
 from evenrank.reranking.method import Batch, Context, Pick, Selector
 from evenrank.reranking.methods.greedy import Greedy, GreedyPick

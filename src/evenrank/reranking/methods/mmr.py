@@ -11,10 +11,7 @@ import numpy as np
 
 from evenrank.errors import InputError, check_choice
 from evenrank.options import Option
-from evenrank.reranking.bundles import (
-    LargestSimilarity,
-    SumOfSimilarities,
-)
+from evenrank.reranking.bundles import LargestSimilarity, SumOfSimilarities
 from evenrank.reranking.catalogue import Catalogue
 from evenrank.reranking.method import Context, Pick, Selector
 from evenrank.reranking.methods.greedy import Greedy, penalty_over

@@ -23,6 +23,7 @@ from evenrank.tables.files.layout import COLONS, SEPARATORS, Layout, as_cell, fi
 from evenrank.tables.reading import Reading
 
 _BLOCK_BYTES = 1 << 22
+_WORTH_A_LOOK = 1 << 14
 _LONGEST_ROW = 1 << 26
 _QUOTED = {"": '"(?:[^"]|"")*"', "\\": r'"(?:[^"\\]|""|\\(?s:.))*"'}
 """A quoted cell, by the character that escapes a quote."""
@@ -76,6 +77,10 @@ def _as_utf8(file: IO[bytes], encodings: list[str], path: Path) -> Iterator[byte
             yield block
             continue
         encodings[:] = encodings or [_encoding(block, path)]
+        if encodings == ["utf-8"]:
+            block.decode()  # A check.
+            yield block
+            continue
         decoder = decoder or codecs.getincrementaldecoder(encodings[0])()
         lines, end, rest = (rest + decoder.decode(block)).rpartition("\n")
         if end:
@@ -115,7 +120,7 @@ def _blocks(texts: Iterable[bytes], layout: Layout) -> Iterator[_Block]:
         block, rest = _Block(text, None), b""
         if b'"' in text and layout.separator != COLONS:
             if layout.separator not in "\t|" or not _lines_are_rows(text, layout):
-                block, rest = _well_quoted(text, layout.separator)
+                block, rest = _well_quoted(text, layout.separator, bool(following))
             elif following:  # The last line may open a cell of several lines.
                 end = text.rfind(b"\n", 0, -1) + 1
                 block, rest = _Block(text[:end], None), text[end:]
@@ -127,18 +132,25 @@ def _blocks(texts: Iterable[bytes], layout: Layout) -> Iterator[_Block]:
 
 
 def _lines_are_rows(text: bytes, layout: Layout) -> bool:
+    top = text[: text.rfind(b"\n", 0, len(text) >> 6) + 1]
+    if len(top) > _WORTH_A_LOOK and not _lines_are_rows(top, layout):
+        return False
     lines = as_cell(text).str.split("\n" if b"\n" in text[:-1] else "\r").explode()
     separators = lines.str.count_matches(layout.separator, literal=True)
     return not lines.filter(separators != len(layout.headers) - 1).str.contains(r"\S").any()
 
 
-def _well_quoted(text: bytes, separator: str) -> tuple[_Block, bytes]:
+def _well_quoted(text: bytes, separator: str, goes_on: bool) -> tuple[_Block, bytes]:
     """The leading rows whose quotes are right, by the escape that gives the most, and the rest."""
     codes = np.frombuffer(text, np.uint8)
-    quotes, bounds = np.flatnonzero(codes == ord('"')), list(f'"\r\n{separator}'.encode())
-    outside = np.append(codes[quotes[::2] - 1], codes[quotes[1::2] + 1])
-    if len(quotes) % 2 == 0 and np.isin(outside, bounds).all():  # Most files need no more.
-        return _Block(text, ""), b""
+    quotes, bounds = np.flatnonzero(codes == ord('"')), f'"\r\n{separator}'.encode()
+    outside = codes[quotes[::2] - 1].tobytes() + codes[quotes[1::2] + 1].tobytes()
+    if not outside.translate(None, bounds):  # Most files need no more.
+        end = len(text)
+        while (before := quotes.searchsorted(end)) % 2:  # A cell goes on in the next block.
+            end = text.rfind(b"\n", 0, quotes[before - 1]) + 1
+        if end == len(text) or (end and goes_on):
+            return _Block(text[:end], ""), text[end:]
     rests = {}
     for escape, quoted in _QUOTED.items():
         cell = rf' *(?:{quoted} *|[^" {separator}\r\n][^{separator}\r\n]*)?'
