@@ -79,7 +79,7 @@ def _finish(
     """Fill up with masks, and leave the caps' counts at zero."""
     first, end = lists.ordinary[user, 1], lists.offsets[user + 1]
     filled = _append(lists.items, first, end, caps, used, row, filled)
-    for slot in range(filled):
+    for slot in range(filled if len(caps.limits) else 0):
         _count(lists.items[row[slot]], caps, used, -1.0)
     return filled
 
@@ -313,10 +313,12 @@ def priced_top_k(
             filled, kept = pins, 0.0
             for place in range(held):
                 pick = order[place]
-                if filled < k and _fits(items[pick], caps, used):
-                    _count(items[pick], caps, used, 1.0)
-                    row[filled] = pick
-                    filled, kept = filled + 1, kept + lists.relevance[pick]
+                if filled < k and (not len(caps.limits) or _fits(items[pick], caps, used)):
+                    if len(caps.limits):
+                        _count(items[pick], caps, used, 1.0)
+                    if most_loss < 1:
+                        kept += lists.relevance[pick]
+                    row[filled], filled = pick, filled + 1
             if filled < k and held < end - first:
                 depth = min(4 * depth, longest)  # The caps refused too many of the best.
             elif last or (attempt == 1 and kept >= least_kept):
