@@ -10,10 +10,10 @@ import xlsxwriter
 
 import evenrank as er
 from benchmarks.timing import Row, best_times, require
-from evenrank.tables.columns import COMPACT_RATINGS
 from evenrank.tables.files.writing import write_table
 from evenrank.tables.ids import array_keys
 from evenrank.tables.pairs import arrange
+from evenrank.tables.ratings import REVIEWS
 from evenrank.tables.reading import Reading
 from evenrank.tables.requests import checked_arrays
 from evenrank.tables.table import load
@@ -51,7 +51,7 @@ def export_reading(rows: int = 10_000_000) -> Iterator[Row]:
         _spelt(_ratings(rows, text_ids=True), _SPELLINGS["ISO dates"]).write_csv(path)
 
         def ours() -> int:
-            table = load(path, COMPACT_RATINGS, Reading())
+            table = load(path, REVIEWS, Reading())
             seconds(table, "timestamp")
             return len(arrange(table).user_ids)
 

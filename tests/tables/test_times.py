@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import evenrank as er
-from evenrank.tables.columns import COMPACT_RATINGS
 from evenrank.tables.ratings import REVIEWS
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Table, load
@@ -108,7 +107,7 @@ def test_a_long_file_may_change_its_spelling_late(write, monkeypatch):
     cells = ["2024-03-01 08:00:00"] * 20 + ["2024-03-01T10:00+02:00"] * 20 + ["1 Mar 2024 8:00"]
     for last in (20, 40, 41):
         rows = "".join(f"{user},a,3,{cell}\n" for user, cell in enumerate(cells[:last]))
-        table = load(write("r.csv", "user,item,rating,date\n" + rows), COMPACT_RATINGS, Reading())
+        table = load(write("r.csv", "user,item,rating,date\n" + rows), REVIEWS, Reading())
         assert seconds(table, "timestamp").tolist() == [at(2024, 3, 1, 8)] * last
 
 

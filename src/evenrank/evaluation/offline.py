@@ -16,8 +16,9 @@ from evenrank.reranking.method import Batch, Pick, RerankingMethod
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.policy import Policy, checked_k
 from evenrank.reranking.pricing.selection import PricedSelector
-from evenrank.reranking.reranker import Reranker, checked_batches
+from evenrank.reranking.reranker import Reranker
 from evenrank.reranking.setup import RerankerOptions
+from evenrank.reranking.tabular import checked_batches
 from evenrank.tables.candidates import Candidates, read_candidates
 from evenrank.tables.ids import NOBODY
 from evenrank.tables.table import TableLike

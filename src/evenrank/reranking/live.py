@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from evenrank.arrays import Ints
 from evenrank.errors import InputError
 from evenrank.options import check_keywords
-from evenrank.reranking.method import Learned, Remarks
+from evenrank.reranking.method import Learned, Remarks, warn_of
 from evenrank.reranking.paced_policy import PacedPolicy
 from evenrank.reranking.policy import Policy
 from evenrank.reranking.pricing.results import price_table
@@ -17,7 +17,6 @@ from evenrank.reranking.replay import Replayed, replay
 from evenrank.reranking.request_reranker import RequestReranker
 from evenrank.reranking.requests import RequestOptions
 from evenrank.reranking.setup import Sources
-from evenrank.reranking.tabular import warn_of
 from evenrank.tables.frames import Frame, Source
 
 

@@ -1,5 +1,6 @@
 """What a re-ranking method is given, and what it gives back."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -152,3 +153,9 @@ class RerankingMethod(Settings, ABC):
     ) -> Learned | None:
         """Learn from a batch of candidates, if the method does."""
         return None
+
+
+def warn_of(remarks: Remarks) -> None:
+    """Warn the caller of a public function."""
+    for remark in (*remarks.notes, *remarks.missed):
+        warnings.warn(remark, stacklevel=3)

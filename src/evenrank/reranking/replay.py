@@ -9,6 +9,7 @@ import polars as pl
 
 from evenrank.arrays import Floats, Ints, offsets_of
 from evenrank.progress import announce
+from evenrank.reranking.coverage import chunk_coverage
 from evenrank.reranking.method import Batch
 from evenrank.reranking.paced_policy import PacedPolicy
 from evenrank.reranking.plain_requests import PlainRoute
@@ -16,7 +17,7 @@ from evenrank.reranking.reasons import reasons
 from evenrank.reranking.replay_shares import Course, comparisons, misses, share_table
 from evenrank.reranking.setup import Sources
 from evenrank.reranking.summary import RerankSummary, measure, summarise
-from evenrank.reranking.tabular import chunk_coverage, picked_rows
+from evenrank.reranking.tabular import picked_rows
 from evenrank.shards import add
 from evenrank.tables.candidates import Chunk, read_candidates
 from evenrank.tables.columns import CANDIDATES, TIMESTAMP
@@ -55,7 +56,7 @@ def replay(
     batches = [policy.batch(chunk.raw) for chunk in chunks]
     pairs = list(zip(chunks, batches, strict=True))
     coverage = reduce(add, (chunk_coverage(policy, *pair) for pair in pairs))
-    coverage.check(read.notes["source"], has_history=policy.history is not None)
+    coverage.check(policy, read.notes["source"])
     seconds = _seconds(chunks)
     order = np.arange(coverage.users) if seconds is None else np.argsort(seconds, kind="stable")
     picks, explained = _serve(paced, chunks, batches, order, k, explain)

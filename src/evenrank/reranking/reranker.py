@@ -3,46 +3,31 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
-from operator import itemgetter
-from typing import Any, Generic, NamedTuple, Self, Unpack, overload
+from typing import Any, Self, Unpack, overload
 
-import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from evenrank.arrays import Floats, Ints
+from evenrank.arrays import Ints
 from evenrank.errors import InputError
 from evenrank.options import check_keywords, checks_keywords
-from evenrank.progress import announce
 from evenrank.reranking import policy_file, refreshing
 from evenrank.reranking.catalogue import Protect
 from evenrank.reranking.live import LiveReranker
-from evenrank.reranking.method import Batch, Learned, Remarks, RerankingMethod
-from evenrank.reranking.policy import Policy, UserScales, checked_lengths, checked_method
+from evenrank.reranking.matrices import rerank_matrix
+from evenrank.reranking.method import Learned, Remarks, RerankingMethod, warn_of
+from evenrank.reranking.policy import Policy, checked_lengths, checked_method
 from evenrank.reranking.pricing.results import price_table, shortfall_table
 from evenrank.reranking.request_reranker import RequestReranker
 from evenrank.reranking.requests import RequestOptions
 from evenrank.reranking.setup import CatalogueSettings, Sources, set_up
-from evenrank.reranking.summary import RerankSummary, RerankTotals, measure, notes_on, summarise
-from evenrank.reranking.tabular import Coverage, chunk_coverage, list_rows, warn_of
-from evenrank.shards import LocalShards, Shards, add, user_ranges
-from evenrank.tables.candidates import ROWS_PER_SHARD, Candidates, Chunk, read_candidates
-from evenrank.tables.columns import ITEM, USER
+from evenrank.reranking.tabular import Reranked, checked_batches, rerank_table
+from evenrank.tables.candidates import read_candidates
+from evenrank.tables.columns import USER
 from evenrank.tables.frames import Frame, Source
-from evenrank.tables.ids import array_keys, id_array
 from evenrank.tables.items import Items
-from evenrank.tables.lists import RawLists
 from evenrank.tables.reading import Reading, ReadOptions
-from evenrank.tables.requests import checked_arrays, padded_ids
 from evenrank.tables.table import TableLike
-
-
-class Reranked(NamedTuple, Generic[Frame]):
-    """Lists, and a summary of what changed and of what was dropped, merged or unknown."""
-
-    lists: Frame
-    summary: RerankSummary
 
 
 class Reranker:
@@ -167,7 +152,8 @@ class Reranker:
         Returns:
             The ids, `rank` and `original_score`, in a table of the kind given.
         """
-        lists, summary = self._run(candidates, k, explain, measured=False)
+        policy, k = self.policy, self.policy.length(k)
+        lists, summary = rerank_table(policy, self.sources, candidates, k, explain, measured=False)
         warn_of(Remarks(tuple(summary["remarks"])))
         return lists
 
@@ -175,31 +161,10 @@ class Reranker:
         self, candidates: Source[Frame], k: int | None = None, *, explain: bool = False
     ) -> Reranked[Frame]:
         """`rerank`, with the protected share before and after, and who paid for it."""
-        reranked = self._run(candidates, k, explain, measured=True)
+        policy, k = self.policy, self.policy.length(k)
+        reranked = rerank_table(policy, self.sources, candidates, k, explain, measured=True)
         warn_of(Remarks(missed=tuple(reranked.summary["missed"])))
         return reranked
-
-    def _run(
-        self, candidates: TableLike, k: int | None, explain: bool, *, measured: bool
-    ) -> Reranked[Any]:
-        policy, k = self.policy, self.policy.length(k)
-        read = read_candidates(candidates, self.sources.reading)
-        announce("Re-ranking")
-        task = partial(_rerank_chunk, policy, k, explain, measured)
-        frames, parts = zip(*read.chunks.then(task), strict=True)
-        coverage, delivered, totals = reduce(add, parts)
-        _check(policy, read, coverage)
-        summary: RerankSummary = {"inputs": {"candidates": read.notes} | self.sources.inputs}
-        notes, missed = policy.select.remarks(k, delivered)
-        if measured:
-            summary |= summarise(policy, k, totals)
-            summary["counts"] |= {
-                "candidates_not_in_the_catalogue": coverage.unknown_items,
-                "users_without_history": coverage.users_without_history * bool(policy.history),
-            }
-            notes = (*notes_on(policy.catalogue, summary), *notes)
-        summary["remarks"], summary["missed"] = [*notes, *missed], list(missed)
-        return Reranked(read.kind.give_back(pl.concat(frames)), summary)
 
     def rerank_arrays(
         self, user_ids: ArrayLike, item_ids: ArrayLike, scores: ArrayLike, k: int | None = None
@@ -210,20 +175,12 @@ class Reranker:
             The item ids, and their positions in the rows given; both users × k. A short list is
             padded with -1, or with None among text ids.
         """
-        policy, k, users = self.policy, self.policy.length(k), id_array(user_ids)
-        ids, numbers = checked_arrays(item_ids, scores, 2)
-        if users.shape != ids.shape[:1]:
-            raise InputError(f"user_ids has shape {users.shape}, for {len(ids):,} rows of items.")
-        cuts = user_ranges(np.arange(len(ids) + 1) * ids.shape[1], ROWS_PER_SHARD)
-        shards: LocalShards[tuple[int, int]] = LocalShards(cuts)
-        task = partial(_rerank_rows, policy, k, users, ids, numbers)
-        parts, sums = zip(*shards.then(task), strict=True)
-        coverage, delivered = reduce(add, sums)
-        coverage.check("item_ids", has_history=policy.history is not None)
-        if policy.learned:
-            warn_of(policy.select.remarks(k, delivered))
-        positions = np.concatenate(parts)
-        return padded_ids(ids, positions), positions
+        policy = self.policy
+        ids, positions, remarks = rerank_matrix(
+            policy, user_ids, item_ids, scores, policy.length(k)
+        )
+        warn_of(remarks)
+        return ids, positions
 
     def rerank_one(
         self,
@@ -283,57 +240,3 @@ class Reranker:
         return cls.from_policy(
             policy, sources._replace(reading=replace(sources.reading, **options))
         )
-
-
-def checked_batches(policy: Policy, read: Candidates) -> tuple[Shards[Batch], UserScales]:
-    """The candidates as batches, once most of their ids are found, and their users' scales."""
-    looked_up = read.chunks.then(lambda chunk: (chunk, policy.batch(chunk.raw)))
-    looked_up = looked_up if read.streamed else looked_up.cached()
-    coverages, scales = zip(*looked_up.then(partial(_survey, policy)), strict=True)
-    _check(policy, read, reduce(add, coverages))
-    return looked_up.then(itemgetter(1)), UserScales.of(*scales)
-
-
-def _check(policy: Policy, read: Candidates, coverage: Coverage) -> None:
-    coverage.check(read.notes["source"], has_history=policy.history is not None)
-
-
-def _survey(policy: Policy, looked_up: tuple[Chunk, Batch]) -> tuple[Coverage, tuple[Ints, Floats]]:
-    return chunk_coverage(policy, *looked_up), looked_up[1].user_scales()
-
-
-def _rerank_chunk(
-    policy: Policy, k: int, explain: bool, measured: bool, chunk: Chunk
-) -> tuple[pl.DataFrame, tuple[Coverage, Any, RerankTotals | tuple[()]]]:
-    batch, picks = selection = policy.rerank(chunk.raw, k)
-    rows = list_rows(policy, chunk, selection, explain)
-    totals = measure(policy.catalogue, batch, picks, len(chunk.raw.scores)) if measured else ()
-    return rows, (chunk_coverage(policy, chunk, batch), policy.select.delivered(selection), totals)
-
-
-def _rerank_rows(
-    policy: Policy,
-    k: int,
-    user_ids: NDArray[Any],
-    item_ids: NDArray[Any],
-    scores: NDArray[Any],
-    users: tuple[int, int],
-) -> tuple[Ints, tuple[Coverage, Any]]:
-    rows, width = slice(*users), item_ids.shape[1]
-    user_ids, ids = user_ids[rows], item_ids[rows].ravel()
-    offsets = np.arange(len(user_ids) + 1) * width
-
-    def error_at(position: int, problem: str) -> InputError:
-        row, column = divmod(position, width)
-        return InputError(problem, source=f"scores[{rows.start + row}, {column}]")
-
-    keys = array_keys(user_ids), offsets, array_keys(ids)
-    raw = RawLists(*keys, scores[rows].ravel(), error_at=error_at)
-    selection = policy.rerank(raw, k)
-    batch, positions = selection.batch, selection.positions_within(raw)
-
-    def ids_at(column: str, at: Ints) -> list[object]:
-        return list((ids[at] if column == ITEM else user_ids[at // max(width, 1)]).tolist())
-
-    coverage = Coverage.of(policy, batch, ids_at)
-    return positions, (coverage, policy.select.delivered(selection) if policy.learned else 0)

@@ -1,87 +1,27 @@
 """Re-ranking a whole table of candidates, chunk by chunk, on one machine or on Spark."""
 
-import warnings
-from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial, reduce
+from operator import itemgetter
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Ints
-from evenrank.reranking.method import Batch, Remarks, Selection
-from evenrank.reranking.policy import Policy
+from evenrank.arrays import Floats, Ints
+from evenrank.progress import announce
+from evenrank.reranking.coverage import Coverage, chunk_coverage
+from evenrank.reranking.method import Batch, Selection
+from evenrank.reranking.policy import Policy, UserScales
 from evenrank.reranking.reasons import reasons
-from evenrank.tables.candidates import Chunk
-from evenrank.tables.columns import ITEM, RANK, SCORE, USER
-from evenrank.tables.ids import NOBODY
-from evenrank.tables.table import check_coverage
+from evenrank.reranking.setup import Sources
+from evenrank.reranking.summary import RerankSummary, RerankTotals, measure, notes_on, summarise
+from evenrank.shards import Shards, add
+from evenrank.tables.candidates import Candidates, Chunk, read_candidates
+from evenrank.tables.columns import ITEM, RANK, SCORE
+from evenrank.tables.frames import Frame
+from evenrank.tables.table import TableLike
 
 ORIGINAL_SCORE = "original_score"
-_EXAMPLES = 5
-
-
-class Coverage(NamedTuple):
-    """How many candidates' items and users were found, with some that were not."""
-
-    users: int
-    rows: int
-    unknown_items: int
-    rows_of_guests: int
-    rows_without_history: int
-    users_without_history: int
-    item_examples: list[object] = []  # noqa: RUF012  Never changed.
-    user_examples: list[object] = []  # noqa: RUF012
-
-    @classmethod
-    def of(
-        cls, policy: Policy, batch: Batch, ids_at: Callable[[str, Ints], list[object]]
-    ) -> "Coverage":
-        """Count one batch, with examples if it would be refused; `ids_at` takes raw positions."""
-        lists, unknown = batch.lists, batch.items == policy.catalogue.unknown
-        guests, lengths = lists.user_keys == NOBODY, np.diff(lists.offsets)
-        strangers = (batch.profiles.sizes[batch.rows] == 0) & ~guests
-        counted = cls(
-            users=len(lengths),
-            rows=len(unknown),
-            unknown_items=int(np.count_nonzero(unknown)),
-            rows_of_guests=int(lengths[guests].sum()),
-            rows_without_history=int(lengths[strangers].sum()),
-            users_without_history=int(strangers.sum()),
-        )
-        unprofiled = (counted.rows_of_guests + counted.rows_without_history) * bool(policy.history)
-        if 2 * max(counted.unknown_items, unprofiled) <= counted.rows:
-            return counted
-        firsts = lists.positions[lists.offsets[:-1][strangers & (lengths > 0)]]
-        return counted._replace(
-            item_examples=ids_at(ITEM, lists.positions[unknown][:_EXAMPLES]),
-            user_examples=ids_at(USER, firsts[:_EXAMPLES]),
-        )
-
-    def check(self, source: str, *, has_history: bool) -> None:
-        """Refuse a batch whose ids are mostly unknown. One user's list is never refused."""
-        if self.users > 1:
-            found = self.rows - self.unknown_items
-            missing = pl.Series(ITEM, self.item_examples, strict=False)
-            check_coverage(found, self.rows, missing, source, "the items table")
-        if self.users > 1 and has_history:
-            rows = self.rows - self.rows_of_guests
-            missing = pl.Series(USER, self.user_examples, strict=False)
-            check_coverage(rows - self.rows_without_history, rows, missing, source, "the history")
-
-
-def chunk_coverage(policy: Policy, chunk: Chunk, batch: Batch) -> Coverage:
-    """The coverage of one chunk of a table."""
-
-    def ids_at(column: str, positions: Ints) -> list[object]:
-        return chunk.table.frame[column][chunk.table_rows(positions)].to_list()
-
-    return Coverage.of(policy, batch, ids_at)
-
-
-def warn_of(remarks: Remarks) -> None:
-    """Warn the caller of a public function."""
-    for remark in (*remarks.notes, *remarks.missed):
-        warnings.warn(remark, stacklevel=3)
 
 
 def picked_rows(chunk: Chunk, batch: Batch, picks: Ints) -> pl.DataFrame:
@@ -108,3 +48,61 @@ def list_rows(policy: Policy, chunk: Chunk, selection: Selection, explain: bool)
         return rows
     ranks, why = reasons(policy, selection)
     return rows.with_columns(original_rank=ranks, reason=pl.Series(why, dtype=pl.String))
+
+
+class Reranked(NamedTuple, Generic[Frame]):
+    """Lists, and a summary of what changed and of what was dropped, merged or unknown."""
+
+    lists: Frame
+    summary: RerankSummary
+
+
+def rerank_table(
+    policy: Policy,
+    sources: Sources,
+    candidates: TableLike,
+    k: int,
+    explain: bool,
+    *,
+    measured: bool,
+) -> Reranked[Any]:
+    """The lists. Unless they are `measured`, their summary has only the inputs and remarks."""
+    read = read_candidates(candidates, sources.reading)
+    announce("Re-ranking")
+    task = partial(_rerank_chunk, policy, k, explain, measured)
+    frames, parts = zip(*read.chunks.then(task), strict=True)
+    coverage, delivered, totals = reduce(add, parts)
+    coverage.check(policy, read.notes["source"])
+    summary: RerankSummary = {"inputs": {"candidates": read.notes} | sources.inputs}
+    notes, missed = policy.select.remarks(k, delivered)
+    if measured:
+        summary |= summarise(policy, k, totals)
+        summary["counts"] |= {
+            "candidates_not_in_the_catalogue": coverage.unknown_items,
+            "users_without_history": coverage.users_without_history * bool(policy.history),
+        }
+        notes = (*notes_on(policy.catalogue, summary), *notes)
+    summary["remarks"], summary["missed"] = [*notes, *missed], list(missed)
+    return Reranked(read.kind.give_back(pl.concat(frames)), summary)
+
+
+def checked_batches(policy: Policy, read: Candidates) -> tuple[Shards[Batch], UserScales]:
+    """The candidates as batches, once most of their ids are found, and their users' scales."""
+    looked_up = read.chunks.then(lambda chunk: (chunk, policy.batch(chunk.raw)))
+    looked_up = looked_up if read.streamed else looked_up.cached()
+    coverages, scales = zip(*looked_up.then(partial(_survey, policy)), strict=True)
+    reduce(add, coverages).check(policy, read.notes["source"])
+    return looked_up.then(itemgetter(1)), UserScales.of(*scales)
+
+
+def _survey(policy: Policy, looked_up: tuple[Chunk, Batch]) -> tuple[Coverage, tuple[Ints, Floats]]:
+    return chunk_coverage(policy, *looked_up), looked_up[1].user_scales()
+
+
+def _rerank_chunk(
+    policy: Policy, k: int, explain: bool, measured: bool, chunk: Chunk
+) -> tuple[pl.DataFrame, tuple[Coverage, Any, RerankTotals | tuple[()]]]:
+    batch, picks = selection = policy.rerank(chunk.raw, k)
+    rows = list_rows(policy, chunk, selection, explain)
+    totals = measure(policy.catalogue, batch, picks, len(chunk.raw.scores)) if measured else ()
+    return rows, (chunk_coverage(policy, chunk, batch), policy.select.delivered(selection), totals)

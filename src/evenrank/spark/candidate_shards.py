@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from evenrank.arrays import offsets_of
+from evenrank.reranking.coverage import Coverage, chunk_coverage
 from evenrank.reranking.method import Batch, Selection
 from evenrank.reranking.policy import Policy, UserScales
-from evenrank.reranking.tabular import Coverage, chunk_coverage
 from evenrank.reranking.tolerance import HistoryTotals, Profiles, profile_history
 from evenrank.spark.known_users import profile_rows, profiles_of, scale_rows, scales_of
 from evenrank.spark.merging import Counts

@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame
 
 from evenrank.errors import InputError, check_number
 from evenrank.options import checks_keywords
+from evenrank.reranking.coverage import Coverage
 from evenrank.reranking.method import RerankingMethod
 from evenrank.reranking.policy import (
     Policy,
@@ -28,7 +29,6 @@ from evenrank.reranking.setup import (
     Sources,
     check_history_items,
 )
-from evenrank.reranking.tabular import Coverage
 from evenrank.reranking.tolerance import HistoryTotals, profile_history
 from evenrank.spark.candidate_shards import (
     CandidateShard,
@@ -151,7 +151,7 @@ def check_coverage(policy: Policy, coverage: Coverage) -> None:
     """Refuse candidates whose ids are mostly unknown."""
     if not coverage.users:
         raise InputError("there are columns but no rows.", source=CANDIDATES.name)
-    coverage.check(CANDIDATES.name, has_history=policy.history is not None)
+    coverage.check(policy, CANDIDATES.name)
 
 
 def _policy(

@@ -47,6 +47,7 @@ from evenrank.tables.groups import (
 )
 from evenrank.tables.ids import Index, column_keys
 from evenrank.tables.items import Items
+from evenrank.tables.periods import rated_periods, read_periods
 from evenrank.tables.ratings import (
     Ratings,
     Scale,
@@ -54,8 +55,6 @@ from evenrank.tables.ratings import (
     check_all_ratings,
     check_raters_unnamed,
     check_ratings,
-    rated_periods,
-    read_periods,
 )
 from evenrank.tables.reading import Reading, ReadOptions, names
 from evenrank.tables.table import Table, TableLike, check_mapping_used

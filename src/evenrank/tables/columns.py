@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
@@ -80,7 +80,6 @@ class Role:
 
 
 RATINGS = Role("ratings", (USER, ITEM, RATING), (TIMESTAMP,))
-COMPACT_RATINGS = replace(RATINGS, compact=True)
 HISTORY = Role("history", IDS, (RATING,), guests="drop", needs_renamed=False)
 TEST = Role("test", IDS, (RATING, RELEVANCE, CLICK), needs_renamed=False)
 CANDIDATES = Role("candidates", IDS, (REQUEST, SCORE, RANK), guests="keep")

@@ -11,12 +11,8 @@ from evenrank.arrays import Flags, Floats, Ints
 from evenrank.errors import InputError, check_number
 from evenrank.options import Option
 from evenrank.tables.columns import (
-    COMPACT_RATINGS,
-    END,
-    ITEM,
-    PERIODS,
     RATING,
-    START,
+    RATINGS,
     TIMESTAMP,
     USER,
     Role,
@@ -25,9 +21,10 @@ from evenrank.tables.columns import (
 from evenrank.tables.files.cells import narrowed
 from evenrank.tables.frames import FrameKind
 from evenrank.tables.guests import check_no_rater_column, check_no_shared_id, guests_apart
-from evenrank.tables.ids import column_keys, frozen
+from evenrank.tables.ids import frozen
 from evenrank.tables.long_columns import mapped, take
 from evenrank.tables.pairs import arrange
+from evenrank.tables.periods import in_periods, rated_periods
 from evenrank.tables.reading import Reading, names
 from evenrank.tables.repeats import Votes, latest_votes, withdrawn
 from evenrank.tables.table import Notes, Table, TableLike, load
@@ -43,7 +40,7 @@ DAYS = 1 << 16
 NO_DAYS = np.empty(0, np.uint16)
 NO_FACTORS = np.empty(0)
 FEWEST_FOR_A_BURST = 15
-REVIEWS = replace(COMPACT_RATINGS, guests="keep")
+REVIEWS = replace(RATINGS, compact=True, guests="keep")
 _LARGEST_RATING = 1e12
 
 
@@ -99,13 +96,6 @@ def check_raters_unnamed(source: TableLike, reading: Reading) -> None:
     """Look through the other columns of ratings that have no users, unless told of none."""
     if USER not in reading.columns:
         check_no_rater_column(load(source, replace(REVIEWS, keeps_others=True), reading))
-
-
-def rated_periods(table: Table, periods: pl.DataFrame | None) -> Flags:
-    """Which excluded periods are of an item that this table rates."""
-    if periods is None:
-        return np.zeros(0, bool)
-    return np.isin(periods["key"], column_keys(table.frame[ITEM].unique()))
 
 
 def check_all_ratings(count: int, matched_periods: Flags, notes: Notes) -> None:
@@ -176,7 +166,8 @@ def _drop_unwanted(table: Table, periods: pl.DataFrame | None) -> None:
         table.drop(rows[~dropped], reason)
         dropped |= rows
     if periods is not None:
-        table.drop(_in_periods(table, periods), "rows_in_excluded_periods")
+        _check_dated(table)
+        table.drop(in_periods(table, periods), "rows_in_excluded_periods")
 
 
 def _checked_scale(table: Table, values: Floats, scale: Scale | None) -> Scale:
@@ -259,25 +250,3 @@ def _past_times(table: Table) -> Floats:
             source=table.source,
         )
     return times
-
-
-def read_periods(source: TableLike | None, reading: Reading) -> pl.DataFrame | None:
-    """Item-periods as `key`, `start` and `end` in seconds; the end is not part of a period."""
-    if source is None:
-        return None
-    table = load(source, PERIODS, reading)
-    start, end = complete_seconds(table, START), complete_seconds(table, END)
-    if len(backwards := np.flatnonzero(end <= start)):
-        raise table.error(int(backwards[0]), "a period must end after it starts.")
-    return pl.DataFrame({"key": column_keys(table.frame[ITEM]), START: start, END: end})
-
-
-def _in_periods(table: Table, periods: pl.DataFrame) -> Flags:
-    _check_dated(table)
-    times = pl.Series(seconds(table, TIMESTAMP), nan_to_null=True)
-    rated = pl.DataFrame({"key": column_keys(table.frame[ITEM]), "time": times})
-    inside = pl.col("time").is_between(START, END, closed="left")
-    rows = rated.lazy().with_row_index().join(periods.lazy(), on="key").filter(inside)
-    flags = np.zeros(len(rated), bool)
-    flags[rows.select("index").collect().to_series().to_numpy()] = True
-    return flags
