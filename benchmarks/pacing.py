@@ -46,7 +46,7 @@ def paced(policy: Policy, stream: Stream, machines: int = 1, sync_every: int = 2
     for at, machine in enumerate(np.random.default_rng(SEED).integers(machines, size=len(picks))):
         if machines > 1 and at % gap == 0:
             replicas[at // gap % machines].sync(exchange)
-        picks[at] = fleet[machine].rerank(stream.request(at), K).picks[0]
+        picks[at] = fleet[machine].rerank(stream.requests(at, at + 1), K).picks[0]
     return picks
 
 
@@ -120,7 +120,7 @@ def on_sellers() -> None:
     for order in (random.permutation(others), random.integers(others, size=streams.REQUESTS)):
         stream = Stream("new users", lists, order, np.zeros(len(order), bool))
         batch = policy.batch(stream.requests(0, len(order)))
-        members, starts = policy.select.item_rules(batch).members, batch.lists.offsets[:-1, None]
+        members, starts = policy.select.rules.members, batch.lists.offsets[:-1, None]
         company, needs = members.entries[members.offsets[batch.items]], constraints.shares
         needs = needs * K * len(order)
         within_reach = np.bincount(company, minlength=len(needs)) >= needs

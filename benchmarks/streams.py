@@ -11,6 +11,7 @@ from benchmarks.workloads import DATA, Workload, usual
 from evenrank.arrays import Flags, Floats, Ints, offsets_of, take_rows
 from evenrank.reranking.method import Batch
 from evenrank.reranking.policy import Policy
+from evenrank.reranking.pricing import picking
 from evenrank.reranking.pricing.constraints import counts_by
 from evenrank.reranking.pricing.fit import OutOfReachError
 from evenrank.shards import LocalShards
@@ -36,12 +37,6 @@ class Stream(NamedTuple):
     outage: Flags
     """The requests during which no lists could keep the floors."""
     fitted: bool = True
-
-    def request(self, at: int) -> RawLists:
-        (users, offsets, items, scores, *_), row = self.lists, self.order[at]
-        own = slice(offsets[row], offsets[row + 1])
-        bounds = np.array((0, own.stop - own.start))
-        return RawLists(users[row : row + 1], bounds, items[own], scores[own])
 
     def requests(self, start: int, end: int) -> RawLists:
         users, offsets, items, scores, *_ = self.lists
@@ -136,8 +131,9 @@ class Judge:
     def __init__(self, policy: Policy, stream: Stream) -> None:
         self.select, self.stream = policy.select, stream
         self.batch = policy.batch(stream.requests(0, len(stream.order)))
-        everything = np.ones(policy.catalogue.unknown + 1, bool)
-        self.values = np.append(self.select._valued(self.batch, K, everything).values, 0.0)
+        rules = self.select.rules._replace(may_enter=np.ones(policy.catalogue.unknown + 1, bool))
+        valued = picking.value(self.select.valuation, rules, self.batch, K)
+        self.values = np.append(valued.values, 0.0)
         self.own = self.values[self.batch.top(K)].sum(axis=1)
         self.judged, self.least_loss = np.zeros(len(stream.order), bool), 0.0
         for start in range(0, len(stream.order) - WINDOW + 1, WINDOW):
@@ -154,7 +150,7 @@ class Judge:
 
     def __call__(self, places: Ints) -> Outcome:
         picks = np.where(places < 0, -1, places + self.batch.lists.offsets[:-1, None])
-        constraints, members = self.select.constraints, self.select.item_rules(self.batch).members
+        constraints, members = self.select.constraints, self.select.rules.members
         rows, shape = np.nonzero(picks >= 0)[0], (len(picks), len(constraints.names))
         items = self.batch.items[picks[picks >= 0]]
         counts = counts_by(members, items, np.ones(len(rows)), rows, shape)
