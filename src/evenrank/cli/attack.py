@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from evenrank.cli import terminal
+from evenrank.cli import delivery
 from evenrank.cli.options import Output, assignments, build_method, shares, split_lists
 from evenrank.cli.rater_options import Raters
 from evenrank.cli.reading_options import Common
@@ -50,7 +50,7 @@ def attack(
     from evenrank.reputation.scoring import METHODS
 
     names = "means.csv", "runs.csv", "attacks.png"
-    paths = terminal.folder_outputs(output, names, (ratings, raters.users))
+    paths = delivery.folder_outputs(output, names, (ratings, raters.users))
     result = resistance.attack(
         ratings,
         methods=[build_method(METHODS, name) for name in split_lists(methods)] or None,
@@ -67,18 +67,18 @@ def attack(
     if paths:
         from evenrank.report.plots import attack_plot, save_plot
 
-        terminal.write_tables(result[:2], paths)
+        delivery.write_tables(result[:2], paths)
         save_plot(attack_plot(result.means), paths[-1])
     if not common.json:
         shown = "attack", "direction", "strength", "method", "shift", "times_mean", "places"
-        terminal.deliver_whole(result.means, shown, saved=bool(paths))
+        delivery.deliver_whole(result.means, shown, saved=bool(paths))
     lines = [
         "shift is the target's move in the ratings' units, and places its move up the board.",
         "Each method's worst case, against the plain mean under the same attack:",
         *map(_worst_case, result.summary["worst"]),
     ]
     summary = {**result.summary, "means": result.means.to_dicts()}
-    terminal.report(summary, lines, as_json=common.json)
+    delivery.report(summary, lines, as_json=common.json)
 
 
 def _worst_case(row: Mapping[str, Any]) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import App, Parameter
 
-from evenrank.cli import terminal
+from evenrank.cli import delivery, terminal
 from evenrank.cli.item_options import ItemOptions
 from evenrank.cli.options import Output, Share, split_lists, value_shares
 from evenrank.cli.rater_options import Ranking, Raters
@@ -164,4 +164,4 @@ def _deliver(result: "Audit[Any]", output: Path | None, *, as_json: bool) -> Non
     whole = result.to_dict()
     levels = whole["tables"].get("tradeoff", ())
     commands = [f"  {row['command']}" for row in levels if row["chosen"] and row["command"]]
-    terminal.report(whole, ["", *result.findings, *commands, "", where], as_json=as_json)
+    delivery.report(whole, ["", *result.findings, *commands, "", where], as_json=as_json)

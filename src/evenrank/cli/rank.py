@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import evenrank as er
-from evenrank.cli import terminal
+from evenrank.cli import delivery
 from evenrank.cli.options import Output
 from evenrank.cli.rater_options import Ranking, Raters
 from evenrank.cli.reading_options import Common
@@ -81,13 +81,13 @@ def rank(
         # Raw and corrected values side by side would reveal each rater's group.
         write_table(board.raters.select("user_id", "reputation"), raters_out)
     if why is None or output is not None:
-        terminal.deliver(board.items, output, as_json=common.json)
+        delivery.deliver(board.items, output, as_json=common.json)
     if why is not None:
         summary["explanation"] = why.to_dicts()
-        terminal.deliver(
+        delivery.deliver(
             why.select(why.columns[:4]) if sys.stdout.isatty() else why, None, as_json=common.json
         )
-    terminal.report(summary, describe(summary), as_json=common.json)
+    delivery.report(summary, describe(summary), as_json=common.json)
 
 
 def describe(summary: Mapping[str, Any]) -> Iterator[str]:
@@ -114,6 +114,6 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
         yield "A heavily discounted class still has less say. Merge small classes, or use --bins."
     counts = ["bursts", "items_under_min_count"]
     counts += ["groups_under_min_group"] * summary["method"].startswith("Agreement")
-    yield from terminal.counted({name.capitalize(): summary[name] for name in counts})
+    yield from delivery.counted({name.capitalize(): summary[name] for name in counts})
     if "periods_to_review" in summary:
         yield f"Periods that look like a bombing: {summary['periods_to_review']:,}"

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from evenrank.cli import terminal
+from evenrank.cli import delivery
 from evenrank.cli.options import Output
 from evenrank.cli.reading_options import Common
 from evenrank.errors import InputError
@@ -89,13 +89,13 @@ def recommend(
     )
     for frame, path in ((trained.train, holdout.train_out), (trained.test, holdout.test_out)):
         if path and frame is not None:
-            terminal.deliver(frame, path, as_json=False)
-    terminal.deliver(trained.candidates, output, as_json=common.json)
+            delivery.deliver(frame, path, as_json=False)
+    delivery.deliver(trained.candidates, output, as_json=common.json)
     summary, lines = trained.summary, []
     if tune:
         scores = ", ".join(f"{row['factors']}: {row['ndcg']:.4f}" for row in summary["tried"])
         lines.append(f"Validation nDCG at 10 by factors: {scores}.")
-    lines.append("; ".join(terminal.counted(trained.counts)).capitalize() + ".")
+    lines.append("; ".join(delivery.counted(trained.counts)).capitalize() + ".")
     if "test" in summary:
         lines.append(f"Test nDCG at 10, of users with candidates: {summary['test']['ndcg']:.4f}.")
-    terminal.report(summary, lines, as_json=common.json)
+    delivery.report(summary, lines, as_json=common.json)

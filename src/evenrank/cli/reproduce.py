@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from evenrank import progress
-from evenrank.cli import terminal
+from evenrank.cli import delivery
 from evenrank.cli.options import Output
 
 
@@ -36,7 +36,7 @@ def reproduce(
     from evenrank import experiments
     from evenrank.report import papers, plots
 
-    terminal.folder_outputs(output, ["comparison.csv"], [])  # Fail before the long part.
+    delivery.folder_outputs(output, ["comparison.csv"], [])  # Fail before the long part.
     if paper == "reputation":
         result, draw = experiments.reproduce_reputation(data, seed=seed), papers.reputation_figures
     else:
@@ -46,8 +46,8 @@ def reproduce(
     if output is not None:
         drawn = draw(result)
         names = [f"{name}.csv" for name in result.tables] + [f"{name}.png" for name in drawn]
-        paths = terminal.folder_outputs(output, names, result.inputs)
-        terminal.write_tables(result.tables.values(), paths)
+        paths = delivery.folder_outputs(output, names, result.inputs)
+        delivery.write_tables(result.tables.values(), paths)
         for name in progress.track(drawn, "Drawing"):
             plots.save_plot(drawn[name], output / f"{name}.png")
         lines.append(
@@ -58,6 +58,6 @@ def reproduce(
         # A terminal's usual three decimals would hide the gaps, and pad the counts.
         digits = pl.col("published", "measured").round(6).cast(pl.String).str.strip_suffix(".0")
         shown = result.comparison.drop("difference").with_columns(digits)
-        terminal.deliver_whole(shown, shown.columns, saved=bool(paths))
+        delivery.deliver_whole(shown, shown.columns, saved=bool(paths))
     summary = {"notes": result.notes, "missing": result.missing, "files": paths}
-    terminal.report(summary | {"comparison": result.comparison.to_dicts()}, lines, as_json=json)
+    delivery.report(summary | {"comparison": result.comparison.to_dicts()}, lines, as_json=json)

@@ -2,79 +2,23 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 import evenrank as er
-from evenrank.cli import terminal
+from evenrank.cli import delivery
 from evenrank.cli.item_options import ItemOptions
+from evenrank.cli.method_options import Reranking, TargetOptions, chosen_method
 from evenrank.cli.options import (
     Output,
-    Share,
-    assignments,
-    build_method,
-    share,
     split_list,
-    split_lists,
-    value_shares,
 )
 from evenrank.cli.reading_options import Common
 from evenrank.errors import InputError
 
-if TYPE_CHECKING:
-    from evenrank.reranking.method import RerankingMethod
-    from evenrank.tables.reading import Reading
-
 _VALUES_SHOWN = 12
-
-
-@Parameter(name="*", group="Method")
-@dataclass(frozen=True, kw_only=True)
-class Reranking:
-    """The choice of a re-ranking method."""
-
-    method: str | None = None
-    """boost (the default), ofair, mmr, mmr-tolerance, mmr-fairness, xquad, far, pfar, fair-topk."""
-    relevance_weight: float | None = None
-    """From 0 to 1, where 1 keeps the recommender's order; 0.9 by default."""
-    similarity: Literal["sum", "max"] | None = None
-    """Under ofair and mmr, which similarity to the chosen items counts; sum by default."""
-    feature: str | None = None
-    """Under far and pfar, the feature whose values are the groups."""
-    proportion: float | None = None
-    """Under fair-topk, the protected share of a fair list; 0.5 by default."""
-    significance: float | None = None
-    """Under fair-topk, the chance that a fair list fails; 0.1 by default."""
-
-
-@Parameter(name="*", group="Or state the outcome")
-@dataclass(frozen=True, kw_only=True)
-class TargetOptions:
-    """The options that select `Targets`."""
-
-    share: Share = None
-    """The least share of all slots that is protected, as in 0.4."""
-    at_least: tuple[str, ...] = ()
-    """A floor for one value, as in country=CA:0.03. Repeatable."""
-    at_most: tuple[str, ...] = ()
-    """A ceiling for one value, as in own_brand=yes:0.3. Repeatable."""
-    each: tuple[str, ...] = ()
-    """For every value of a feature, a part of its fair share, as in seller=0.25. Best effort."""
-    floors: Path | None = None
-    """A table of stated shares, such as seller and share. Best effort."""
-    measure: Literal["slots", "exposure"] | None = None
-    """Count slots (the default), or exposure, which weighs a slot by its position."""
-    max_loss: Share = None
-    """Buy as much exposure as this relative loss of nDCG allows, as in 0.02. Needs --test."""
-    test: Path | None = None
-    """A table of the held-out user_id and item_id that nDCG is measured on."""
-    max_user_loss: Share = None
-    """The most of their list's scaled relevance that any one user gives up, as in 0.1."""
-    costs: Literal["history", "scores"] | None = None
-    """Estimate what a swap costs from the history too (the default), or from scores alone."""
 
 
 def rerank(
@@ -140,7 +84,7 @@ def rerank(
         read = read_candidates(candidates, reranker.sources.reading, role)
     else:
         reading = Reading(**common.reading())
-        method = _method(reranking, targets, reading)
+        method = chosen_method(reranking, targets, reading)
         arguments: dict[str, Any] = {**item_options.arguments(), **common.reading()}
         read = read_candidates(candidates, reading, role)
         if targets.max_loss is None:
@@ -163,36 +107,9 @@ def rerank(
         reranker.save(save)
     if shortfalls_out is not None:
         write_table(reranker.shortfalls, shortfalls_out)
-    terminal.deliver(lists, output, as_json=common.json)
-    terminal.report({**summary, **budget}, describe({**summary, **budget}), as_json=common.json)
+    delivery.deliver(lists, output, as_json=common.json)
+    delivery.report({**summary, **budget}, describe({**summary, **budget}), as_json=common.json)
     return 1 if summary["missed"] else 0
-
-
-def _method(reranking: Reranking, targets: TargetOptions, reading: "Reading") -> "RerankingMethod":
-    from evenrank.reranking.policy import METHODS
-    from evenrank.tables.floors import read_floors
-
-    settings = asdict(reranking) | asdict(targets)
-    name, max_loss, test = (settings.pop(each) for each in ("method", "max_loss", "test"))
-    settings["at_least"] = value_shares(targets.at_least, "--at-least") or None
-    settings["at_most"] = value_shares(targets.at_most, "--at-most") or None
-    settings["each"] = (
-        dict(assignments(split_lists(targets.each), "--each seller=0.25", share)) or None
-    )
-    settings["floors"] = targets.floors and read_floors(targets.floors, reading)
-    if (max_loss is None) != (test is None):
-        raise InputError(
-            "--max-loss and --test FILE go together: a loss of the recommender's own score is no "
-            "stand-in for a loss of nDCG."
-        )
-    if max_loss is not None:
-        if targets.share is not None or name not in (None, "targets"):
-            raise InputError("--max-loss finds the share itself: leave out --share and --method.")
-        settings["share"] = 0.0
-    stated = any(
-        settings[each] is not None for each in ("share", "at_least", "at_most", "each", "floors")
-    )
-    return build_method(METHODS, name or ("targets" if stated else "boost"), **settings)
 
 
 def describe(summary: Mapping[str, Any]) -> Iterator[str]:
@@ -233,7 +150,7 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
         f"nothing; median {loss['median']:.1%}, 90th percentile {loss['p90']:.1%}, "
         f"99th {loss['p99']:.1%}, most {loss['most']:.1%}."
     )
-    yield from (line.capitalize() for line in terminal.counted(summary["counts"]))
+    yield from (line.capitalize() for line in delivery.counted(summary["counts"]))
     yield from summary["remarks"]
 
 

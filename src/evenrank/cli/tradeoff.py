@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from evenrank.cli import terminal
+from evenrank.cli import delivery
 from evenrank.cli.item_options import ItemOptions
 from evenrank.cli.options import Output, shares, split_lists
 from evenrank.cli.reading_options import Common
@@ -52,7 +52,7 @@ def tradeoff(
 
     inputs = candidates, test, item_options.items, item_options.history
     names = "at_loss.csv", "curve.csv", "by_value.csv", "tradeoff.png"
-    paths = terminal.folder_outputs(output, names, inputs)
+    paths = delivery.folder_outputs(output, names, inputs)
     result = tradeoffs.tradeoff(
         candidates,
         test=test,
@@ -69,7 +69,7 @@ def tradeoff(
     if paths:
         from evenrank.report.plots import save_plot, tradeoff_plot
 
-        terminal.write_tables(result[:3], paths)
+        delivery.write_tables(result[:3], paths)
         save_plot(
             tradeoff_plot(result.curve, max(tradeoffs.UNTIL_LOSS, *result.at_loss["loss"])),
             paths[-1],
@@ -83,10 +83,10 @@ def tradeoff(
         was = f"guarantee {before['guarantee']:.2f}, never shown {before['never_shown']:,.0f}"
     if not common.json:
         shown = "method", "loss", "setting", *main, "reached"
-        terminal.deliver_whole(result.at_loss, shown, saved=bool(paths))
+        delivery.deliver_whole(result.at_loss, shown, saved=bool(paths))
     line = f"Unchanged: nDCG {before['ndcg']:.4f}, {was}. Intervals are 95%, over users."
     summary = {**result.summary, "at_loss": result.at_loss.to_dicts()}
-    terminal.report(summary, [line], as_json=common.json)
+    delivery.report(summary, [line], as_json=common.json)
 
 
 def _load_function(text: str) -> tuple[str, Any]:
