@@ -151,9 +151,9 @@ class Judge:
     def __call__(self, places: Ints) -> Outcome:
         picks = np.where(places < 0, -1, places + self.batch.lists.offsets[:-1, None])
         constraints, members = self.select.constraints, self.select.rules.members
-        rows, shape = np.nonzero(picks >= 0)[0], (len(picks), len(constraints.names))
-        items = self.batch.items[picks[picks >= 0]]
-        counts = counts_by(members, items, np.ones(len(rows)), rows, shape)
+        rows, shape = np.arange(len(picks)), (len(picks), len(constraints.names))
+        items = np.where(picks >= 0, self.batch.items[picks], np.int64(-1))
+        counts = counts_by(members, items, np.ones(picks.shape[1]), rows, shape)
         needs = np.outer((picks >= 0).sum(axis=1), constraints.shares)
         calm = ~self.stream.outage
         got, need, trouble = map(_in_windows, (counts, needs, self.stream.outage))

@@ -29,9 +29,9 @@ class Course(NamedTuple):
         counts, total = np.zeros(len(strict)), 0.0
         rows = [(counts[strict], total, np.nan)]
         for step in np.split(items, ends[:-1]):
-            weights, shown = by_place[np.nonzero(step >= 0)[1]], step[step >= 0]
-            counts += counts_by(members, shown, weights, 0 * shown, (1, len(strict)))[0]
-            total += weights.sum()
+            one_row = np.zeros(len(step), np.int64)
+            counts += counts_by(members, step, by_place, one_row, (1, len(strict)))[0]
+            total += (step >= 0).sum(axis=0) @ by_place
             met = (counts >= NEARLY_MET * constraints.shares * total)[~strict]
             rows.append((counts[strict], total, float(ratio(met.sum(), len(met)))))
         return cls(*map(np.array, zip(*rows, strict=True)))

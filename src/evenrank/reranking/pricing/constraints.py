@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Flags, Floats, Ints, Sparse, discounts, offsets_of, owners, take_rows
+from evenrank.arrays import Flags, Floats, Ints, Sparse, discounts, offsets_of, take_rows
+from evenrank.compiled import filling_kernel
 from evenrank.reranking.catalogue import Catalogue
 
 Measure = Literal["slots", "exposure"]
@@ -105,9 +106,23 @@ class ConstraintSet:
 def counts_by(
     members: Sparse, items: Ints, weights: Floats, rows: Ints, shape: tuple[int, int]
 ) -> Floats:
-    """The weight of some slots as [row, constraint], for the first `shape[1]` constraints."""
-    offsets, entries = take_rows(members.offsets, items)
-    slots, constraints = owners(offsets), members.entries[entries].astype(np.int64)
-    kept = constraints < shape[1]
-    cells = rows[slots[kept]] * shape[1] + constraints[kept]
-    return np.bincount(cells, weights[slots[kept]], shape[0] * shape[1]).reshape(shape)
+    """The weight of some lists' slots as [row, constraint], for the first `shape[1]` constraints.
+
+    `items` has a row for each list, padded with −1. `weights` are by place, and `rows` by list.
+    """
+    counts = np.zeros(shape)
+    _count_slots(members, items.astype(np.int64, copy=False), weights, rows, counts)
+    return counts
+
+
+@filling_kernel
+def _count_slots(members: Sparse, items: Ints, weights: Floats, rows: Ints, counts: Floats) -> None:
+    offsets, constraints = members
+    for row in range(len(items)):
+        for place in range(len(weights)):
+            item = items[row, place]
+            if item < 0:
+                continue
+            for at in range(offsets[item], offsets[item + 1]):
+                if constraints[at] < counts.shape[1]:
+                    counts[rows[row], constraints[at]] += weights[place]

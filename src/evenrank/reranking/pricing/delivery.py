@@ -28,14 +28,13 @@ class Delivered(NamedTuple):
         """Add up one shard's lists."""
         users = selection.batch.lists.user_keys
         keys = np.where(users == NOBODY, np.arange(len(users)), users).view(np.uint64)
-        blocks = (keys * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _BLOCK_BITS)).view(
-            np.int64
-        )
-        rows, places = np.nonzero(selection.picks >= 0)
-        weights, rows = constraints.slot_weights(selection.picks.shape[1])[places], blocks[rows]
+        hashes = keys * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _BLOCK_BITS)
+        (batch, picks), blocks = selection, hashes.view(np.int64)
+        filled, weights = picks >= 0, constraints.slot_weights(picks.shape[1])
+        items = np.where(filled, batch.items.take(picks), np.int64(-1)) if filled.any() else picks
         shape = 2**_BLOCK_BITS, int(constraints.strict.sum())
-        counts = counts_by(members, selection.items(), weights, rows, shape)
-        return cls(counts, sums_by(rows, weights, shape[0]), len(users))
+        counts = counts_by(members, items, weights, blocks, shape)
+        return cls(counts, sums_by(blocks, filled @ weights, shape[0]), len(users))
 
 
 def misses(

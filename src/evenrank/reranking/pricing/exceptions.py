@@ -84,7 +84,7 @@ def _solve(problem: Problem, trial: Trial, sample: FitShard) -> tuple[Trial, Exc
     copies = np.bincount(distinct.codes)
     sample = sample.only(np.argsort(sample.fingerprints, kind="stable")[distinct.first_rows])
     (offsets, items, relevance, ordinary), kinds, values = sample.candidates
-    picks, lists = rules.pick(problem.matrix @ trial.prices, sample)[0], owners(offsets)
+    picks, lists = rules.pick(problem.matrix @ trial.prices, sample.candidates)[0], owners(offsets)
     levels, level_of_slot = np.unique(-rules.weights, return_inverse=True)
     candidate, level = np.divmod(np.arange(len(items) * len(levels)), len(levels))
     unknown, its_list = np.arange(len(candidate)), lists[candidate]
@@ -105,7 +105,7 @@ def _solve(problem: Problem, trial: Trial, sample: FitShard) -> tuple[Trial, Exc
         cells = number(its_list[columns] * len(rules.caps.limits) + buckets)
         rows.add(cells.codes, columns, 1.0, 0, rules.caps.limits[buckets[cells.first_rows]])
     if rules.most_loss < 1:
-        unpriced = rules.pick(np.zeros(problem.kinds), sample)[0]
+        unpriced = rules.pick(np.zeros(problem.kinds), sample.candidates)[0]
         own = np.append(relevance * movable[:: len(levels)], 0.0)
         least = (1 - rules.most_loss) * own[unpriced].sum(axis=1)
         rows.add(its_list, unknown, own[candidate], least, np.inf)

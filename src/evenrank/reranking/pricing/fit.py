@@ -10,7 +10,7 @@ from evenrank.errors import InputError
 from evenrank.options import Option
 from evenrank.reranking.pricing.exceptions import Exceptions, settle
 from evenrank.reranking.pricing.fit_shards import FitShard
-from evenrank.reranking.pricing.problem import Problem, Trial
+from evenrank.reranking.pricing.problem import Problem, Trial, dot
 from evenrank.reranking.pricing.search import PriceSearch
 
 _LARGEST_GAP = 1e-3
@@ -34,8 +34,8 @@ class Fitted(NamedTuple):
 
 def fit_prices(problem: Problem, wanted: Flags) -> Fitted:
     """Meet every strict constraint, and the `wanted` others as far as their prices allow."""
-    search = PriceSearch(problem)
-    search.run(wanted)
+    search = PriceSearch(problem, wanted)
+    search.run()
     best, exceptions = search.best, None
     lists = round(best.total / problem.rules.weights.sum())
     if not problem.meets_strict(best):
@@ -135,13 +135,13 @@ def _newcomer_factor(problem: Problem, start: Trial, best: Trial) -> float:
     constraints, prices = problem.constraints, best.prices
     strict = prices * constraints.strict
     worth = constraints.signs * (strict if strict.any() else prices)
-    if (bought := worth @ (best.counts - start.counts)) <= 0:
+    if (bought := dot(worth, best.counts - start.counts)) <= 0:
         return 1.0
     unweighted = replace(problem, shards=problem.shards.then(_without_weights))
 
     def surplus(log_factor: float) -> float:
         counts = unweighted.at(prices / np.exp(log_factor)).counts
-        return float(worth @ (counts - best.counts) / bought)
+        return dot(worth, counts - best.counts) / bought
 
     # One secant step, from the guess that what is bought is in proportion to the price.
     first = surplus(0.0)

@@ -173,10 +173,13 @@ def add_up(
         if temperature == 0 or size == 0 or portions[user] < 1:
             continue
         chosen, last = size, merits[size - 1]
-        for at in range(np.uint64(first), np.uint64(end)):
-            merit = merits[size] = values[at] + prices[kinds[at]]
-            near[size] = kinds[at]
-            size += (merit < last) & (merit > last - NEAR * temperature)
+        # In a loop of their own, the look-ups of many kinds' prices overlap.
+        own_values, own_kinds = values[first:end], kinds[first:end]
+        for at in range(len(own_values)):
+            odds[at] = own_values[at] + prices[own_kinds[at]]
+        for at in range(len(own_values)):
+            merits[size], near[size] = odds[at], own_kinds[at]
+            size += (odds[at] < last) & (odds[at] > last - NEAR * temperature)
         for at in range(size):
             merits[at] /= temperature
         for inside in range(1, min(chosen + 1, size)):

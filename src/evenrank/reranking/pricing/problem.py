@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, Sparse, take_rows
-from evenrank.reranking.bundles import Caps
+from evenrank.reranking.bundles import Caps, PricedCandidates
 from evenrank.reranking.pricing import fit_kernels
 from evenrank.reranking.pricing.constraints import ConstraintSet
 from evenrank.reranking.pricing.fit_shards import FitShard
@@ -16,6 +16,11 @@ from evenrank.shards import Shards, add
 from evenrank.tables.ids import number
 
 _ROUNDING = 1e-9
+
+
+def dot(left: Floats, right: Floats) -> float:
+    """Without BLAS, whose threads wake for a long vector and then spin through the next pass."""
+    return float((left * right).sum())
 
 
 class Sums(NamedTuple):
@@ -34,27 +39,18 @@ class Rules(NamedTuple):
     caps: Caps
     most_loss: float
 
-    def pick(self, kind_prices: Floats, shard: FitShard) -> tuple[Ints, Floats]:
+    def pick(self, kind_prices: Floats, candidates: PricedCandidates) -> tuple[Ints, Floats]:
         """The picks, and each user's portion of the prices."""
-        return top_k(shard.candidates, kind_prices, len(self.weights), self.caps, self.most_loss)
+        return top_k(candidates, kind_prices, len(self.weights), self.caps, self.most_loss)
 
     def add_up(self, kind_prices: Floats, temperature: float, shard: FitShard) -> Sums:
-        """Pick the lists, and add them up."""
-        return self.sums_of(kind_prices, temperature, shard, *self.pick(kind_prices, shard))
-
-    def sums_of(
-        self,
-        kind_prices: Floats,
-        temperature: float,
-        shard: FitShard,
-        picks: Ints,
-        portions: Floats,
-    ) -> Sums:
-        """Add up lists that are picked already."""
-        by_kind = np.zeros((len(kind_prices), 3))
-        value = fit_kernels.add_up(
-            shard.candidates, kind_prices, picks, portions, self.weights, temperature, by_kind
-        )
+        """Pick the lists and add them up, in blocks that stay in the processor's cache."""
+        value, by_kind = 0.0, np.zeros((len(kind_prices), 3))
+        for block in shard.blocks():
+            picks, portions = self.pick(kind_prices, block)
+            value += fit_kernels.add_up(
+                block, kind_prices, picks, portions, self.weights, temperature, by_kind
+            )
         return Sums(value, by_kind)
 
     @property
@@ -77,6 +73,11 @@ class Trial(NamedTuple):
     """How much less each would lack, were the cuts smoothed."""
     curvature: Floats
     """By kind."""
+
+    @property
+    def bound(self) -> float:
+        """No lists that meet the needs are worth more."""
+        return self.value - dot(self.prices, self.lacking)
 
     @property
     def shortfalls(self) -> Floats:

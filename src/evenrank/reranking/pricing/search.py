@@ -6,12 +6,14 @@ a corner wherever one list changes, so Newton's method runs on a smoothed bound,
 temperature. The prices that then leave a real count short are raised until none does.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from evenrank.arrays import Flags, Floats
 from evenrank.progress import announce
 from evenrank.reranking.pricing.constraints import BEST_EFFORT_PRICE
-from evenrank.reranking.pricing.problem import Problem, Trial
+from evenrank.reranking.pricing.problem import Problem, Trial, dot
 from evenrank.reranking.pricing.shortlists import Shortlists
 
 _LARGEST_GAP = 5e-4
@@ -20,12 +22,13 @@ _UNDECIDED_SHARE = 2e-4  # Of all slots: smoothing ends once it leaves so few in
 _LONGEST_STEP = 2.0  # In temperatures.
 _MARGIN = 4.0  # In slots.
 _MOMENTUM = 0.85
+_SLOW_START, _QUICK_START = 0.2, 0.05
 _SLOW_COOLING, _QUICK_COOLING = 0.86, 0.3
 _SLOW_PASSES, _QUICK_PASSES, _RAISES = 50, 45, 30
 
 
 class PriceSearch:
-    """Tries prices, and remembers the best lists.
+    """Tries prices, and remembers the best lists. Only the `wanted` constraints get a price.
 
     Attributes:
         start: The lists with no prices.
@@ -33,18 +36,20 @@ class PriceSearch:
         tightest: The trial with the least bound, whose prices show which constraints are hard.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._constraints = problem, problem.constraints
-        self._strict = self._constraints.strict
+    def __init__(self, problem: Problem, wanted: Flags) -> None:
+        self._problem, self._strict = problem, problem.constraints.strict
         # The bound on a user's loss is searched for on a scale near that of the values.
         highest = 1e4 if problem.rules.most_loss == 1 else 100.0
         self._limits = np.where(self._strict, highest, BEST_EFFORT_PRICE)
-        self.start = self.best = self.tightest = problem.at(np.zeros(len(self._strict)))
+        self._limits *= wanted
+        self._slow_passes = 0 if self._strict.all() else _SLOW_PASSES
+        self._hottest = _SLOW_START if self._slow_passes else _QUICK_START
+        self.start = self.best = self.tightest = problem.at(np.zeros(len(wanted)), self._hottest)
+        self._best_standing = self._standing(self.start)
         self.passes, self._shortlists = 1, Shortlists(problem)
 
-    def run(self, wanted: Flags) -> None:
-        """Search. Only the `wanted` constraints get a price."""
-        self._limits *= wanted
+    def run(self) -> None:
+        """Search, leaving what is found in the attributes."""
         if not self._finished():
             self._raise(*self._cool(0.0))
         # Many overlapping floors take their last slots from each other, so aim past them.
@@ -54,54 +59,50 @@ class PriceSearch:
 
     def gap(self, trial: Trial) -> float:
         """The most by which any lists could be worth more than these, as a share of their value."""
-        missing = self._bound(self.tightest) - self._worth(trial)
+        missing = self.tightest.bound - self._worth(trial, trial.shortfalls)
         return max(0.0, missing / (missing + trial.value)) if trial.value > 0 else 0.0
 
     def loss(self, trial: Trial) -> float:
         """The same in units of value, where a sliver of exposure that a floor lacks is a slot."""
-        return self._bound(self.tightest) - self._standing(trial)[1]
+        return self.tightest.bound - self._standing(trial)[1]
 
-    def _bound(self, trial: Trial) -> float:
-        return float(trial.value - trial.prices @ trial.lacking)
+    def raisable(self, trial: Trial) -> Floats:
+        """The shortfalls of the constraints whose price could still rise."""
+        return np.asarray(trial.shortfalls * (trial.prices < self._limits))
 
-    def _worth(self, trial: Trial) -> float:
-        """The value, less the highest price for each slot that a best-effort floor lacks."""
-        short = trial.shortfalls
-        return float(trial.value - short[~self._strict] @ self._limits[~self._strict])
+    def _worth(self, trial: Trial, short: Floats) -> float:
+        """The value, less the highest price for each slot that a best-effort floor is short."""
+        return trial.value - dot(short * ~self._strict, self._limits)
 
     def _standing(self, trial: Trial) -> tuple[float, float]:
         short = trial.shortfalls
-        slivers = (np.ceil(short) - short)[~self._strict] @ self._limits[~self._strict]
-        return -short[self._strict].sum(), self._worth(trial) - slivers
+        return -dot(short, self._strict), self._worth(trial, np.ceil(short))
 
     def _try(self, prices: Floats, temperature: float = 0.0) -> Trial:
         announce("Fitting prices", self.passes)
         self.passes += 1
         trial = self._shortlists.at(prices, temperature)
-        self.best = max(self.best, trial, key=self._standing)
-        self.tightest = min(self.tightest, trial, key=self._bound)
+        if (standing := self._standing(trial)) > self._best_standing:
+            self.best, self._best_standing = trial, standing
+        if trial.bound < self.tightest.bound:
+            self.tightest = trial
         return trial
-
-    def raisable(self, trial: Trial) -> Floats:
-        """The shortfalls of the constraints whose price could still rise."""
-        return np.asarray(trial.shortfalls * (trial.prices < self._limits))
 
     def _finished(self) -> bool:
         best = self.best
         if not self._problem.meets_strict(best) or self.raisable(best).any():
             return False
         spare = max(2.0, _SPARE_SHARE * best.total) * self.tightest.prices.sum()
-        missing = self._bound(self.tightest) - self._worth(best)
+        missing = self.tightest.bound - self._worth(best, best.shortfalls)
         return bool(missing <= 1e-9 + min(_LARGEST_GAP * best.value, spare))
 
     def _cool(self, margin: float) -> tuple[Trial, float]:
         """Newton steps on the smoothed bound, with momentum for floors of only a few slots."""
-        slow_passes = 0 if self._strict.all() else _SLOW_PASSES
-        temperature = 0.2 if slow_passes else 0.05
+        slow_passes, temperature = self._slow_passes, self._hottest
         prices = move = self.start.prices
         for step in range(slow_passes + _QUICK_PASSES):
             ahead = np.clip(prices + _MOMENTUM * move * ~self._strict, 0, self._limits)
-            trial = self._try(ahead, temperature)
+            trial = self._try(ahead, temperature) if step else self.start
             moved = np.clip(ahead + temperature * self._newton_step(trial, margin), 0, self._limits)
             prices, move = moved, moved - prices
             furthest = float(np.abs(moved - ahead)[self._strict].max(initial=0))
@@ -116,8 +117,6 @@ class PriceSearch:
 
     def _newton_step(self, trial: Trial, margin: float) -> Floats:
         """In temperatures. A slot that one kind gains is taken from all the others."""
-        from scipy.sparse.linalg import LinearOperator, cg
-
         problem, curvature = self._problem, trial.curvature
         short = trial.lacking - trial.smoothing + margin * self._strict
         free = np.where(short > 0, trial.prices < self._limits, trial.prices > 0)
@@ -126,16 +125,9 @@ class PriceSearch:
 
         def times(step: Floats) -> Floats:
             own = problem.transposed @ (curvature * (problem.matrix @ step))
-            return np.asarray(free * (own - pull * (shared * (pull @ step)) + damping * step))
+            return np.asarray(free * (own - pull * (shared * dot(pull, step)) + damping * step))
 
-        shape, diagonal = (len(short), len(short)), np.abs(pull) + damping
-        step, _ = cg(
-            LinearOperator(shape, times, dtype=float),
-            short * free,
-            rtol=0.02,
-            maxiter=25,
-            M=LinearOperator(shape, lambda each: each / diagonal, dtype=float),
-        )
+        step = _conjugate_gradients(times, short * free, np.abs(pull) + damping)
         return np.asarray(np.clip(step, -_LONGEST_STEP, _LONGEST_STEP))
 
     def _raise(self, trial: Trial, temperature: float) -> None:
@@ -151,3 +143,21 @@ class PriceSearch:
             rise = steps * np.minimum((short + 1) / slopes, _LONGEST_STEP) * (short > 0)
             trial = self._try(np.minimum(trial.prices + rise, self._limits))
             steps *= np.where(short > 0, growth, 1.0)
+
+
+def _conjugate_gradients(
+    times: Callable[[Floats], Floats], target: Floats, diagonal: Floats
+) -> Floats:
+    """Solve times(x) = target to within 2%. SciPy's solver would wake the threads of BLAS."""
+    solution, direction, residual = np.zeros_like(target), np.zeros_like(target), target
+    enough, last = 0.02**2 * dot(target, target), 1.0
+    for _ in range(25):
+        if dot(residual, residual) <= enough:
+            break
+        scaled = residual / diagonal
+        size = dot(residual, scaled)
+        direction, last = scaled + size / last * direction, size
+        image = times(direction)
+        length = size / dot(direction, image)
+        solution, residual = solution + length * direction, residual - length * image
+    return solution

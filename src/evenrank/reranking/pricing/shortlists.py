@@ -76,13 +76,12 @@ def _split(
     rules: Rules, kind_prices: Floats, width: float, shard: FitShard
 ) -> tuple[FitShard, Sums]:
     """The candidates that could yet change a list, and the sums of the lists that have none."""
-    picks, portions = rules.pick(kind_prices, shard)
+    candidates, weights = shard.candidates, rules.weights
+    picks, portions = rules.pick(kind_prices, candidates)
     kept, lengths = np.empty(len(shard.places) + 1, np.int64), np.empty(len(picks), np.int64)
-    candidates = shard.candidates
-    size = fit_kernels.near_a_cut(
-        candidates, kind_prices, picks, rules.weights, width, kept, lengths
-    )
+    size = fit_kernels.near_a_cut(candidates, kind_prices, picks, weights, width, kept, lengths)
     rows = np.flatnonzero(lengths)
     picks[rows] = -1
-    decided = rules.sums_of(kind_prices, 0.0, shard, picks, portions)
-    return shard.keeping(rows, lengths[rows], kept[:size]), decided
+    by_kind = np.zeros((len(kind_prices), 3))
+    value = fit_kernels.add_up(candidates, kind_prices, picks, portions, weights, 0.0, by_kind)
+    return shard.keeping(rows, lengths[rows], kept[:size]), Sums(value, by_kind)
