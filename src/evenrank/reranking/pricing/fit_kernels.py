@@ -1,20 +1,18 @@
 """Compiled loops that add up what a fit needs."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from evenrank.arrays import Floats, Ints
-from evenrank.compiled import kernel, subroutine
+from evenrank.compiled import filling_kernel, kernel, subroutine, summing_kernel
 from evenrank.reranking.bundles import PricedCandidates
 from evenrank.tables.list_kernels import Lists
 
-COUNT, SMOOTH_COUNT, CURVATURE = range(3)
+_COUNT, _SMOOTHING, _CURVATURE = range(3)
 NEAR = 8.0
 """In temperatures: further from a cut, a candidate stays on its side."""
 
 
-@kernel
+@filling_kernel
 def fingerprints(lists: Lists, out: Ints) -> None:
     """A hash of each list's user, items and relevance."""
     for user in range(len(out)):
@@ -96,28 +94,14 @@ def near_a_cut(
     return size
 
 
-class _Near(NamedTuple):
-    """One list's picks, best first, and then the others near them. Merits are in temperatures."""
-
-    merits: Floats
-    kinds: Ints
-    odds: Floats
-    picked: int
-    size: int
-
-
 @subroutine
-def _smooth_cut(near: _Near, inside: int, drop: float, sums: Floats) -> None:
-    """Let x = sigmoid(merit − t) of each candidate be inside a cut, with t such that Σx is kept."""
-    merits, kinds, odds, picked, size = near
+def _smooth_cut(merits: Floats, inside: int, drop: float, odds: Floats, changes: Floats) -> None:
+    """Let x = sigmoid(merit − t) of each candidate be inside a cut, with t such that Σx is kept.
+
+    Merits are in temperatures, and the first `inside` are the picks above the cut.
+    """
     last, best_outside = merits[inside - 1], 0.0
-    first, end = inside - 1, inside
-    while first > 0 and merits[first - 1] - last < NEAR:
-        first -= 1
-    while end < picked and last - merits[end] < NEAR:
-        end += 1
-    size = size if end == picked else end
-    for at in range(first, size):
+    for at in range(len(merits)):
         odds[at] = np.exp(merits[at] - last) if last - merits[at] < NEAR else 0.0
         best_outside = max(best_outside, odds[at] * (at >= inside))
     if best_outside == 0:
@@ -126,17 +110,18 @@ def _smooth_cut(near: _Near, inside: int, drop: float, sums: Floats) -> None:
     for _ in range(3):
         threshold *= np.sqrt(gained / lost)
         lost = gained = 0.0
-        for at in range(first, inside):
+        for at in range(inside):
             lost += threshold / (odds[at] + threshold)
-        for at in range(inside, size):
+        for at in range(np.uint64(inside), np.uint64(len(merits))):
             gained += odds[at] / (odds[at] + threshold)
-    for at in range(first, size):
+    factor = lost / gained
+    for at in range(len(merits)):
         x = odds[at] / (odds[at] + threshold)
-        sums[kinds[at], SMOOTH_COUNT] += drop * (x - 1 if at < inside else x * lost / gained)
-        sums[kinds[at], CURVATURE] += drop * x * (1 - x)
+        changes[at, 0] += drop * (x - 1 if at < inside else x * factor)
+        changes[at, 1] += drop * x * (1 - x)
 
 
-@kernel
+@summing_kernel
 def add_up(
     candidates: PricedCandidates,
     prices: Floats,
@@ -155,15 +140,15 @@ def add_up(
     k, longest, total = len(weights), 0, 0.0
     for user in range(len(picks)):
         longest = max(longest, offsets[user + 1] - offsets[user])
-    merits, odds = np.empty(longest + 1), np.empty(longest + 1)
+    merits, odds, changes = np.empty(longest + 1), np.empty(longest + 1), np.empty((longest, 2))
     near = np.empty(longest + 1, np.uint32)
     for user in range(len(picks)):
-        (first, end), size, pins = ordinary[user], 0, 0
+        first, end, size, pins = ordinary[user, 0], ordinary[user, 1], 0, 0
         for place in range(k):
             at = picks[user, place]
             if at < 0:
                 break
-            sums[kinds[at], COUNT] += weights[place]
+            sums[kinds[at], _COUNT] += weights[place]
             pins += at < first
             if first <= at < end:
                 total += weights[place] * values[at]
@@ -172,19 +157,32 @@ def add_up(
         # A list at its user's bound on loss hardly responds to a price.
         if temperature == 0 or size == 0 or portions[user] < 1:
             continue
-        chosen, last = size, merits[size - 1]
-        # In a loop of their own, the look-ups of many kinds' prices overlap.
-        own_values, own_kinds = values[first:end], kinds[first:end]
+        # Look-ups by kind have loops of their own, so that their cache misses overlap.
+        chosen, last, own_values, own_kinds = (
+            size,
+            merits[size - 1],
+            values[first:end],
+            kinds[first:end],
+        )
         for at in range(len(own_values)):
             odds[at] = own_values[at] + prices[own_kinds[at]]
         for at in range(len(own_values)):
-            merits[size], near[size] = odds[at], own_kinds[at]
+            merits[np.uint64(size)], near[np.uint64(size)] = odds[at], own_kinds[at]
             size += (odds[at] < last) & (odds[at] > last - NEAR * temperature)
         for at in range(size):
-            merits[at] /= temperature
+            merits[at], changes[at, 0], changes[at, 1] = merits[at] / temperature, 0.0, 0.0
         for inside in range(1, min(chosen + 1, size)):
             place = pins + inside
             drop = weights[place - 1] - (weights[place] if inside < chosen else 0.0)
             if drop > 0:
-                _smooth_cut(_Near(merits, near, odds, chosen, size), inside, drop, sums)
+                high, low = inside - 1, inside
+                while high > 0 and merits[high - 1] - merits[inside - 1] < NEAR:
+                    high -= 1
+                while low < chosen and merits[inside - 1] - merits[low] < NEAR:
+                    low += 1
+                around = merits[high : size if low == chosen else low]
+                _smooth_cut(around, inside - high, drop, odds, changes[high:])
+        for at in range(size):
+            sums[near[at], _SMOOTHING] += changes[at, 0]
+            sums[near[at], _CURVATURE] += changes[at, 1]
     return total

@@ -13,7 +13,6 @@ from evenrank.reranking.pricing.valuation_kernels import ValuedCandidates
 from evenrank.shards import LocalShards, Shards
 
 _LEAST_CANDIDATES = 2**15  # In a smaller shard, the calls cost more than the work.
-_BLOCK = 2**16  # In candidates.
 _CANDIDATES_PER_KIND = 16  # A shard's sums cost time by the kind, so many kinds need large shards.
 
 
@@ -49,14 +48,6 @@ class FitShard(NamedTuple):
             return parts[0]
         columns = zip(*((*part._by_list(), *part._by_candidate()) for part in parts), strict=True)
         return cls._of_columns(*map(np.concatenate, columns))
-
-    def blocks(self) -> Iterator[PricedCandidates]:
-        """Views of a few lists at a time."""
-        (offsets, items, relevance, ordinary), kinds, values = self.candidates
-        step = 1 + _BLOCK * len(ordinary) // max(len(kinds), 1)
-        for first in range(0, len(ordinary), step):
-            own = offsets[first : first + step + 1], items, relevance, ordinary[first:][:step]
-            yield PricedCandidates(CandidateLists(*own), kinds, values)
 
     def with_values(self, factors: Floats) -> "FitShard":
         """The shard with each list's values times a factor."""

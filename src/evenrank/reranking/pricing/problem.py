@@ -44,13 +44,22 @@ class Rules(NamedTuple):
         return top_k(candidates, kind_prices, len(self.weights), self.caps, self.most_loss)
 
     def add_up(self, kind_prices: Floats, temperature: float, shard: FitShard) -> Sums:
-        """Pick the lists and add them up, in blocks that stay in the processor's cache."""
-        value, by_kind = 0.0, np.zeros((len(kind_prices), 3))
-        for block in shard.blocks():
-            picks, portions = self.pick(kind_prices, block)
-            value += fit_kernels.add_up(
-                block, kind_prices, picks, portions, self.weights, temperature, by_kind
-            )
+        """Pick the lists, and add them up."""
+        picked = self.pick(kind_prices, shard.candidates)
+        return self.sums(kind_prices, temperature, shard.candidates, picked)
+
+    def sums(
+        self,
+        prices: Floats,
+        temperature: float,
+        candidates: PricedCandidates,
+        picked: tuple[Ints, Floats],
+    ) -> Sums:
+        """Add up lists that are picked already, at these prices by kind."""
+        by_kind, (picks, portions) = np.zeros((len(prices), 3)), picked
+        value = fit_kernels.add_up(
+            candidates, prices, picks, portions, self.weights, temperature, by_kind
+        )
         return Sums(value, by_kind)
 
     @property

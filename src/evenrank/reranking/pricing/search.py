@@ -22,9 +22,9 @@ _UNDECIDED_SHARE = 2e-4  # Of all slots: smoothing ends once it leaves so few in
 _LONGEST_STEP = 2.0  # In temperatures.
 _MARGIN = 4.0  # In slots.
 _MOMENTUM = 0.85
-_SLOW_START, _QUICK_START = 0.2, 0.05
+_SLOW_START, _QUICK_START = 0.12, 0.05
 _SLOW_COOLING, _QUICK_COOLING = 0.86, 0.3
-_SLOW_PASSES, _QUICK_PASSES, _RAISES = 50, 45, 30
+_SLOW_PASSES, _QUICK_PASSES, _RAISES = 46, 45, 30
 
 
 class PriceSearch:
@@ -136,7 +136,7 @@ class PriceSearch:
         steps = np.full(len(slopes), temperature)
         # With no candidate near a cut, the next one is far, and passing it costs few slots.
         growth = np.where(slopes < 1.1, 2.5, 1.6)
-        for _ in range(_RAISES):
+        for _ in range(_RAISES + self._slow_passes):
             short = self.raisable(trial)
             if not short.any() or self._finished():
                 return

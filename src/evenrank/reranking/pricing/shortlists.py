@@ -17,7 +17,7 @@ from evenrank.reranking.pricing.fit_shards import FitShard, gathered
 from evenrank.reranking.pricing.problem import Problem, Rules, Sums, Trial
 from evenrank.shards import LocalShards, add
 
-_WIDEST = 0.1  # In typical spreads of a list's scores. A wider shortlist leaves too little out.
+_WIDEST = 0.3  # In typical spreads of a list's scores. A wider shortlist leaves too little out.
 _STEPS_AHEAD = 3.0
 _NARROWING = 4.0
 _ROUNDING = 1e-9
@@ -82,6 +82,5 @@ def _split(
     size = fit_kernels.near_a_cut(candidates, kind_prices, picks, weights, width, kept, lengths)
     rows = np.flatnonzero(lengths)
     picks[rows] = -1
-    by_kind = np.zeros((len(kind_prices), 3))
-    value = fit_kernels.add_up(candidates, kind_prices, picks, portions, weights, 0.0, by_kind)
-    return shard.keeping(rows, lengths[rows], kept[:size]), Sums(value, by_kind)
+    decided = rules.sums(kind_prices, 0.0, candidates, (picks, portions))
+    return shard.keeping(rows, lengths[rows], kept[:size]), decided
