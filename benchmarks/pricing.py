@@ -59,11 +59,19 @@ def default_and_targets() -> Iterator[Row]:
             yield Row(
                 f"{name}, {words}", "`Boost` in Polars", mine, peer, 4 if had is None else None
             )
+    targets = er.Reranker(items, protect=work.protect, method=er.Targets(share=0.4))
+    times = best_times(lambda: targets.fit(candidates).rerank(candidates), theirs, rounds=7)
+    yield Row("`Targets` with no history, and its fit", "`Boost` in Polars", *times)
 
 
 def many_floors() -> Iterator[Row]:
+    """The worst of five seeds, since a search can stall on one."""
+    yield max(map(_many_floors, range(5)), key=lambda row: row.ratio)
+
+
+def _many_floors(seed: int) -> Row:
     """Each item has five of 200 generated tags, and each floor is a tenth above where it began."""
-    work, random = workloads.usual("als"), np.random.default_rng(0)
+    work, random = workloads.usual("als"), np.random.default_rng(seed)
     tags = [random.choice(200, 5, replace=False).tolist() for _ in range(len(work.items))]
     items = work.items.with_columns(tag=pl.Series(tags))
     top = work.candidates.group_by("user_id").head(10).join(items, "item_id")
@@ -76,7 +84,7 @@ def many_floors() -> Iterator[Row]:
     times = best_times(
         lambda: many.fit(work.candidates), lambda: few.fit(work.candidates), rounds=3
     )
-    yield Row(f"fitting {len(floors)} overlapping floors", "8 of them", *times, 20, at_most=True)
+    return Row(f"fitting {len(floors)} overlapping floors", "8 of them", *times, 20, at_most=True)
 
 
 def many_sellers() -> Iterator[Row]:

@@ -13,7 +13,7 @@ from evenrank.reranking.method import Batch
 from evenrank.reranking.policy import Policy
 from evenrank.reranking.pricing import picking
 from evenrank.reranking.pricing.constraints import counts_by
-from evenrank.reranking.pricing.fit import OutOfReachError
+from evenrank.reranking.pricing.refusals import OutOfReachError
 from evenrank.shards import LocalShards
 from evenrank.tables.ids import column_keys
 from evenrank.tables.lists import RawLists

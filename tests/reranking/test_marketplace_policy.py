@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
-from reranking.cases import fitted_lists, memberships, random_batch
+from reranking.cases import fitted_lists, memberships, random_batch, targets
 from scipy import sparse
 from scipy.optimize import linprog
 
@@ -342,3 +342,39 @@ def test_prices_alone_meet_many_overlapping_floors():
     reranker = er.Reranker(items, method=method).fit(batch)
     assert (shares(reranker.rerank(batch)) >= floors - 1e-9).all()
     assert reranker.policy.learned.reports[0]["lists_kept_whole"] == 0
+
+
+def test_floors_in_exposure_with_no_slack_at_the_edge_of_reach():
+    catalogue, candidates = random_batch(42, 120, "ranks", width=16)
+    tilted = candidates.with_columns(
+        score=memberships(candidates, catalogue) @ [3, 3, 2, 1]
+        + pl.Series(np.random.default_rng(0).random(len(candidates)))
+    )
+    proof = fitted_lists(catalogue, tilted, er.Boost(relevance_weight=1))
+    floors = shares_of(proof, catalogue, "exposure")
+    lists = fitted_lists(catalogue, candidates, targets(floors.tolist(), measure="exposure"))
+    assert (shares_of(lists, catalogue, "exposure") >= floors - 1e-11).all()
+
+
+def test_sellers_that_compete_for_few_lists_end_near_the_bound():
+    random, sellers = np.random.default_rng(1), 3_000
+    appeal = np.exp(random.normal(size=3 * sellers))
+    ids = random.choice(len(appeal), (sellers, 100), p=appeal / appeal.sum()).ravel()
+    scores = (appeal[ids] * random.lognormal(size=len(ids))) ** 0.3
+    batch = pl.DataFrame(
+        {"user_id": np.arange(sellers).repeat(100), "item_id": ids, "score": scores}
+    )
+    owners = np.append(np.arange(sellers), random.integers(sellers, size=2 * sellers))
+    items = pl.DataFrame({"item_id": range(len(owners)), "seller": owners})
+    reranker = er.Reranker(items, method=er.Targets(each={"seller": 0.6})).fit(batch)
+    report = reranker.policy.learned.reports[0]
+    assert report["gap_to_bound"] < 1e-3
+    assert report["lists_kept_whole"] == 0
+
+
+def test_a_refusal_counts_the_floors_that_it_does_not_name():
+    catalogue, candidates = random_batch(3, 100, width=60)
+    catalogue = catalogue.with_columns(tag=pl.col("item_id") % 20)
+    method = er.Targets(at_least={"tag": dict.fromkeys(range(20), 0.06)})
+    with pytest.raises(er.InputError, match=r"cannot all be met together.* and 8 more\. Lower"):
+        fitted_lists(catalogue, candidates, method)

@@ -143,3 +143,13 @@ def test_a_refresh_that_would_ruin_the_lists_is_refused(market):
     out_of_stock = reranker.with_items(items.filter(pl.col("country") != "CA"))
     [remark] = out_of_stock.rerank_with_summary(market.candidates).summary["remarks"]
     assert "No item in the catalogue has 'country=CA'" in remark
+
+
+def test_a_file_that_may_not_be_read_is_not_called_damaged(monkeypatch, tmp_path):
+    def refuse(path):
+        raise PermissionError
+
+    (tmp_path / "policy").touch()
+    monkeypatch.setattr("zipfile.ZipFile", refuse)  # File modes do not bind root.
+    with pytest.raises(er.InputError, match="permission"):
+        er.Reranker.load(tmp_path / "policy")

@@ -15,7 +15,7 @@ from evenrank.reranking.catalogue import Catalogue
 from evenrank.reranking.method import RerankingMethod
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.policy import Policy, checked_lengths
-from evenrank.reranking.pricing.fit import OutOfReachError
+from evenrank.reranking.pricing.refusals import OutOfReachError
 from evenrank.reranking.reranker import Reranker
 from evenrank.reranking.setup import RerankerOptions
 from evenrank.tables.limits import FLOORS, check_limit

@@ -114,6 +114,8 @@ def load(path: str | os.PathLike[str]) -> tuple[Policy, Sources]:
             if header["version"] == 1:
                 from_version_1(header, arrays)
             return _assemble(header, arrays, str(path))
+    except PermissionError:
+        raise InputError("permission to read it is denied.", source=path) from None
     except _DAMAGE:
         raise InputError(f"{path} is damaged, or is not a saved policy. Save it again.") from None
     raise InputError(

@@ -15,7 +15,7 @@ from evenrank.evaluation.offline import OfflineEvaluation
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.reranking.method import Batch
 from evenrank.reranking.methods.targets import Targets
-from evenrank.reranking.pricing.fit import OutOfReachError
+from evenrank.reranking.pricing.refusals import OutOfReachError
 from evenrank.tables.limits import FLOORS
 
 NEAR_ENOUGH = 0.95

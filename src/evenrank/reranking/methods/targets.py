@@ -12,7 +12,8 @@ from evenrank.options import Option
 from evenrank.reranking.catalogue import Catalogue, Protect
 from evenrank.reranking.method import Batch, Context, Learned, RerankingMethod
 from evenrank.reranking.pricing.constraints import Constraints, ConstraintSet, Kind, Measure
-from evenrank.reranking.pricing.fit import Fitted, OutOfReachError
+from evenrank.reranking.pricing.fit import Fitted
+from evenrank.reranking.pricing.refusals import OutOfReachError
 from evenrank.reranking.pricing.selection import PricedSelector
 from evenrank.reranking.pricing.valuation import CandidateSums
 from evenrank.reranking.pricing.valuation_kernels import Typical

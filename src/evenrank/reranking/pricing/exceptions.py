@@ -151,8 +151,10 @@ class _Programme:
 
         was, movable, none = self._was, self._movable, np.zeros(len(self._best_effort))
         bounds = np.append(was * ~movable, none), np.append(np.maximum(was, movable), none + np.inf)
-        options = {"mip_rel_gap": 5e-4, "node_limit": _MOST_NODES, "time_limit": _MOST_SECONDS}
-        return milp(costs, integrality=1, bounds=Bounds(*bounds), constraints=rows, options=options)
+        options: Any = {"mip_rel_gap": 5e-4, "node_limit": _MOST_NODES, "time_limit": _MOST_SECONDS}
+        return milp(
+            costs, integrality=[1], bounds=Bounds(*bounds), constraints=rows, options=options
+        )
 
     def _outcome(self, now: Floats) -> tuple[Trial, Exceptions]:
         trial, sample, change = self._trial, self._sample, now - self._was

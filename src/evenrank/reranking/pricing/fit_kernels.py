@@ -1,9 +1,11 @@
-"""Compiled loops that add up what a fit needs."""
+"""The compiled loops of a fit."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Floats, Ints
-from evenrank.compiled import filling_kernel, kernel, subroutine, summing_kernel
+from evenrank.arrays import Flags, Floats, Ints
+from evenrank.compiled import filling_kernel, subroutine, summing_kernel
 from evenrank.reranking.bundles import PricedCandidates
 from evenrank.tables.list_kernels import Lists
 
@@ -24,17 +26,29 @@ def fingerprints(lists: Lists, out: Ints) -> None:
         out[user] = np.int64(mixed ^ (mixed >> np.uint64(32)))
 
 
-@kernel
-def undominated(candidates: PricedCandidates, per_kind: int, kept: Ints, lengths: Ints) -> int:
+class Kept(NamedTuple):
+    """Room for a kernel to say which candidates it keeps. It gives how many they are."""
+
+    positions: Ints
+    lengths: Ints
+    """How many of each list."""
+
+    @classmethod
+    def among(cls, candidates: PricedCandidates) -> "Kept":
+        """Room for all of these."""
+        sizes = len(candidates.kinds) + 1, len(candidates.lists.ordinary)
+        return cls(*(np.empty(size, np.int64) for size in sizes))
+
+
+@filling_kernel
+def undominated(candidates: PricedCandidates, per_kind: int, by_kind: Floats, out: Kept) -> int:
     """Keep all but the candidates that are worth no more than the first `per_kind` of their kind.
 
-    Writes their positions and how many each list has, and gives how many there are in all.
+    `by_kind` is scratch memory, with two rows.
     """
     lists, kinds, values = candidates
-    most_kinds, size = 0, 0
-    for kind in kinds:
-        most_kinds = max(most_kinds, kind + 1)
-    seen, least = np.empty(most_kinds, np.int64), np.empty(most_kinds)
+    kept, lengths = out
+    seen, least, size = by_kind[0], by_kind[1], 0
     for user in range(len(lengths)):
         first, end, before = lists.ordinary[user, 0], lists.ordinary[user, 1], size
         for at in range(np.uint64(first), np.uint64(end)):
@@ -52,22 +66,23 @@ def undominated(candidates: PricedCandidates, per_kind: int, kept: Ints, lengths
     return size
 
 
-@kernel
+@filling_kernel
 def near_a_cut(
     candidates: PricedCandidates,
     prices: Floats,
     picks: Ints,
     weights: Floats,
     width: float,
-    kept: Ints,
-    lengths: Ints,
+    picked: Flags,
+    out: Kept,
 ) -> int:
     """Keep the picks and what is within `width` of them, of each list that has a cut so narrow.
 
-    A cut is where the slots' weight drops. The results are as those of `undominated`.
+    A cut is where the slots' weight drops. `picked` is scratch memory, and arrives as zeros.
     """
     lists, kinds, values = candidates
-    size, picked = 0, np.zeros(len(kinds), np.bool_)
+    kept, lengths = out
+    size = 0
     for user in range(len(picks)):
         first, end, before = lists.ordinary[user, 0], lists.ordinary[user, 1], size
         for at in range(lists.offsets[user], first):
@@ -84,7 +99,8 @@ def near_a_cut(
         least = last - width if full else -np.inf
         for other in range(np.uint64(first), np.uint64(end)):
             kept[size] = other
-            size += (values[other] + prices[kinds[other]] >= least) & ~picked[other]
+            merit = values[other] + prices[kinds[other]]
+            size += (merit >= least) & ~picked[other]
         if narrow or size > inside:
             for at in range(end, lists.offsets[user + 1]):
                 kept[size], size = at, size + 1
@@ -94,30 +110,42 @@ def near_a_cut(
     return size
 
 
-@subroutine
-def _smooth_cut(merits: Floats, inside: int, drop: float, odds: Floats, changes: Floats) -> None:
-    """Let x = sigmoid(merit − t) of each candidate be inside a cut, with t such that Σx is kept.
+class _Near(NamedTuple):
+    """One list's picks, best first, and then the others near them."""
 
-    Merits are in temperatures, and the first `inside` are the picks above the cut.
-    """
-    last, best_outside = merits[inside - 1], 0.0
-    for at in range(len(merits)):
+    merits: Floats
+    """In temperatures."""
+    odds: Floats
+    changes: Floats
+    """What smoothing adds to each one's count, and to its curvature."""
+
+
+@subroutine
+def _smooth_cut(near: _Near, inside: int, chosen: int, size: int, drop: float) -> None:
+    """Let x = sigmoid(merit − t) of each candidate be inside a cut, with t such that Σx is kept."""
+    merits, odds, changes = near
+    last, best_outside, high, low = merits[inside - 1], 0.0, inside - 1, inside
+    while high > 0 and merits[high - 1] - last < NEAR:
+        high -= 1
+    while low < chosen and last - merits[low] < NEAR:
+        low += 1
+    first, cut, end = np.uint64(high), np.uint64(inside), np.uint64(size if low == chosen else low)
+    for at in range(first, end):
         odds[at] = np.exp(merits[at] - last) if last - merits[at] < NEAR else 0.0
-        best_outside = max(best_outside, odds[at] * (at >= inside))
+        best_outside = max(best_outside, odds[at] * (at >= cut))
     if best_outside == 0:
         return
     threshold, lost, gained = np.sqrt(best_outside), 1.0, 1.0
     for _ in range(3):
         threshold *= np.sqrt(gained / lost)
         lost = gained = 0.0
-        for at in range(inside):
+        for at in range(first, cut):
             lost += threshold / (odds[at] + threshold)
-        for at in range(np.uint64(inside), np.uint64(len(merits))):
+        for at in range(cut, end):
             gained += odds[at] / (odds[at] + threshold)
-    factor = lost / gained
-    for at in range(len(merits)):
+    for at in range(first, end):
         x = odds[at] / (odds[at] + threshold)
-        changes[at, 0] += drop * (x - 1 if at < inside else x * factor)
+        changes[at, 0] += drop * (x - 1 if at < cut else x * (lost / gained))
         changes[at, 1] += drop * x * (1 - x)
 
 
@@ -158,30 +186,20 @@ def add_up(
         if temperature == 0 or size == 0 or portions[user] < 1:
             continue
         # Look-ups by kind have loops of their own, so that their cache misses overlap.
-        chosen, last, own_values, own_kinds = (
-            size,
-            merits[size - 1],
-            values[first:end],
-            kinds[first:end],
-        )
-        for at in range(len(own_values)):
-            odds[at] = own_values[at] + prices[own_kinds[at]]
-        for at in range(len(own_values)):
-            merits[np.uint64(size)], near[np.uint64(size)] = odds[at], own_kinds[at]
-            size += (odds[at] < last) & (odds[at] > last - NEAR * temperature)
+        chosen, last, start = size, merits[size - 1], np.uint64(first)
+        for at in range(start, np.uint64(end)):
+            odds[at - start] = values[at] + prices[kinds[at]]
+        for at in range(start, np.uint64(end)):
+            merit = merits[np.uint64(size)] = odds[at - start]
+            near[np.uint64(size)] = kinds[at]
+            size += (merit < last) & (merit > last - NEAR * temperature)
         for at in range(size):
             merits[at], changes[at, 0], changes[at, 1] = merits[at] / temperature, 0.0, 0.0
         for inside in range(1, min(chosen + 1, size)):
             place = pins + inside
             drop = weights[place - 1] - (weights[place] if inside < chosen else 0.0)
             if drop > 0:
-                high, low = inside - 1, inside
-                while high > 0 and merits[high - 1] - merits[inside - 1] < NEAR:
-                    high -= 1
-                while low < chosen and merits[inside - 1] - merits[low] < NEAR:
-                    low += 1
-                around = merits[high : size if low == chosen else low]
-                _smooth_cut(around, inside - high, drop, odds, changes[high:])
+                _smooth_cut(_Near(merits, odds, changes), inside, chosen, size, drop)
         for at in range(size):
             sums[near[at], _SMOOTHING] += changes[at, 0]
             sums[near[at], _CURVATURE] += changes[at, 1]

@@ -9,6 +9,7 @@ from evenrank.arrays import Floats, Ints, offsets_of, take_rows
 from evenrank.reranking.bundles import CandidateLists, PricedCandidates
 from evenrank.reranking.method import Batch
 from evenrank.reranking.pricing import fit_kernels
+from evenrank.reranking.pricing.fit_kernels import Kept
 from evenrank.reranking.pricing.valuation_kernels import ValuedCandidates
 from evenrank.shards import LocalShards, Shards
 
@@ -34,11 +35,11 @@ class FitShard(NamedTuple):
         lists = valued.lists
         kinds = kind_of_item.take(lists.items[: lists.offsets[-1]])
         candidates = PricedCandidates(lists, kinds, valued.values)
-        kept, lengths = np.empty(len(kinds) + 1, np.int64), np.empty(len(batch.rows), np.int64)
-        size = fit_kernels.undominated(candidates, per_kind, kept, lengths)
+        kept, by_kind = Kept.among(candidates), np.empty((2, int(kinds.max(initial=0)) + 1))
+        size = fit_kernels.undominated(candidates, per_kind, by_kind, kept)
         whole = cls(candidates, valued.sources, fingerprints(batch), valued.weights)
-        shard = whole.keeping(np.arange(len(lengths)), lengths, kept[:size])
-        places = shard.places - batch.lists.offsets[:-1].repeat(lengths)
+        shard = whole.keeping(np.arange(len(batch.rows)), kept.lengths, kept.positions[:size])
+        places = shard.places - batch.lists.offsets[:-1].repeat(kept.lengths)
         return shard._replace(places=places.astype(np.int32))
 
     @classmethod

@@ -89,6 +89,11 @@ class Trial(NamedTuple):
         return self.value - dot(self.prices, self.lacking)
 
     @property
+    def shares(self) -> Floats:
+        """Each constraint's part of all the slots' weight."""
+        return self.counts / (self.total or 1.0)
+
+    @property
     def shortfalls(self) -> Floats:
         """What each constraint lacks; 0 where it is met."""
         return np.asarray(self.lacking * (self.lacking > _ROUNDING))

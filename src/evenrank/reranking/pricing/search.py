@@ -16,12 +16,14 @@ from evenrank.reranking.pricing.constraints import BEST_EFFORT_PRICE
 from evenrank.reranking.pricing.problem import Problem, Trial, dot
 from evenrank.reranking.pricing.shortlists import Shortlists
 
-_LARGEST_GAP = 5e-4
+_SOUGHT_GAP = 5e-4
 _SPARE_SHARE = 1e-4  # Of all slots: how far past its need a priced constraint may end.
 _UNDECIDED_SHARE = 2e-4  # Of all slots: smoothing ends once it leaves so few in doubt.
 _LONGEST_STEP = 2.0  # In temperatures.
 _MARGIN = 4.0  # In slots.
 _MOMENTUM = 0.85
+_REHEATING = 0.1  # Of the first temperature.
+# Best-effort floors are of a few slots each, and need slow passes before the quick ones.
 _SLOW_START, _QUICK_START = 0.12, 0.05
 _SLOW_COOLING, _QUICK_COOLING = 0.86, 0.3
 _SLOW_PASSES, _QUICK_PASSES, _RAISES = 46, 45, 30
@@ -40,8 +42,7 @@ class PriceSearch:
         self._problem, self._strict = problem, problem.constraints.strict
         # The bound on a user's loss is searched for on a scale near that of the values.
         highest = 1e4 if problem.rules.most_loss == 1 else 100.0
-        self._limits = np.where(self._strict, highest, BEST_EFFORT_PRICE)
-        self._limits *= wanted
+        self._limits = np.where(self._strict, highest, BEST_EFFORT_PRICE) * wanted
         self._slow_passes = 0 if self._strict.all() else _SLOW_PASSES
         self._hottest = _SLOW_START if self._slow_passes else _QUICK_START
         self.start = self.best = self.tightest = problem.at(np.zeros(len(wanted)), self._hottest)
@@ -51,11 +52,18 @@ class PriceSearch:
     def run(self) -> None:
         """Search, leaving what is found in the attributes."""
         if not self._finished():
-            self._raise(*self._cool(0.0))
+            self._raise(*self._cool(self.start, self._hottest, 0.0))
         # Many overlapping floors take their last slots from each other, so aim past them.
-        affordable = _LARGEST_GAP * self.best.value / max(self.tightest.prices.sum(), 1e-9)
+        affordable = _SOUGHT_GAP * self.best.value / max(self.tightest.prices.sum(), 1e-9)
         if not self._problem.meets_strict(self.best) and affordable >= 1:
-            self._raise(*self._cool(min(affordable, _MARGIN)))
+            self._cool_again(min(affordable, _MARGIN))
+        elif (
+            self._slow_passes
+            and self.raisable(self.best).any()
+            and self.gap(self.best) > _SOUGHT_GAP
+        ):
+            # Sellers that compete for the same few lists must all rise together, which is slow.
+            self._cool_again(0.0)
 
     def gap(self, trial: Trial) -> float:
         """The most by which any lists could be worth more than these, as a share of their value."""
@@ -94,15 +102,14 @@ class PriceSearch:
             return False
         spare = max(2.0, _SPARE_SHARE * best.total) * self.tightest.prices.sum()
         missing = self.tightest.bound - self._worth(best, best.shortfalls)
-        return bool(missing <= 1e-9 + min(_LARGEST_GAP * best.value, spare))
+        return bool(missing <= 1e-9 + min(_SOUGHT_GAP * best.value, spare))
 
-    def _cool(self, margin: float) -> tuple[Trial, float]:
+    def _cool(self, trial: Trial, temperature: float, margin: float) -> tuple[Trial, float]:
         """Newton steps on the smoothed bound, with momentum for floors of only a few slots."""
-        slow_passes, temperature = self._slow_passes, self._hottest
-        prices = move = self.start.prices
+        slow_passes, prices, move = self._slow_passes, trial.prices, np.zeros_like(trial.prices)
         for step in range(slow_passes + _QUICK_PASSES):
             ahead = np.clip(prices + _MOMENTUM * move * ~self._strict, 0, self._limits)
-            trial = self._try(ahead, temperature) if step else self.start
+            trial = self._try(ahead, temperature) if step else trial
             moved = np.clip(ahead + temperature * self._newton_step(trial, margin), 0, self._limits)
             prices, move = moved, moved - prices
             furthest = float(np.abs(moved - ahead)[self._strict].max(initial=0))
@@ -114,6 +121,10 @@ class PriceSearch:
             # A strict price that is still far off keeps the temperature up, or raises it.
             temperature = max(cooling * temperature, 0.75 * furthest)
         return trial, temperature
+
+    def _cool_again(self, margin: float) -> None:
+        temperature = _REHEATING * self._hottest
+        self._raise(*self._cool(self._try(self.tightest.prices, temperature), temperature, margin))
 
     def _newton_step(self, trial: Trial, margin: float) -> Floats:
         """In temperatures. A slot that one kind gains is taken from all the others."""

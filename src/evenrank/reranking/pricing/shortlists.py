@@ -78,9 +78,9 @@ def _split(
     """The candidates that could yet change a list, and the sums of the lists that have none."""
     candidates, weights = shard.candidates, rules.weights
     picks, portions = rules.pick(kind_prices, candidates)
-    kept, lengths = np.empty(len(shard.places) + 1, np.int64), np.empty(len(picks), np.int64)
-    size = fit_kernels.near_a_cut(candidates, kind_prices, picks, weights, width, kept, lengths)
-    rows = np.flatnonzero(lengths)
+    kept, picked = fit_kernels.Kept.among(candidates), np.zeros(len(shard.places), bool)
+    size = fit_kernels.near_a_cut(candidates, kind_prices, picks, weights, width, picked, kept)
+    rows = np.flatnonzero(kept.lengths)
     picks[rows] = -1
     decided = rules.sums(kind_prices, 0.0, candidates, (picks, portions))
-    return shard.keeping(rows, lengths[rows], kept[:size]), decided
+    return shard.keeping(rows, kept.lengths[rows], kept.positions[:size]), decided
