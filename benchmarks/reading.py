@@ -1,4 +1,4 @@
-"""Reading and writing: a site's export, dates as text, text ids, and workbooks. All generated."""
+"""Reading and writing: a site's export, dates as text, and workbooks. All generated."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +11,9 @@ import xlsxwriter
 import evenrank as er
 from benchmarks.timing import Row, best_times, require
 from evenrank.tables.files.writing import write_table
-from evenrank.tables.ids import array_keys
 from evenrank.tables.pairs import arrange
 from evenrank.tables.ratings import REVIEWS
 from evenrank.tables.reading import Reading
-from evenrank.tables.requests import checked_arrays
 from evenrank.tables.table import load
 from evenrank.tables.times import seconds
 
@@ -75,22 +73,6 @@ def text_dates() -> Iterator[Row]:
                 lambda: er.rank(spelt, half_life=365), lambda: er.rank(whole, half_life=365)
             )
             yield Row(f"`rank` of a file of 500,000 {name}", "whole seconds", *times, 1.5, True)
-
-
-def request_lists() -> Iterator[Row]:
-    ids, scores = _ratings(200_000, text_ids=True)["item_id"][:200].to_list(), [0.5] * 200
-
-    def ours() -> None:
-        for _ in range(100):
-            array_keys(checked_arrays(ids, scores, 1)[0])
-
-    def theirs() -> None:
-        for _ in range(100):
-            np.array(ids), np.array(scores)
-
-    mine, peer = best_times(ours, theirs, rounds=30)
-    job = "lists of 200 text ids and scores, checked and keyed"
-    yield Row(job, "`np.array` of each", mine / 100, peer / 100)
 
 
 def workbooks() -> Iterator[Row]:
