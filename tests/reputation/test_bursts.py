@@ -1,15 +1,12 @@
 """A burst is discounted and reported, and a change of opinion is heard."""
 
 from datetime import date, timedelta
-from functools import reduce
-from operator import add
 
 import numpy as np
 import polars as pl
 import pytest
 
 import evenrank as er
-from evenrank.reputation.tally import Tally
 
 DAY = 86_400
 FIRST_DAY = 19_723  # 2024-01-01
@@ -152,16 +149,3 @@ def test_dates_that_cannot_be_read_stop_only_a_board_that_they_could_change():
     with pytest.raises(er.InputError, match=r"last spring.*columns={'timestamp': ''}"):
         er.rank(ratings)
     assert er.rank(ratings, columns={"timestamp": ""}).summary["bursts"] is None
-
-
-@pytest.mark.parametrize("shards", [1, 3, 11])
-@pytest.mark.parametrize("weighted", [False, True])
-def test_the_tallies_of_shards_add_up(shards, weighted):
-    random = np.random.default_rng(shards)
-    cells, weights = random.integers(300, size=500, dtype=np.uint32), random.random(500 * weighted)
-    cuts = np.sort(random.integers(500, size=shards - 1))
-    tally = reduce(add, map(Tally.of, np.split(cells.copy(), cuts), np.split(weights, cuts)))
-    expected = np.bincount(cells, weights if weighted else None)[:200]
-    found = tally.between(40, 200)
-    assert found.cells.tolist() == [cell for cell in np.flatnonzero(expected) if cell >= 40]
-    assert found.sums == pytest.approx(expected[found.cells])

@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -99,6 +100,18 @@ def test_a_later_row_with_no_rating_withdraws_it(save, mark):
     ]
     found, notes = means(save("user_id,item_id,rating,date", *rows), unrated=0)
     assert (found, notes["withdrawn_ratings_dropped"]) == ({1: (5, 1), 2: (3, 2)}, 1)
+
+
+@pytest.mark.parametrize("kind", [pl.Int64, pl.String])
+def test_each_pairs_last_row_decides_whether_it_has_a_rating(kind):
+    random = np.random.default_rng(0)
+    users, items = random.integers(100, 250, 600), random.integers(5, size=600)
+    stars, times = random.choice([np.nan, 1, 3, 5], 600), 10**9 + random.permutation(600)
+    last = {(users[row], items[row]): stars[row] for row in np.argsort(times)}
+    votes = [[s for (_, i), s in last.items() if i == item and s > 0] for item in range(5)]
+    rows = pl.DataFrame({"user_id": users, "item_id": items, "rating": stars, "timestamp": times})
+    found, _ = means(rows.cast({"user_id": kind}), method=er.Mean())
+    assert found == {i: (pytest.approx(np.mean(its)), len(its)) for i, its in enumerate(votes)}
 
 
 def test_ratings_at_one_moment_are_one_rating(save):

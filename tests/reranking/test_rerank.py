@@ -65,9 +65,7 @@ def test_xquad_far_and_pfar_reward_what_the_list_lacks(seed, weight, name, featu
     case = Case.random(seed, ties=seed % 2)
     protected = case.one_hot[:, IS_PROTECTED].any(axis=1)
     aspects = case.one_hot[:, feature == FEATURE_OF] if feature else np.c_[protected, ~protected]
-    method = {"far": er.FAR, "pfar": er.PFAR}.get(name, er.FAR)(
-        relevance_weight=weight, feature=feature
-    )
+    method = (er.PFAR if name == "pfar" else er.FAR)(relevance_weight=weight, feature=feature)
     if name == "xquad":
         method, aspects = er.XQuAD(relevance_weight=weight), case.one_hot
     found = case.positions(case.reranker(method))

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
-from reranking.cases import IS_PROTECTED, Case, seeds, weights
+from reranking.cases import IS_PROTECTED, PROTECT, Case, seeds, weights
 
 import evenrank as er
 from evenrank.datasets import Marketplace
@@ -22,9 +22,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:fair-topk")
 @given(seeds, weights, st.booleans())
 def test_boost_follows_its_formula(seed, weight, ties):
     case = Case.random(seed, ties=ties)
-    protect = {"genre": ["v0"], "country": ["v1"]}
     method = er.Boost(relevance_weight=weight)
-    found = case.positions(er.Reranker(case.items(), protect=protect, method=method))
+    found = case.positions(er.Reranker(case.items(), protect=PROTECT, method=method))
     for user, ids in enumerate(case.ids):
         protected = case.one_hot[ids][:, IS_PROTECTED].any(axis=1)
         chosen = formulas.greedy(case.scores[user], 8, weight, lambda _, v, p=protected: p[v])

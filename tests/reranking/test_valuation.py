@@ -2,12 +2,13 @@
 
 import numpy as np
 import polars as pl
+import pytest
 
 import evenrank as er
 from evenrank.reranking.pricing import picking
 from evenrank.tables.lists import RawLists
 
-USERS, ITEMS, WIDTH, K = 30, 60, 25, 5
+USERS, ITEMS, WIDTH, K = 30, 1_200, 25, 5
 
 
 def dense_values(had, has, ids, scores):
@@ -35,19 +36,21 @@ def dense_values(had, has, ids, scores):
     return by_score, by_history, values
 
 
-def test_the_valuation_follows_its_formula():
+# The kernel goes through all the values where they are few, and else through each item's.
+@pytest.mark.parametrize("sizes", [(4, 3), (2, 3, 4, 5, 6), (50, 48, 40, 3, 2)], ids=str)
+def test_the_valuation_follows_its_formula(sizes):
     random = np.random.default_rng(0)
     had = random.random((USERS, ITEMS)) < random.uniform(0.1, 0.6, (USERS, 1))
-    genre, size = np.arange(ITEMS) % 4, random.permutation(ITEMS) % 3
-    has = np.hstack([np.eye(4)[genre], np.eye(3)[size]])
+    features = {f"f{at}": random.permutation(ITEMS) % size for at, size in enumerate(sizes)}
+    has = np.hstack([np.eye(each.max() + 1)[each] for each in features.values()])
     ids = np.array([random.choice(ITEMS, WIDTH, replace=False) for _ in range(USERS)])
     scores = -np.sort(-random.random(ids.shape)) * random.uniform(0.7, 1.4, (USERS, 1))
     users = np.arange(USERS)
     reranker = er.Reranker(
-        pl.DataFrame({"item_id": range(ITEMS), "genre": genre, "size": size}),
-        protect={"genre": 0},
+        pl.DataFrame({"item_id": range(ITEMS), **features}),
+        protect={"f0": 0},
         history=pl.DataFrame(np.argwhere(had), ["user_id", "item_id"]),
-        method=er.Targets(share=0.3),
+        method=er.Targets(share=0.01),
     )
     rows = {"user_id": users.repeat(WIDTH), "item_id": ids.ravel(), "score": scores.ravel()}
     policy = reranker.fit(pl.DataFrame(rows), K).policy

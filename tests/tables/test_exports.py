@@ -6,9 +6,6 @@ import gzip
 import io
 import json
 import lzma
-import os
-import subprocess
-import sys
 import zipfile
 from functools import partial
 from unittest import mock
@@ -138,6 +135,19 @@ def test_what_a_spreadsheet_saves_is_read_back(
     path.write_bytes(text.getvalue().encode(encoding))
     with mock.patch("evenrank.tables.files.delimited._BLOCK_BYTES", block):
         assert load(path, ITEMS, Reading()).frame.rows() == rows
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("style", [{}, {"quoting": csv.QUOTE_ALL}], ids=["minimal", "all"])
+def test_a_block_may_end_anywhere_in_a_quoted_cell(separator, style, write, monkeypatch):
+    names = ["a\nb", 'c"\n"d', "plain", '"\n\n"', "e\n" * 40 + "f", f"g{separator}\nh", 'i\\"\nj']
+    rows = [(place, "k", "l", "m", name) for place, name in enumerate(names * 2)]
+    writer = csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n", **style)
+    writer.writerows([("item_id", *"bcde"), *rows])
+    path = write("items.txt", text.getvalue())
+    for block in range(40, 160, 3):
+        monkeypatch.setattr("evenrank.tables.files.delimited._BLOCK_BYTES", block)
+        assert load(path, ITEMS, Reading()).frame.rows() == rows, block
 
 
 def zipped(content, *names):
@@ -273,10 +283,3 @@ def test_folders_that_are_not_one_table(write, board, cli):
 )
 def test_guests_repeats_and_thumbs(rows, options, expected, write, board):
     assert board(write("r.csv", "user_id,item_id,rating,timestamp\n" + rows), **options) == expected
-
-
-def test_help_where_the_output_is_windows_1252():
-    environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}
-    command = [sys.executable, "-m", "evenrank", "rerank", "--help"]
-    ran = subprocess.run(command, capture_output=True, env=environment)
-    assert (ran.returncode, b"--header" in ran.stdout) == (0, True)

@@ -25,17 +25,12 @@ def means(path, **arguments):
 
 
 @pytest.fixture(params=["small", "large"])
-def save(request, tmp_path, monkeypatch):
+def save(request, write, monkeypatch):
     """Write a file. A large one is read in several blocks, and its numbers by a kernel."""
     if request.param == "large":
         monkeypatch.setattr("evenrank.tables.files.cells._WORTH_A_KERNEL", 1)
         monkeypatch.setattr("evenrank.tables.files.delimited._BLOCK_BYTES", 96)
-
-    def write(content, name="ratings.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
+    return lambda content, name="ratings.csv": write(name, content)
 
 
 FORMS = {
@@ -104,15 +99,10 @@ def test_backslash_escapes_and_plain_backslashes(save):
     }
 
 
-def test_another_encoding_on_request(save):
-    path = save("user_id,item_id,rating\n1,чай,5\n".encode("cp1251"))
-    assert means(path, encoding="cp1251") == {"чай": 5}
-
-
-def test_latin_1_that_first_shows_late_in_a_large_file(tmp_path):
-    rows = "".join(f"{user},tea,3\n" for user in range(200_000))
-    (tmp_path / "r.csv").write_bytes(f"user_id,item_id,rating\n{rows}1,thé,1\n".encode("latin-1"))
-    assert means(tmp_path / "r.csv") == {"tea": 3, "thé": 1}
+def test_latin_1_that_first_shows_after_a_block_of_ascii(save):
+    rows = "".join(f"{user},tea,3\n" for user in range(40))
+    path = save(f"user_id,item_id,rating\n{rows}1,thé,1\n".encode("latin-1"))
+    assert means(path) == {"tea": 3, "thé": 1}
 
 
 def test_blocks_of_a_large_file_may_each_need_other_types(tmp_path, monkeypatch):

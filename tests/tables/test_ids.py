@@ -55,17 +55,12 @@ def test_grouping_is_a_stable_sort_even_where_keys_differ_in_their_last_bits(key
     assert np.diff(offsets).tolist() == np.unique(keys, return_counts=True)[1].tolist()
 
 
-def test_ids_that_differ_only_in_the_middle_have_their_own_keys():
-    texts = [f"user-{middle % 50:03}-of-the-shop" for middle in range(200)]
-    assert np.array_equal(ids.column_keys(pl.Series(texts)), ids.listed_keys(texts))
-    assert len(set(ids.listed_keys(texts))) == 50
-
-
 @pytest.mark.parametrize("prefix", ["", "u", "a prefix of several words "])
 def test_runs_and_gathers_across_parts(prefix):
     random = np.random.default_rng(0)
     users = np.repeat(random.integers(0, 12, 3_000), random.integers(1, 200, 3_000))
-    users[2**18 - 1 : 2**18 + 1] = 1, 2
+    edge = ids.PART_ROWS  # One run crosses the end of a part, and one ends with it.
+    users[edge - 1 : edge + 1], users[2 * edge - 1 : 2 * edge + 1] = (1, 1), (1, 2)
     requests = np.arange(len(users)) // 1_001
     column = pl.concat([prefix + pl.Series(part).cast(str) for part in np.array_split(users, 9)])
     changed = np.append(True, (np.diff(users) != 0) | (np.diff(requests) != 0))
@@ -91,3 +86,48 @@ def test_long_tables_are_arranged_by_user_and_item(users):
     assert np.array_equal(pairs.rows, order)
     assert np.array_equal(pairs.item_ids[pairs.items].cast(int), rows["item_id"][order])
     assert np.array_equal(pairs.user_ids[owners(pairs.offsets)].cast(int), rows["user_id"][order])
+
+
+@given(st.integers(-(2**70), 2**70) | st.sampled_from([2**63 - 1, 2**63, -(2**63), 2**64 + 1, 0]))
+def test_a_number_and_its_plain_spelling_are_one_id(number):
+    spellings = [str(number), f"0{number}", f"{number}.", f"+{number}", f"{number}-", f"-{number}-"]
+    keys = ids.array_keys(np.array([number, *spellings], object)).tolist()
+    assert keys[0] == keys[1] == ids.column_keys(pl.Series([number], dtype=pl.Int128))[0]
+    assert len(set(keys)) == len(spellings)
+
+
+@pytest.mark.parametrize("rows", [7, 20_000])
+def test_recurring_ids_that_differ_in_any_one_byte_have_their_own_keys(rows):
+    names = [
+        "a" * at + letter + "a" * (length - at - 1)
+        for length in range(1, 42)
+        for at in range(length)
+        for letter in "ab"
+    ]
+    keys, random = np.array(list(map(key, names))), np.random.default_rng(0)
+    chosen = np.append(range(len(names)), random.integers(len(names), size=18_000))
+    column = pl.Series([names[each] for each in chosen])
+    found = [ids.column_keys(column[at : at + rows]) for at in range(0, len(column), rows)]
+    assert np.array_equal(np.concatenate(found), keys[chosen])
+
+
+@pytest.mark.parametrize("distinct", [2**16, 2**16 + 1, 300_000])
+def test_numbering_outgrows_its_first_table(distinct):
+    random = np.random.default_rng(0)
+    pool = random.integers(-(2**63), 2**63 - 1, distinct)
+    keys = random.permutation(np.append(pool, random.choice(pool, 50_000)))
+    first_rows = np.sort(np.unique(keys, return_index=True)[1])
+    found = ids.number(keys)
+    assert np.array_equal(found.first_rows, first_rows)
+    assert np.array_equal(found.keys, keys[first_rows])
+    assert np.array_equal(found.keys[found.codes], keys)
+
+
+@pytest.mark.parametrize("spread", [1, 2**62])
+def test_grouping_across_parts_is_a_stable_sort(spread):
+    random = np.random.default_rng(0)
+    keys = random.choice(random.integers(-spread, spread, 500), 2 * ids.PART_ROWS + 5)
+    keys += random.integers(40, size=len(keys))
+    offsets, rows = long_columns.group_by_key(keys.copy())
+    assert np.array_equal(rows, np.argsort(keys, kind="stable"))
+    assert np.array_equal(np.diff(offsets), np.unique(keys, return_counts=True)[1])

@@ -1,7 +1,6 @@
 """Whatever a table holds, the outcome is a right result or our own error."""
 
 import csv
-import io
 from contextlib import suppress
 from unittest import mock
 
@@ -43,6 +42,7 @@ typed_cells = [
     st.lists(st.integers(0, 2), max_size=2),
     st.binary(max_size=2),
 ]
+SMALL = er.Reranker(pl.DataFrame({"item_id": [1, 2], "genre": ["a", "b"]}), protect={"genre": "a"})
 more = settings(max_examples=5 * settings().max_examples)
 
 
@@ -77,7 +77,10 @@ def means(path):
 def test_well_quoted_text_gives_the_true_means(path, rows):
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([["user_id", "item_id", "rating"], *rows])
-    if (found := means(path)) is not None:
+    plain = all(len(row) == 3 and set(row) <= set("01234") for row in rows)
+    if (found := means(path)) is None:
+        assert not (rows and plain and len({tuple(row[:2]) for row in rows}) == len(rows))
+    else:
         votes = {}
         for user, item, rating, *spare in (
             map(str.strip, row) for row in rows if "".join(row).strip()
@@ -158,6 +161,3 @@ def test_any_request_gives_some_of_its_own_ids(user, item_ids, scores):
     with suppress(er.InputError):
         ids, positions = SMALL.rerank_one(user, item_ids, scores)
         assert ids.tolist() == [item_ids[position] for position in positions]
-
-
-SMALL = er.Reranker(pl.read_csv(io.StringIO("item_id,genre\n1,a\n2,b\n")), protect={"genre": "a"})

@@ -2,6 +2,9 @@
 
 import csv
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import polars as pl
@@ -68,3 +71,10 @@ def test_a_misspelt_column_is_an_error_in_every_command(command, market_folder, 
 
 def test_a_least_rating_needs_a_test_table(market_folder, cli):
     assert "no test table" in cli("rank", "ratings.csv", "--min-rating", "4").err
+
+
+def test_help_where_the_output_is_windows_1252():
+    environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}
+    command = [sys.executable, "-m", "evenrank", "rerank", "--help"]
+    ran = subprocess.run(command, capture_output=True, env=environment)
+    assert (ran.returncode, b"--header" in ran.stdout) == (0, True)

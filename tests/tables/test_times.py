@@ -118,3 +118,16 @@ def test_iso_dates_stay_moments_through_gaps_and_a_short_last_block(tmp_path, mo
     path.write_text("item_id,rating,timestamp\n" + "".join(f"a,3,{day}\n" for day in days))
     moments = load(path, REVIEWS, Reading()).frame["timestamp"]
     assert moments.dt.day().to_list() == [int(day[8:10]) if day else None for day in days]
+
+
+@pytest.mark.parametrize("zone", ["", "+02:00"])
+def test_iso_dates_with_gaps_anywhere_agree_with_python(zone, write, monkeypatch):
+    monkeypatch.setattr("evenrank.tables.files.delimited._BLOCK_BYTES", 400)
+    gaps = np.random.default_rng(0).random(300) < 0.4
+    gaps[:3] = gaps[100:220] = gaps[-1] = True
+    moments = [datetime(2024, 1, 1) + timedelta(seconds=9_999.5 * row) for row in range(300)]
+    cells = np.where(gaps, "", [each.isoformat() + zone for each in moments])
+    path = write("r.csv", "item_id,rating,timestamp\n" + "".join(f"a,3,{c}\n" for c in cells))
+    expected = [datetime.fromisoformat(f"{each}{zone or 'Z'}").timestamp() for each in moments]
+    found = seconds(load(path, REVIEWS, Reading()), "timestamp")
+    np.testing.assert_array_equal(found, np.where(gaps, np.nan, expected))

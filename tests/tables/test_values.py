@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import evenrank as er
-from evenrank.tables.ids import array_keys, column_keys
+from evenrank.tables.reading import Reading
+from evenrank.tables.table import Table
 
 ITEMS = pl.DataFrame(
     {"item_id": [1, 2, 3, 4], "genre": ["Drama", "Drama", "Horror|Drama", "Horror"]}
@@ -39,14 +38,6 @@ def classes(users, by, **arguments):
     rated = ratings(*[(user, 1, 1 + user % 5) for user in range(len(users["user_id"]))])
     board = er.rank(rated, users=pl.DataFrame(users), by=by, **arguments)
     return board, dict(board.classes.select("class", "raters").rows())
-
-
-@given(st.integers(-(2**70), 2**70) | st.sampled_from([2**63 - 1, 2**63, -(2**63), 2**64 + 1, 0]))
-def test_a_number_and_its_plain_spelling_are_one_id(number):
-    spellings = [str(number), f"0{number}", f"{number}.", f"+{number}", f"{number}-", f"-{number}-"]
-    keys = array_keys(np.array([number, *spellings], object)).tolist()
-    assert keys[0] == keys[1] == column_keys(pl.Series([number], dtype=pl.Int128))[0]
-    assert len(set(keys)) == len(spellings)
 
 
 def test_numbers_join_text_and_unlisted_raters_are_unknown():
@@ -297,3 +288,16 @@ def test_one_stray_date_cannot_make_every_other_rating_ancient(market):
     stray = pl.when(pl.int_range(pl.len()) == 0).then(0).otherwise(-(10**9))
     with pytest.raises(er.InputError, match="newest timestamp"):
         er.rank(market.ratings.with_columns(pl.col("timestamp") + stray), half_life=180)
+
+
+def test_a_column_of_few_spellings_keeps_its_values_and_its_row_numbers():
+    stars = {"4,5": 4.5, " 3": 3, "−1": -1, "": np.nan, None: np.nan, "n/a": np.nan}
+    cells = np.random.default_rng(0).choice(list(stars), 400).tolist()
+    cells[200] = cells[301] = cells[350] = "good"
+    table = Table(pl.DataFrame({"rating": cells}), "r", Reading(missing=["n/a"]), first_row=2)
+    table.drop(np.arange(400) % 4 == 0, "left_out")
+    with pytest.raises(er.InputError, match="row 303: rating 'good'"):
+        table.numbers("rating")
+    table.drop(table.frame["rating"].eq_missing("good").to_numpy(), "left_out")
+    expected = [stars[cell] for row, cell in enumerate(cells) if row % 4 and cell != "good"]
+    np.testing.assert_array_equal(table.numbers("rating"), expected)

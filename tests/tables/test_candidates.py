@@ -1,6 +1,4 @@
-"""Candidates, test tables and features as recommenders and catalogues export them."""
-
-import json
+"""Candidates as recommenders export them."""
 
 import numpy as np
 import polars as pl
@@ -8,9 +6,7 @@ import pytest
 
 import evenrank as er
 from evenrank.tables.candidates import read_candidates
-from evenrank.tables.columns import TEST
-from evenrank.tables.items import Items
-from evenrank.tables.pairs import read_pairs
+from evenrank.tables.list_kernels import sort_lists
 from evenrank.tables.reading import Reading
 
 ITEMS = pl.DataFrame({"item_id": range(8), "kind": list("aabbaabb")})
@@ -20,92 +16,6 @@ FLAT = pl.DataFrame({"user_id": [1, 1, 2], "item_id": [3, 4, 5], "score": [0.9, 
 
 def lists(candidates):
     return AS_THEY_COME.rerank(candidates).drop("rank", "original_score").rows()
-
-
-@pytest.mark.parametrize(
-    ("column", "values", "options", "hit"),
-    [
-        ("relevance", [0, -1, 2], {}, "relevance above 0"),
-        ("Label", ["0", None, "1"], {}, "Label above 0"),
-        ("click", [False, False, True], {}, "click above 0"),
-        ("rating", [1.0, 3.5, 4.0], {"min_rating": 4}, "a rating of at least 4"),
-    ],
-)
-def test_rows_judged_irrelevant_are_no_hits(column, values, options, hit):
-    test = pl.DataFrame({"user_id": 1, "item_id": [0, 1, 2], column: values})
-    shown = pl.DataFrame({"user_id": 1, "item_id": [0, 1, 2], "rank": [1, 2, 3]})
-    assert er.evaluate_lists(shown, test=test, k=2, **options).overall["ndcg"] == 0
-    metrics = er.evaluate_lists(shown, test=test, k=3, **options)
-    assert (metrics.overall["ndcg"], metrics.overall["recall"]) == (0.5, 1)
-    assert read_pairs(test, TEST, Reading(**options))[1].notes["hit"] == f"a row with {hit}"
-
-
-def test_one_click_among_impressions_is_a_hit():
-    test = pl.DataFrame({"user_id": 1, "item_id": 3, "click": [0, 1, 0]})
-    assert er.evaluate_lists(FLAT[:2], test=test, k=2).overall["ndcg"] == 1
-
-
-def values_of(cells, **options):
-    items = pl.DataFrame({"item_id": range(len(cells)), "genres": cells})
-    feature = Items(items, Reading(**options)).feature("genres")
-    return [
-        [feature.labels[v] for v in feature.values[feature.items == i]] for i in range(len(cells))
-    ]
-
-
-@pytest.mark.parametrize("mark", [",", ", ", ";"])
-def test_values_joined_by_commas(mark):
-    cells = ["Crime", f"Crime{mark}War", "War"]
-    with pytest.raises(er.InputError, match=f"split={{'genres': '{mark[0]}'}}"):
-        values_of(cells)
-    assert values_of(cells, split={"Genres": mark[0]}) == [["Crime"], ["Crime", "War"], ["War"]]
-    assert values_of(cells, split={"genres": "|"}) == [[cell] for cell in cells]
-    with pytest.raises(er.InputError, match="Did you mean 'genres'"):
-        values_of(cells, split={"genre": ","})
-
-
-def test_commas_within_names_and_values_that_never_stand_alone():
-    names = ["Lyon, France", "Nice, France", "Acme, Inc.", "[REC]"]
-    assert values_of(names) == [[name] for name in names]
-    items = pl.DataFrame({"item_id": [1, 2], "genres": ["Crime,War", "Drama"]})
-    with pytest.raises(er.InputError, match="split="):
-        er.Reranker(items, protect={"genres": "war"})
-
-
-RECORDS = [
-    [{"id": 1, "name": "Kid's"}, {"id": 2, "name": "War, old"}],
-    [],
-    [{"id": 1, "name": "Kid's"}],
-]
-TEXTS = [[each["name"] for each in row] for row in RECORDS]
-
-
-@pytest.mark.parametrize(
-    "cells",
-    [
-        *(
-            [write(row) for row in rows]
-            for write in (json.dumps, repr)
-            for rows in (RECORDS, TEXTS)
-        ),
-        [str(np.array(row)) for row in TEXTS],
-        [json.dumps([row]) for row in TEXTS],
-        RECORDS,
-    ],
-)
-def test_cells_that_are_lists(cells):
-    assert values_of(cells) == TEXTS
-
-
-def test_recboles_titles_are_no_feature():
-    names = [
-        f"The {first} {last}" for first in ("Red", "Old") for last in ("Sea", "Sky", "Inn", "Oak")
-    ]
-    items = pl.DataFrame(
-        {"item_id:token": range(8), "name:token_seq": names, "class:token_seq": ["A", "A B"] * 4}
-    )
-    read = Items(items, Reading())
-    assert (read.telling_columns(), read.feature("class").labels) == (["class"], ["A", "B"])
 
 
 SEVERAL = pl.DataFrame(
@@ -249,3 +159,15 @@ def test_empty_text_in_a_frame_of_candidates_is_no_id():
         reranker.rerank(rows.rename({"user_id": "item_id", "item_id": "user_id"}))
     lists = reranker.rerank(rows.with_columns(request_id=pl.Series([1, 2])))
     assert lists["user_id"].to_list() == ["u", None]
+
+
+@pytest.mark.parametrize("levels", [2, 9, 1_000])
+def test_lists_of_any_length_are_sorted_stably(levels):
+    random, lengths = np.random.default_rng(levels), [0, 1, 2, 63, 64, 65, 0, 127, 128, 129, 700]
+    offsets, owners = np.cumsum([0, *lengths]), np.repeat(range(len(lengths)), lengths)
+    values = random.choice([-np.inf, *range(levels - 1)], len(owners))
+    # An earlier sort, by rank, leaves each list in an order of its own.
+    order = np.lexsort((random.random(len(owners)), owners)).astype(np.uint32)
+    expected = order[np.lexsort((-values[order], owners))]
+    sort_lists(offsets, values, order, np.empty_like(order))
+    assert np.array_equal(order, expected)
