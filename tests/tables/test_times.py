@@ -131,3 +131,9 @@ def test_iso_dates_with_gaps_anywhere_agree_with_python(zone, write, monkeypatch
     expected = [datetime.fromisoformat(f"{each}{zone or 'Z'}").timestamp() for each in moments]
     found = seconds(load(path, REVIEWS, Reading()), "timestamp")
     np.testing.assert_array_equal(found, np.where(gaps, np.nan, expected))
+
+
+def test_a_date_may_mark_a_missing_one(write):
+    path = write("r.csv", "item_id,rating,timestamp\na,3,2000-01-01\na,3,2024-01-01\n")
+    table = load(path, REVIEWS, Reading(missing=["2000-01-01"]))
+    assert np.isnan(seconds(table, "timestamp")).tolist() == [True, False]

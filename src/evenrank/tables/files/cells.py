@@ -24,6 +24,7 @@ class ColumnTypes:
     def __init__(self, headers: list[str], role: Role, reading: Reading, path: Path) -> None:
         standard = columns.resolve(headers, role, reading.columns, str(path))
         self._compact, self.odd_ids = role.compact, False
+        self._dates = role.compact and not reading.missing  # A date may be a mark of no value.
         self._meanings = {header: column for column, header in standard.items()}
         self._at = {h: str(headers.index(h)) for h in columns.used(headers, role, reading.columns)}
         if repeated := [header for header in self._at if headers.count(header) > 1]:
@@ -47,7 +48,7 @@ class ColumnTypes:
             if text_kernels.whole_numbers(offsets, text, whole):
                 return self._stored(pl.Series(whole), meaning)
         # Whatever the batch's size, since one batch of text would turn all the others into text.
-        if self._compact and meaning in TIMES and (times := iso_moments(cells)) is not None:
+        if self._dates and meaning in TIMES and (times := iso_moments(cells)) is not None:
             return times
         texts, is_id = pl.Series(cells), meaning in (*IDS, REQUEST)
         odd = text.min(initial=127) < _FIRST_PLAIN_BYTE
