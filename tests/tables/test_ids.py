@@ -56,10 +56,12 @@ def test_grouping_is_a_stable_sort_even_where_keys_differ_in_their_last_bits(key
 
 
 @pytest.mark.parametrize("prefix", ["", "u", "a prefix of several words "])
-def test_runs_and_gathers_across_parts(prefix):
+def test_runs_and_gathers_across_parts(prefix, monkeypatch):
+    monkeypatch.setattr(long_columns, "ROWS_AT_ONCE", long_columns.PART_ROWS)
+    monkeypatch.setattr(ids, "ROWS_AT_ONCE", 50_000)
     random = np.random.default_rng(0)
     users = np.repeat(random.integers(0, 12, 3_000), random.integers(1, 200, 3_000))
-    edge = ids.PART_ROWS  # One run crosses the end of a part, and one ends with it.
+    edge = long_columns.PART_ROWS  # One run crosses the end of a part, and one ends with it.
     users[edge - 1 : edge + 1], users[2 * edge - 1 : 2 * edge + 1] = (1, 1), (1, 2)
     requests = np.arange(len(users)) // 1_001
     column = pl.concat([prefix + pl.Series(part).cast(str) for part in np.array_split(users, 9)])
@@ -126,7 +128,7 @@ def test_numbering_outgrows_its_first_table(distinct):
 @pytest.mark.parametrize("spread", [1, 2**62])
 def test_grouping_across_parts_is_a_stable_sort(spread):
     random = np.random.default_rng(0)
-    keys = random.choice(random.integers(-spread, spread, 500), 2 * ids.PART_ROWS + 5)
+    keys = random.choice(random.integers(-spread, spread, 500), 2 * long_columns.PART_ROWS + 5)
     keys += random.integers(40, size=len(keys))
     offsets, rows = long_columns.group_by_key(keys.copy())
     assert np.array_equal(rows, np.argsort(keys, kind="stable"))

@@ -17,7 +17,7 @@ from evenrank.arrays import Floats, Ints
 from evenrank.errors import InputError
 from evenrank.tables import kernels, text_kernels
 
-PART_ROWS = 1 << 17
+ROWS_AT_ONCE = 1 << 20
 _MEMO_ROWS = 1 << 13
 NOBODY = -0x340D631B7BDDDCDB
 """The key of a missing id, which is that of the empty text."""
@@ -30,8 +30,8 @@ def column_keys(ids: pl.Series, room: Ints | None = None) -> Ints:
         if numbers.null_count() == ids.null_count():
             return (numbers.fill_null(NOBODY) if ids.has_nulls() else numbers).to_numpy()
     keys = np.empty(len(ids), np.int64) if room is None else room
-    for start in range(0, len(ids), PART_ROWS):
-        for part, texts in text_kernels.pieces(_as_text(ids.slice(start, PART_ROWS))):
+    for start in range(0, len(ids), ROWS_AT_ONCE):
+        for part, texts in text_kernels.pieces(_as_text(ids.slice(start, ROWS_AT_ONCE))):
             own = keys[start:][part]
             memo = np.full((min(1 << (len(own) >> 3).bit_length(), _MEMO_ROWS), 4), -1)
             text_kernels.column_keys(texts, memo, own)

@@ -50,8 +50,9 @@ def clean(raw: RawLists) -> Lists:
     if outcome == UNSORTED:
         outcome = tidy_lists(*given, _best_first(raw), lists)
     if outcome != DONE:
-        problem = "is not a finite number below 1e300. Remove it or correct it."
-        raise raw.error_at(outcome, f"score {float(raw.scores[outcome])} {problem}")
+        score = float(raw.scores[outcome])
+        mend = "Fill it in if it is empty, or remove it." if np.isnan(score) else "Correct it."
+        raise raw.error_at(outcome, f"score {score} is not a finite number below 1e300. {mend}")
     if (kept := offsets[users]) == size:
         return lists
     kept_parts = item_keys[:kept], positions[:kept], relevance[:kept]

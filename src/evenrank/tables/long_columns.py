@@ -13,9 +13,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from evenrank.arrays import Ints, take_rows
 from evenrank.shards import LocalShards, thread_count
-from evenrank.tables.ids import PART_ROWS, Numbered, column_keys, number, number_sorted
+from evenrank.tables.ids import ROWS_AT_ONCE, Numbered, column_keys, number, number_sorted
 
-_ROWS_AT_ONCE = 1 << 20
+PART_ROWS = 1 << 17
 Part = TypeVar("Part")
 Other = TypeVar("Other")
 
@@ -43,6 +43,11 @@ def both(first: Callable[[], Part], second: Callable[[], Other], rows: int) -> t
         return first(), other.result()
 
 
+def _even_step(length: int) -> int:
+    """One part a thread, within bounds: threads that take short turns mostly wait for the GIL."""
+    return min(max(-(-length // thread_count()), PART_ROWS), ROWS_AT_ONCE)
+
+
 def long_column_keys(ids: pl.Series) -> Ints:
     """`column_keys` on all cores."""
     if len(ids) <= PART_ROWS or (ids.dtype == pl.Int64 and ids.n_chunks() == 1):
@@ -52,7 +57,7 @@ def long_column_keys(ids: pl.Series) -> Ints:
     def key_part(part: slice) -> None:
         keys[part] = column_keys(ids[part], keys[part])
 
-    in_parts(len(ids), key_part)
+    in_parts(len(ids), key_part, _even_step(len(ids)))
     return keys
 
 
@@ -64,11 +69,12 @@ def runs(columns: Sequence[pl.Series]) -> tuple[Ints, Ints]:
         starts = _changes(keys)
         return starts + part.start, np.array([each[starts] for each in keys])
 
-    starts, keys = map(np.hstack, zip(*in_parts(len(columns[0]), runs_of), strict=True))
+    length = len(columns[0])
+    starts, keys = map(np.hstack, zip(*in_parts(length, runs_of, _even_step(length)), strict=True))
     # A run may go on in the next part.
     if len(firsts := _changes(list(keys))) < len(starts):
         starts, keys = starts[firsts], keys.take(firsts, axis=1)
-    return np.append(starts, len(columns[0])), keys
+    return np.append(starts, length), keys
 
 
 def _changes(columns: Sequence[Ints]) -> Ints:
@@ -97,7 +103,7 @@ def gather(cells: pl.Series, rows: Ints) -> pl.Series:
 
 def number_column(ids: pl.Series) -> Numbered:
     """`number_sorted` for a long column: on all cores, and with codes as narrow as they can be."""
-    return number_parts(len(ids), lambda part: column_keys(ids[part]), _ROWS_AT_ONCE)
+    return number_parts(len(ids), lambda part: column_keys(ids[part]), ROWS_AT_ONCE)
 
 
 def number_parts(length: int, keys_of: Callable[[slice], Ints], step: int = PART_ROWS) -> Numbered:
