@@ -1,7 +1,7 @@
 """The quick route for one request that has nothing but its candidates."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,13 +13,7 @@ from evenrank.reranking.paced_policy import PacedPolicy
 from evenrank.reranking.policy import Policy
 from evenrank.reranking.prebound import entry_point, held
 from evenrank.reranking.pricing.picking import PricedPick
-from evenrank.reranking.request_kernels import (
-    GreedyStep,
-    HistoryStep,
-    PlainRequest,
-    PricedStep,
-    rerank_request,
-)
+from evenrank.reranking.request_kernels import PlainRequest, rerank_request
 from evenrank.tables.ids import frozen
 
 
@@ -34,7 +28,7 @@ class Served(NamedTuple):
     own_catalogue: Catalogue | None = None
 
 
-Record = Callable[[Served], None]
+Record: TypeAlias = Callable[[Served], None]
 
 
 class PlainRoute:
@@ -47,16 +41,13 @@ class PlainRoute:
         self._pacer = paced.pacer_for(k) if paced else None
         pacing = greedy = by_score = by_history = None
         if isinstance(pick, GreedyPick):
-            weighing = pick.penalty, pick.relevance_weight, pick.personal
-            greedy = GreedyStep(*weighing, users.tolerances, pick.caps)
+            greedy = pick.penalty, pick.relevance_weight, pick.personal, users.tolerances, pick.caps
             self._zeros = pick.scratch_size
         else:
-            priced, self._members = PricedStep(pick.rules, pick.prices), pick.rules.members
+            priced, self._members = (pick.rules, pick.prices), pick.rules.members
             self._zeros = len(pick.rules.caps.limits)
             if model := pick.valuation.model:
-                by_history = HistoryStep(
-                    priced, model, users.sizes, users.tastes, users.taste_counts
-                )
+                by_history = priced, model, users.sizes, users.tastes, users.taste_counts
                 self._zeros = max(self._zeros, 3 * len(model.value_shares))
             else:
                 by_score = priced

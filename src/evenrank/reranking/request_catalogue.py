@@ -47,11 +47,7 @@ def for_items(
         values.append(sorted({value for value in found if value is not None}))
         buckets.append([])
         for name, shared in zip(catalogue.caps, catalogue.shared_buckets.tolist(), strict=True):
-            own = (
-                labels.get(_feature(catalogue, name), set())
-                if catalogue.bucket_labels[name]
-                else ()
-            )
+            own = labels.get(_feature(catalogue, name), ()) if catalogue.bucket_labels[name] else ()
             buckets[-1] += [
                 catalogue.bucket_lookup[name, each]
                 if (name, each) in catalogue.bucket_lookup

@@ -4,7 +4,7 @@ This only chains the kernels that a batch runs one by one. A step that a policy 
 Numba then compiles neither its branch nor what that calls.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -39,31 +39,9 @@ class PlainRequest(NamedTuple):
     """Where each pick stood in the request."""
 
 
-class GreedyStep(NamedTuple):
-    """What `kernels.greedy` takes."""
-
-    penalty: WeightedValues
-    relevance_weight: float
-    personal: bool
-    tolerances: Floats
-    caps: Caps
-
-
-class PricedStep(NamedTuple):
-    """What `picking_kernels.value` and `choose` take, with no history."""
-
-    rules: PricingRules
-    prices: Floats
-
-
-class HistoryStep(NamedTuple):
-    """The same with one."""
-
-    priced: PricedStep
-    model: HistoryModel
-    sizes: Ints
-    tastes: Sparse
-    counts: Ints
+GreedyStep: TypeAlias = tuple[WeightedValues, float, bool, Floats, Caps]
+PricedStep: TypeAlias = tuple[PricingRules, Floats]
+HistoryStep: TypeAlias = tuple[PricedStep, HistoryModel, Ints, Sparse, Ints]
 
 
 @calling(id_kernels, list_kernels, kernels, picking_kernels, valuation_kernels, pacing_kernels)

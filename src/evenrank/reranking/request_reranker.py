@@ -30,11 +30,8 @@ class RequestReranker:
         self._route_for = cache(partial(PlainRoute.of, policy, paced))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RequestReranker, (
-            self.policy,
-            self._reading,
-            self.paced,
-        )  # Routes hold compiled code.
+        """Leave out the routes, which hold compiled code."""
+        return RequestReranker, (self.policy, self._reading, self.paced)
 
     def rerank(
         self,
@@ -85,14 +82,8 @@ class RequestReranker:
         options: RequestOptions,
     ) -> tuple[Request, Selection]:
         """Any request, as a shard of one."""
-        request = read_request(
-            self.policy,
-            self._reading,
-            self._unless_guest(one_key(user_id).item()),
-            item_ids,
-            scores,
-            options,
-        )
+        user_key = self._unless_guest(one_key(user_id).item())
+        request = read_request(self.policy, self._reading, user_key, item_ids, scores, options)
         rerank = (self.paced or self.policy).rerank
         return request, rerank(request.raw, k, request.profiles, request.catalogue)
 

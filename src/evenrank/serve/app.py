@@ -10,12 +10,7 @@ from prometheus_client.exposition import choose_encoder
 from starlette.types import ASGIApp
 
 from evenrank.serve.gate import Gate
-from evenrank.serve.messages import (
-    ErrorResponse,
-    Health,
-    RerankRequest,
-    RerankResponse,
-)
+from evenrank.serve.messages import ErrorResponse, Health, RerankRequest, RerankResponse
 from evenrank.serve.metrics import Metrics
 from evenrank.serve.reference import reference_page
 from evenrank.serve.service import Service

@@ -127,9 +127,8 @@ def _of_policy(policy: LoadedPolicy, counts: Counts) -> Iterator[_Sample]:
     yield _Sample("policy_info", {"method": policy.reranker.policy.method.name}, 1)
     yield _Sample("policy_loaded_timestamp_seconds", {}, policy.loaded_at)
     for outcome in ("loaded", "refused"):
-        yield _Sample(
-            "policy_reloads_total", {"outcome": outcome}, counts[*ever, "reloads", outcome]
-        )
+        count = counts[*ever, "reloads", outcome]
+        yield _Sample("policy_reloads_total", {"outcome": outcome}, count)
 
 
 def _of_constraints(pacer: Pacer) -> Iterator[_Sample]:

@@ -41,10 +41,8 @@ class Service:
         self._nanoseconds = 0
 
     def __str__(self) -> str:
-        loaded = self.policies.loaded
-        return f"{'policy' if len(loaded) == 1 else 'policies'} " + ", ".join(
-            map(str, loaded.values())
-        )
+        loaded = self.policies.loaded.values()
+        return ("policy " if len(loaded) == 1 else "policies ") + ", ".join(map(str, loaded))
 
     def policy(self, name: str | None) -> LoadedPolicy:
         """The policy of that name; with none, that of a single file."""
