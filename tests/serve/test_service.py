@@ -213,6 +213,7 @@ def test_what_a_web_page_could_send_is_refused(client):
 
 
 def test_metrics_count_what_was_served(running, path, rerankers, market):
+    install(running, rerankers["ofair"], path)  # Shares start again only with another policy.
     install(running, rerankers["targets"], path)
     before = scrape(running)
     odd = {"user_id": "new", "item_ids": ["x", "y", "z", "z"], "scores": [4, 3, 2, 1]}
