@@ -65,3 +65,6 @@ def test_the_guests_id_is_nobodys_as_in_a_batch(market):
     for options in ({}, {"exclude": []}):
         lists = [made.rerank_one("guest", *each[1:], **options)[0] for each in requests]
         assert np.concatenate(lists).tolist() == expected
+    ids, scores = ([each[part][:30] for each in requests] for part in (1, 2))
+    singly = [made.rerank_one(None, *each)[0] for each in zip(ids, scores, strict=True)]
+    assert np.array_equal(made.rerank_arrays(["guest"] * len(ids), ids, scores)[0], singly)

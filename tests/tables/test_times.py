@@ -137,3 +137,15 @@ def test_a_date_may_mark_a_missing_one(write):
     path = write("r.csv", "item_id,rating,timestamp\na,3,2000-01-01\na,3,2024-01-01\n")
     table = load(path, REVIEWS, Reading(missing=["2000-01-01"]))
     assert np.isnan(seconds(table, "timestamp")).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("name", ["created_at", "Review Date", "timestamp_created"])
+def test_a_sites_own_name_for_the_date_is_known(name, write):
+    path = write("r.csv", f"item_id,rating,{name},published_at\na,3,2024-01-01,1999-01-01\n")
+    assert seconds(load(path, REVIEWS, Reading()), "timestamp").tolist() == [1_704_067_200]
+
+
+def test_a_repeat_with_no_date_is_told_to_get_one(write):
+    path = write("r.csv", "user_id,item_id,rating,timestamp\nu,a,5,2024-01-01\nu,a,4,\n")
+    with pytest.raises(er.InputError, match="give both a date"):
+        er.rank(path)

@@ -102,7 +102,7 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
         parts = ", ".join(f"{name} {part:.1%}" for name, part in summary["discounted_by"].items())
         yield f"Discounted {summary['discounted']:.1%} of all ratings: {parts}."
     if summary["bursts"] is None and summary["method"].startswith("Robust"):
-        yield "The ratings have no dates, so no burst can be seen."
+        yield "No dates were read, so no burst can be seen. See --columns timestamp=NAME."
     if summary["disparity"]:
         yield f"Largest gap in mean reputation between classes, over {summary['groups']:,} groups:"
     for row in summary["disparity"]:

@@ -119,11 +119,11 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
     yield f"Re-ranked {summary['users']:,} lists of {summary['k']} with {summary['method']}."
     if "share" in summary:
         yield f"Protected share: {_change(summary['share'])}"
-        yield f"Position-weighted exposure: {_change(summary['exposure'])}"
         for row in summary["by_value"][:_VALUES_SHOWN]:
             yield f"  {row['feature']}={row['value']}: {_change(row)}"
         if len(summary["by_value"]) > _VALUES_SHOWN:
             yield f"  and {len(summary['by_value']) - _VALUES_SHOWN:,} more, which --json lists"
+        yield f"Position-weighted exposure: {_change(summary['exposure'])}"
     if fit := summary.get("fit"):
         yield f"Prices for k={fit['k']}, within {fit['gap_to_bound']:.3%} of the best possible:"
         for side in ("floor", "ceiling"):

@@ -61,7 +61,7 @@ class PublicSet(NamedTuple):
     def advice(self, folder: Folder) -> str:
         """What is missing, and where to get it."""
         names = ", ".join(" or ".join(names) for names in self.files)
-        return f"{self.title} ({names}) is not in {folder}. Get it from {self.source}"
+        return f"{self.title} ({names}) is not in {str(folder)!r}. Get it from {self.source}"
 
     def _files_in(self, place: Path) -> list[Path]:
         found = (

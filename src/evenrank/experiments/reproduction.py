@@ -41,7 +41,7 @@ class Reproduction:
     def check_some_data(self) -> None:
         """Refuse a folder with none of the paper's data."""
         if not self.inputs:
-            raise InputError(f"There is nothing to reproduce. {' Also: '.join(self.missing)}")
+            raise InputError(f"There is nothing to reproduce. {', and '.join(self.missing)}")
 
 
 @dataclass(frozen=True)

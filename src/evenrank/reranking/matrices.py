@@ -14,13 +14,18 @@ from evenrank.reranking.policy import Policy
 from evenrank.shards import LocalShards, add, user_ranges
 from evenrank.tables.candidates import ROWS_PER_SHARD
 from evenrank.tables.columns import ITEM
-from evenrank.tables.ids import array_keys, id_array
+from evenrank.tables.ids import NOBODY, array_keys, id_array, one_key
 from evenrank.tables.lists import RawLists
 from evenrank.tables.requests import checked_arrays, padded_ids
 
 
 def rerank_matrix(
-    policy: Policy, user_ids: ArrayLike, item_ids: ArrayLike, scores: ArrayLike, k: int
+    policy: Policy,
+    user_ids: ArrayLike,
+    item_ids: ArrayLike,
+    scores: ArrayLike,
+    k: int,
+    guest: object,
 ) -> tuple[NDArray[Any], Ints, Remarks]:
     """The ids and positions of each row's list, and the floors that they miss."""
     users, (ids, numbers) = id_array(user_ids), checked_arrays(item_ids, scores, 2)
@@ -28,7 +33,7 @@ def rerank_matrix(
         raise InputError(f"user_ids has shape {users.shape}, for {len(ids):,} rows of items.")
     cuts = user_ranges(np.arange(len(ids) + 1) * ids.shape[1], ROWS_PER_SHARD)
     shards: LocalShards[tuple[int, int]] = LocalShards(cuts)
-    task = partial(_rerank_rows, policy, k, users, ids, numbers)
+    task = partial(_rerank_rows, policy, k, one_key(guest), users, ids, numbers)
     parts, sums = zip(*shards.then(task), strict=True)
     coverage, delivered = reduce(add, sums)
     coverage.check(policy, "item_ids")
@@ -40,6 +45,7 @@ def rerank_matrix(
 def _rerank_rows(
     policy: Policy,
     k: int,
+    guest: Ints,
     user_ids: NDArray[Any],
     item_ids: NDArray[Any],
     scores: NDArray[Any],
@@ -53,7 +59,8 @@ def _rerank_rows(
         row, column = divmod(position, width)
         return InputError(problem, source=f"scores[{rows.start + row}, {column}]")
 
-    keys = array_keys(user_ids), offsets, array_keys(ids)
+    user_keys = array_keys(user_ids)
+    keys = np.where(user_keys == guest, NOBODY, user_keys), offsets, array_keys(ids)
     raw = RawLists(*keys, scores[rows].ravel(), error_at=error_at)
     selection = policy.rerank(raw, k)
     batch, positions = selection.batch, selection.positions_within(raw)

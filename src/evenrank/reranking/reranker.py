@@ -175,10 +175,8 @@ class Reranker:
             The item ids, and their positions in the rows given; both users × k. A short list is
             padded with -1, or with None among text ids.
         """
-        policy = self.policy
-        ids, positions, remarks = rerank_matrix(
-            policy, user_ids, item_ids, scores, policy.length(k)
-        )
+        policy, k, guest = self.policy, self.policy.length(k), self.sources.reading.guest
+        ids, positions, remarks = rerank_matrix(policy, user_ids, item_ids, scores, k, guest)
         warn_of(remarks)
         return ids, positions
 

@@ -35,7 +35,12 @@ _SPELLINGS = {
     ITEM: ("itemid", "item", "movieid isbn placeid productid bookid businessid", "asin"),
     REQUEST: ("requestid", "request"),
     RATING: ("rating", "bookrating stars", "overall votedup"),
-    TIMESTAMP: ("timestamp", "datetime unixreviewtime", "date", "time"),
+    TIMESTAMP: (
+        *("timestamp", "datetime unixreviewtime", "date", "time"),
+        *("reviewdate", "ratingdate", "reviewedat", "ratedat", "reviewtime", "createdat"),
+        *("timestampcreated", "datecreated", "createddate", "creationdate"),
+        *("submittedat", "submissiontime", "postedat", "dateposted", "dateadded"),
+    ),
     SCORE: ("score", "prediction"),
     RANK: ("rank", "position"),
     WEIGHT: ("weight", "reputation"),

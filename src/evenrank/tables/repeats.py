@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, ratio, sums_by
+from evenrank.options import Option
 from evenrank.tables.columns import ITEM, TIMESTAMP, USER, naming
 from evenrank.tables.ids import NOBODY, ByKey, frozen, number, paired_keys
 from evenrank.tables.long_columns import long_column_keys
@@ -46,13 +47,15 @@ def latest_votes(
     differs, tied = given != given[latest], moments == moments[latest]
     if len(unsettled := np.flatnonzero(differs & ~(moments <= moments[latest]))):
         other, row = sorted((int(rows[unsettled[0]]), int(rows[latest[unsettled[0]]])))
+        advice: tuple[str, *tuple[Option, ...]] = ("Keep one row, or give both a date.",)
+        if times is None:
+            advice = "Keep one row, or use {}.", naming(TIMESTAMP)
         raise table.error(
             row,
             f"user {table.frame[USER][row]!r} rates item {table.frame[ITEM][row]!r} "
             f"{values[row]:g}, but {values[other]:g} in {table.row_name(other)}, and no "
             "timestamp says which is later.",
-            "Keep one row, or use {}.",
-            naming(TIMESTAMP),
+            *advice,
         )
     # Identical rows count once, so only the last of each value joins the mean.
     averaged = tied & differs & (given != np.roll(given, -1))

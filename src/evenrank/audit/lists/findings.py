@@ -107,7 +107,7 @@ def _furthest_behind(groups: pl.DataFrame, summary: ListsSummary) -> str:
         )
     subject = f"{opening} is “{row['group']}”, which"
     if len(groups.filter(kind=VALUE)) == 1:
-        subject = "It"
+        subject = f"“{row['group']}”"
     fact = (
         f"gets {percent(row['exposure'])} of the attention while its "
         f"{BASELINES[summary['baseline']]} is {percent(row['baseline'])}"

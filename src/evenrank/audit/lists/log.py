@@ -98,13 +98,12 @@ def read_log(source: TableLike, catalogue: Catalogue, k: int | None, reading: Re
     unit, keys = _units(read, times, whole_lists)
     log = Log(read, items, whole_lists, unit, number(keys), times)
     if unit == "user" and not log.testable and len(keys) > 1:
-        raise InputError(
-            f"only {log.users} users have a list. An audit needs {FEWEST_PEOPLE} or more, or it "
-            "would describe individuals. If these are public pages, say so with",
-            "{}.",
-            naming(REQUEST),
-            source=table.source,
+        problem = (
+            f"too few users have a list: {log.users}. An audit needs {FEWEST_PEOPLE} or more, or "
+            "it would describe individuals."
         )
+        advice = "If these are public pages, say so with {}.", naming(REQUEST)
+        raise InputError(problem, *(() if whole_lists else advice), source=table.source)
     return log
 
 

@@ -23,13 +23,7 @@ class PricedPick:
     prices: Floats
 
     def __call__(self, batch: Batch, k: int) -> Ints:
-        valuation, rules, prices = self.valuation, self.rules, self.prices
-        picks, histories = kernels.no_picks(len(batch.rows), k), valuation.histories(batch)
-        used = scratch.zeros(len(rules.caps.limits))
-        picking_kernels.value_and_choose(
-            batch.lists, batch.items, histories, rules, prices, used, picks
-        )
-        return picks
+        return choose(value(self.valuation, self.rules, batch, k), self.rules, k, self.prices)
 
 
 def value(valuation: Valuation, rules: PricingRules, batch: Batch, k: int) -> ValuedCandidates:

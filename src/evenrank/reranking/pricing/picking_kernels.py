@@ -151,17 +151,3 @@ def choose(
     if rules.order == HOLDING_PLACES:
         _hold_places(valued, own[1], picks)
     _trace(valued.sources, picks)
-
-
-@chain
-def value_and_choose(
-    lists: Lists,
-    items: Ints,
-    histories: Histories | None,
-    rules: PricingRules,
-    prices: Floats,
-    used: Floats,
-    picks: Ints,
-) -> None:
-    """Both."""
-    choose(value(lists, items, histories, rules, picks.shape[1]), rules, prices, used, picks)

@@ -119,8 +119,9 @@ def find_header(
     if not data:
         columns.resolve(cells, role, reading.columns, str(path), hint)
     names = ["NAME"] * min(len(cells), 12)
+    needs = ", ".join(columns.lacking([], role, reading.columns))
     raise InputError(
-        f"there is no header that names {', '.join(role.needs)}: found {listed(cells, 6)}.",
+        f"there is no header that names {needs}: found {listed(cells, 6)}.",
         "Name all the columns, in their order, with {}." + hint,
         Option("header", names if role.is_main else {role.name: names}),
         source=path,
