@@ -55,6 +55,7 @@ def test_a_new_item_is_read_as_the_items_table_was(protect, price, tags):
     assert found == made.with_items(grown).rerank_one(*request)[0]
 
 
+@pytest.mark.filterwarnings("ignore:This batch misses")
 def test_the_guests_id_is_nobodys_as_in_a_batch(market):
     method, protect = er.Targets(share=0.5), {"seller_size": "small"}
     made = er.Reranker(market.items, protect=protect, method=method, guest="guest")
