@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import evenrank as er
+from evenrank.datasets import Marketplace
 
 
 @given(
@@ -205,3 +206,12 @@ def test_one_users_huge_scores_leave_the_others_lists_sensible():
         fitted_lists(catalogue, each, er.Targets(share=0.5)) for each in (candidates, huge)
     )
     assert len(usual.join(skewed, ["user_id", "item_id"])) > 0.995 * len(usual)
+
+
+def test_a_share_near_the_most_is_met_by_a_price_alone():
+    market, method = Marketplace(n_users=2_000), er.Targets(share=0.99)
+    reranker = er.Reranker(market.items, protect={"seller_size": "small"}, method=method)
+    summary = reranker.fit(market.candidates).rerank_with_summary(market.candidates).summary
+    assert 0.99 <= summary["share"]["after"] < 0.991
+    assert summary["fit"]["gap_to_bound"] < 1e-3
+    assert summary["fit"]["lists_kept_whole"] == 0

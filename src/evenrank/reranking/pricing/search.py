@@ -107,19 +107,24 @@ class PriceSearch:
     def _cool(self, trial: Trial, temperature: float, margin: float) -> tuple[Trial, float]:
         """Newton steps on the smoothed bound, with momentum for floors of only a few slots."""
         slow_passes, prices, move = self._slow_passes, trial.prices, np.zeros_like(trial.prices)
+        hottest = np.inf
         for step in range(slow_passes + _QUICK_PASSES):
             ahead = np.clip(prices + _MOMENTUM * move * ~self._strict, 0, self._limits)
             trial = self._try(ahead, temperature) if step else trial
             moved = np.clip(ahead + temperature * self._newton_step(trial, margin), 0, self._limits)
             prices, move = moved, moved - prices
-            furthest = float(np.abs(moved - ahead)[self._strict].max(initial=0))
+            steps = (moved - ahead)[self._strict]
+            furthest = float(np.abs(steps).max(initial=0))
             decided = trial.curvature.sum() <= 0.5 + _UNDECIDED_SHARE * trial.total
             settled = decided and furthest < temperature and step >= slow_passes // 2
             if settled or self._finished() or (ahead >= self._limits)[self._strict].any():
                 break
             cooling = _SLOW_COOLING if step < slow_passes else _QUICK_COOLING
+            # Near the most that lists allow, smoothing makes a need that is met look short.
+            if self._problem.meets_strict(trial) and steps.max(initial=0) > temperature:
+                hottest, furthest = temperature / 2, 0.0
             # A strict price that is still far off keeps the temperature up, or raises it.
-            temperature = max(cooling * temperature, 0.75 * furthest)
+            temperature = min(max(cooling * temperature, 0.75 * furthest), hottest)
         return trial, temperature
 
     def _cool_again(self, margin: float) -> None:

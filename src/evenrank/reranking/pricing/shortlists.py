@@ -17,7 +17,7 @@ from evenrank.reranking.pricing.fit_shards import FitShard, gathered
 from evenrank.reranking.pricing.problem import Problem, Rules, Sums, Trial
 from evenrank.shards import LocalShards, add
 
-_WIDEST = 0.3  # In typical spreads of a list's scores. A wider shortlist leaves too little out.
+_WIDEST = 0.05  # In typical spreads of scores. A wider shortlist saves little, and costs memory.
 _STEPS_AHEAD = 3.0
 _NARROWING = 4.0
 _ROUNDING = 1e-9
