@@ -1,7 +1,8 @@
 """Sums by cell that hold only the cells in use, so that a large catalogue costs little."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from evenrank.arrays import Floats, Ints
 from evenrank.compiled import kernel
 
-_MOST_RUNS = 4
+_MOST_RUNS = 8
 
 
 class Run(NamedTuple):
@@ -36,8 +37,7 @@ class Tally:
         return cls((_merged(Run(cells, weights), Run(cells[:0], weights[:0])),))
 
     def __add__(self, other: "Tally") -> "Tally":
-        runs = self.runs + other.runs
-        return Tally(runs if len(runs) <= _MOST_RUNS else (reduce(_merged, runs),))
+        return Tally(_at_most(_MOST_RUNS, self.runs + other.runs))
 
     def between(self, first: int, end: int) -> Run:
         """The distinct cells in a range."""
@@ -45,12 +45,21 @@ class Tally:
         for cells, sums in self.runs:
             part = slice(*cells.searchsorted(np.array([first, end], cells.dtype)))
             parts.append(Run(cells[part], sums[part]))
-        return reduce(_merged, parts)
+        return _at_most(1, parts)[0]
 
 
 def cell_type(cells: int) -> type[np.uint32 | np.int64]:
     """The narrowest type that numbers so many cells."""
     return np.uint32 if cells < 2**32 else np.int64
+
+
+def _at_most(count: int, given: Sequence[Run]) -> tuple[Run, ...]:
+    """Merge the shortest neighbours first, so that a long run is seldom copied."""
+    runs = list(given)
+    while len(runs) > count:
+        at = int(np.argmin([len(left.cells) + len(right.cells) for left, right in pairwise(runs)]))
+        runs[at : at + 2] = [_merged(runs[at], runs[at + 1])]
+    return tuple(runs)
 
 
 def _merged(left: Run, right: Run) -> Run:

@@ -111,6 +111,8 @@ class Table:
             if self.reading.missing:
                 marks = pl.Series(self.reading.missing).cast(pl.Float64, strict=False).drop_nulls()
                 cells = cells.set(cells.cast(pl.Float64).is_in(marks.to_list()), None)
+            if cells.dtype in (pl.Int32, pl.Int64):  # Polars would make two copies.
+                return np.concatenate([each.to_numpy() for each in cells.get_chunks()], dtype=float)
             return (cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64)).to_numpy()
         if cells.dtype == pl.String and 10 * cells.head(_SAMPLE).n_unique() < min(
             len(cells), _SAMPLE
