@@ -11,10 +11,10 @@ import xlsxwriter
 import evenrank as er
 from benchmarks.timing import Row, best_times, require
 from evenrank.tables.files.writing import write_table
+from evenrank.tables.loading import load
 from evenrank.tables.pairs import arrange
 from evenrank.tables.ratings import REVIEWS
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import load
 from evenrank.tables.times import seconds
 
 _SPELLINGS = {

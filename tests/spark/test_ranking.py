@@ -16,8 +16,8 @@ import evenrank as er
 from evenrank.reputation.scoring import METHODS as RANKING_METHODS
 from evenrank.spark import rank
 from evenrank.tables.columns import RATINGS
+from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import load
 
 
 @pytest.mark.parametrize("name", RANKING_METHODS)

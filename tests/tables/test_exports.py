@@ -20,8 +20,8 @@ from pyarrow import parquet
 
 import evenrank as er
 from evenrank.tables.columns import ITEMS
+from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import load
 
 ROWS = "ann,pen,5\nbo,pen,2\nbo,ink,4\n"
 CLEAN = "user_id,item_id,rating\n" + ROWS

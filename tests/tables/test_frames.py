@@ -12,8 +12,8 @@ from pyarrow import parquet
 
 import evenrank as er
 from evenrank.tables.columns import RATINGS
+from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import load
 from evenrank.tables.times import seconds
 
 RATED = {"user_id": [1, 2, 3, 4], "item_id": [7, 7, 8, 8], "rating": [5, 2, 4, 4]}

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from evenrank.arrays import owners
 from evenrank.tables import ids, long_columns
 from evenrank.tables.columns import TEST
+from evenrank.tables.loading import load
+from evenrank.tables.numbering import number
 from evenrank.tables.pairs import arrange
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import load
 
 texts = st.text(st.characters(codec="utf-8", min_codepoint=1), max_size=30) | st.from_regex(
     r"-?[0-9]{1,20}", fullmatch=True
@@ -119,7 +120,7 @@ def test_numbering_outgrows_its_first_table(distinct):
     pool = random.integers(-(2**63), 2**63 - 1, distinct)
     keys = random.permutation(np.append(pool, random.choice(pool, 50_000)))
     first_rows = np.sort(np.unique(keys, return_index=True)[1])
-    found = ids.number(keys)
+    found = number(keys)
     assert np.array_equal(found.first_rows, first_rows)
     assert np.array_equal(found.keys, keys[first_rows])
     assert np.array_equal(found.keys[found.codes], keys)

@@ -4,8 +4,9 @@ import polars as pl
 
 from evenrank.reputation.publishing import item_titles
 from evenrank.tables.columns import ITEM
-from evenrank.tables.ids import Index, column_keys
+from evenrank.tables.ids import column_keys
 from evenrank.tables.items import Items
+from evenrank.tables.numbering import Index
 
 
 def with_titles(table: pl.DataFrame, items: Items | None) -> pl.DataFrame:

@@ -7,8 +7,8 @@ import polars as pl
 
 from evenrank.datasets.public import BOOK_CROSSING, Folder, Rated
 from evenrank.tables.columns import RATING, RATINGS, USER, USERS
+from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import load
 
 _LOCATIONS = {
     "Europe": "EU",

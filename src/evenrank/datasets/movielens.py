@@ -4,8 +4,8 @@ import polars as pl
 
 from evenrank.datasets.public import ML_1M, Folder, Rated
 from evenrank.tables.columns import RATINGS, USER, USERS
+from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import load
 
 _GENDERS = {"F": "female", "M": "male"}
 _AGES = {

@@ -9,8 +9,8 @@ from evenrank.datasets.public import MOVIES, Catalogued, Folder
 from evenrank.errors import InputError, check_count
 from evenrank.tables.columns import ITEM, ITEMS, RATINGS, USER
 from evenrank.tables.files.formats import unreadable
+from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import load
 
 _FIRST_NEW_YEAR = 1990
 

@@ -19,8 +19,9 @@ from evenrank.reranking.methods.mmr import MMR
 from evenrank.reranking.policy import METHODS
 from evenrank.reranking.reranker import Reranker
 from evenrank.tables.columns import HISTORY, ITEM, TEST, USER
+from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import TableLike, load
+from evenrank.tables.table import TableLike
 
 PREPARED = public.PublicSet(
     "A prepared set of film lists",

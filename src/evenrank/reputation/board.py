@@ -23,9 +23,10 @@ from evenrank.tables.frames import Frame, FrameKind, Source
 from evenrank.tables.groups import Groups
 from evenrank.tables.ids import column_keys, position_of
 from evenrank.tables.items import Items
+from evenrank.tables.loading import load
 from evenrank.tables.ratings import Dates, Scale
 from evenrank.tables.reading import Reading, ReadOptions
-from evenrank.tables.table import Notes, TableLike, check_mapping_used, load
+from evenrank.tables.table import Notes, TableLike, check_mapping_used
 
 _COLUMNS = SCORE, "mean", "count", "low", "high", "discounted"
 

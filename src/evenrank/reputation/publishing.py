@@ -7,8 +7,9 @@ from evenrank.errors import InputError
 from evenrank.tables import columns
 from evenrank.tables.columns import ITEM, RANK, Role
 from evenrank.tables.groups import UNKNOWN
-from evenrank.tables.ids import Index, column_keys, number, number_sorted, paired_keys
+from evenrank.tables.ids import column_keys, paired_keys
 from evenrank.tables.items import Items
+from evenrank.tables.numbering import Index, number, number_sorted
 from evenrank.tables.table import Table, check_coverage, is_plain
 
 PREVIOUS = Role("previous board", (ITEM, RANK), keeps_others=True, needs_rows=False)

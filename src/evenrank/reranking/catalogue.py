@@ -14,8 +14,8 @@ from evenrank.reranking.bundles import Caps
 from evenrank.tables import limits
 from evenrank.tables.classes import check_bins_used, fold_label
 from evenrank.tables.columns import ITEM, fold, matches
-from evenrank.tables.ids import ByKey, Index
 from evenrank.tables.items import Feature, Items, find_labels
+from evenrank.tables.numbering import ByKey, Index
 from evenrank.tables.reading import names
 
 Protect: TypeAlias = Mapping[str, str | Sequence[object]]

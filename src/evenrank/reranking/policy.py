@@ -23,8 +23,9 @@ from evenrank.reranking.pricing.valuation_kernels import NEWCOMER
 from evenrank.reranking.tolerance import HistoryTotals, Profiles, taste_values
 from evenrank.shards import Shards
 from evenrank.tables import limits
-from evenrank.tables.ids import NOBODY, Index, number
+from evenrank.tables.ids import NOBODY
 from evenrank.tables.lists import RawLists, clean
+from evenrank.tables.numbering import Index, number
 
 METHODS: dict[str, type[RerankingMethod]] = {
     method.name: method

@@ -26,7 +26,7 @@ from evenrank.reranking.pricing.constants import Constants
 from evenrank.reranking.setup import Sources
 from evenrank.reranking.tolerance import HistoryTotals, Profiles
 from evenrank.tables.files.writing import replacing
-from evenrank.tables.ids import ByKey, Index
+from evenrank.tables.numbering import ByKey, Index
 from evenrank.tables.reading import Reading
 
 FORMAT = "evenrank policy"

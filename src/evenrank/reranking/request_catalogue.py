@@ -11,7 +11,8 @@ from evenrank.errors import InputError, check_mapping, suggestion
 from evenrank.reranking.catalogue import Catalogue
 from evenrank.tables.classes import bin_labels, fold_label
 from evenrank.tables.columns import matches
-from evenrank.tables.ids import Index, array_keys, id_array
+from evenrank.tables.ids import array_keys, id_array
+from evenrank.tables.numbering import Index
 from evenrank.tables.reading import Reading
 
 _NO_LIMIT = 2**31

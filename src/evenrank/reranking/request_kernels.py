@@ -20,8 +20,8 @@ from evenrank.reranking.pricing.picking_kernels import PricingRules
 from evenrank.reranking.pricing.valuation_kernels import Histories, HistoryModel
 from evenrank.tables import kernels as id_kernels
 from evenrank.tables import list_kernels
-from evenrank.tables.ids import Index
 from evenrank.tables.list_kernels import DONE, UNSORTED, Lists
+from evenrank.tables.numbering import Index
 
 
 class PlainRequest(NamedTuple):

@@ -13,9 +13,10 @@ from evenrank.reranking.method import Selection
 from evenrank.reranking.policy import Policy
 from evenrank.reranking.request_catalogue import for_items, with_limits
 from evenrank.reranking.tolerance import Profiles, profile
-from evenrank.tables.ids import Index, array_keys, id_array
+from evenrank.tables.ids import array_keys, id_array
 from evenrank.tables.list_kernels import PADDING_KEY, PIN_SCORE
 from evenrank.tables.lists import RawLists
+from evenrank.tables.numbering import Index
 from evenrank.tables.reading import Reading, names
 from evenrank.tables.requests import checked_arrays
 

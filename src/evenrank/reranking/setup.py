@@ -12,8 +12,8 @@ from evenrank.reranking.policy import Policy, tastes_kept
 from evenrank.reranking.tolerance import HistoryTotals, profile_history
 from evenrank.tables.columns import HISTORY
 from evenrank.tables.frames import FrameKind
-from evenrank.tables.ids import ByKey, Index
 from evenrank.tables.items import Items, read_items
+from evenrank.tables.numbering import ByKey, Index
 from evenrank.tables.pairs import read_pairs
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import Notes, TableLike, check_coverage

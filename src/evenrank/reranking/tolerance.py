@@ -10,7 +10,8 @@ from evenrank.reranking import scratch
 from evenrank.reranking.catalogue import Catalogue
 from evenrank.reranking.history_kernels import ItemValues, Profiled, profile_users
 from evenrank.shards import LocalShards, user_ranges
-from evenrank.tables.ids import ByKey, Index, column_keys
+from evenrank.tables.ids import column_keys
+from evenrank.tables.numbering import ByKey, Index
 from evenrank.tables.pairs import Pairs
 
 _ROWS_PER_SHARD = 1 << 17

@@ -43,8 +43,9 @@ from evenrank.spark.known_users import profiles_of, scales_of
 from evenrank.spark.mllib import open_candidates
 from evenrank.spark.shards import SparkShards
 from evenrank.tables.columns import CANDIDATES, HISTORY, USER
-from evenrank.tables.ids import ByKey, Index, column_keys
+from evenrank.tables.ids import column_keys
 from evenrank.tables.items import Items
+from evenrank.tables.numbering import ByKey, Index
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import TableLike
 

@@ -25,9 +25,11 @@ from evenrank.tables.arrow import from_arrow
 from evenrank.tables.columns import ITEM, REQUEST, TIMESTAMP, USER, Role
 from evenrank.tables.files.delimited import Parsed
 from evenrank.tables.groups import attribute_columns
-from evenrank.tables.ids import NOBODY, column_keys, group_rows
+from evenrank.tables.ids import NOBODY, column_keys
+from evenrank.tables.loading import load, standardise
+from evenrank.tables.numbering import group_rows
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import Notes, Table, TableLike, load, standardise
+from evenrank.tables.table import Notes, Table, TableLike
 from evenrank.tables.times import spelling_sample
 
 ROWS_PER_PARTITION = 2_000_000

@@ -8,7 +8,8 @@ from evenrank.arrays import Sparse, offsets_of
 from evenrank.reranking.policy import UserScales
 from evenrank.reranking.tolerance import Profiles
 from evenrank.tables.columns import USER
-from evenrank.tables.ids import NOBODY, Index, column_keys
+from evenrank.tables.ids import NOBODY, column_keys
+from evenrank.tables.numbering import Index
 
 
 def profile_rows(profiles: Profiles, user_ids: pl.Series) -> pl.DataFrame:

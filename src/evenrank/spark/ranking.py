@@ -45,8 +45,9 @@ from evenrank.tables.groups import (
     check_attributes_given,
     trust_among_users,
 )
-from evenrank.tables.ids import Index, column_keys
+from evenrank.tables.ids import column_keys
 from evenrank.tables.items import Items
+from evenrank.tables.numbering import Index
 from evenrank.tables.periods import rated_periods, read_periods
 from evenrank.tables.ratings import (
     Ratings,

@@ -29,13 +29,15 @@ from evenrank.tables.columns import (
 from evenrank.tables.files.delimited import Parsed
 from evenrank.tables.files.formats import reading_errors, scan_parquet
 from evenrank.tables.frames import FrameKind
-from evenrank.tables.ids import NOBODY, group_rows, number, paired_keys
+from evenrank.tables.ids import NOBODY, paired_keys
 from evenrank.tables.lists import Lists, RawLists, check_list_length, clean
+from evenrank.tables.loading import check_ids, load, standardise
 from evenrank.tables.long_columns import long_column_keys, runs, take
 from evenrank.tables.nested import list_column
+from evenrank.tables.numbering import group_rows, number
 from evenrank.tables.reading import Reading
 from evenrank.tables.requests import with_padding_marked
-from evenrank.tables.table import Notes, Table, TableLike, check_ids, load, standardise
+from evenrank.tables.table import Notes, Table, TableLike
 
 ROWS_PER_SHARD = 1 << 17
 STREAM_ABOVE_ROWS = 1 << 23

@@ -16,7 +16,8 @@ from evenrank.arrays import Ints, offsets_of, owners, take_rows
 from evenrank.errors import InputError, suggestion
 from evenrank.options import Option
 from evenrank.tables import columns
-from evenrank.tables.ids import column_keys, number
+from evenrank.tables.ids import column_keys
+from evenrank.tables.numbering import number
 from evenrank.tables.table import Table, is_plain
 
 # "25.0" is the class 25: spreadsheets and pandas turn whole numbers into decimals unasked.

@@ -5,8 +5,9 @@ import polars as pl
 
 from evenrank.errors import InputError, listed
 from evenrank.tables.columns import FLOORS, SHARE, fold
+from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import TableLike, load
+from evenrank.tables.table import TableLike
 
 
 def read_floors(source: TableLike, reading: Reading) -> dict[str, dict[str, float]]:

@@ -12,9 +12,11 @@ from evenrank.options import Option
 from evenrank.tables import limits
 from evenrank.tables.classes import check_bins_used, read_classes
 from evenrank.tables.columns import USER, USERS, naming
-from evenrank.tables.ids import Index, column_keys, number, number_sorted
+from evenrank.tables.ids import column_keys
+from evenrank.tables.loading import load
+from evenrank.tables.numbering import Index, number, number_sorted
 from evenrank.tables.reading import Reading, names
-from evenrank.tables.table import Notes, Table, TableLike, check_coverage, load
+from evenrank.tables.table import Notes, Table, TableLike, check_coverage
 from evenrank.tables.trust import read_trust, trust_column
 
 UNKNOWN = "unknown"

@@ -11,9 +11,11 @@ from evenrank.errors import InputError, suggestion
 from evenrank.options import Option
 from evenrank.tables.classes import check_not_joined, fold_values, holds_values, read_classes
 from evenrank.tables.columns import ITEM, ITEMS
-from evenrank.tables.ids import column_keys, number_sorted
+from evenrank.tables.ids import column_keys
+from evenrank.tables.loading import load
+from evenrank.tables.numbering import number_sorted
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import TableLike, load
+from evenrank.tables.table import TableLike
 
 _NEARLY_UNIQUE = 0.8
 _TOO_FEW_TO_JUDGE = 5

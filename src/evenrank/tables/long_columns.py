@@ -13,7 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from evenrank.arrays import Ints, take_rows
 from evenrank.shards import LocalShards, thread_count
-from evenrank.tables.ids import ROWS_AT_ONCE, Numbered, column_keys, number, number_sorted
+from evenrank.tables.ids import ROWS_AT_ONCE, column_keys
+from evenrank.tables.numbering import Numbered, number, number_sorted
 
 PART_ROWS = 1 << 17
 Part = TypeVar("Part")

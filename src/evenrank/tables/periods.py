@@ -12,8 +12,9 @@ from evenrank.tables.columns import (
     TIMESTAMP,
 )
 from evenrank.tables.ids import column_keys
+from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import Table, TableLike, load
+from evenrank.tables.table import Table, TableLike
 from evenrank.tables.times import complete_seconds, seconds
 
 

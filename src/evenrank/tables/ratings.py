@@ -22,12 +22,13 @@ from evenrank.tables.files.cells import narrowed
 from evenrank.tables.frames import FrameKind
 from evenrank.tables.guests import check_no_rater_column, check_no_shared_id, guests_apart
 from evenrank.tables.ids import frozen
+from evenrank.tables.loading import load
 from evenrank.tables.long_columns import mapped, take
 from evenrank.tables.pairs import arrange
 from evenrank.tables.periods import in_periods, rated_periods
 from evenrank.tables.reading import Reading, names
 from evenrank.tables.repeats import Votes, latest_votes, withdrawn
-from evenrank.tables.table import Notes, Table, TableLike, load
+from evenrank.tables.table import Notes, Table, TableLike
 from evenrank.tables.times import DAY, complete_seconds, seconds
 from evenrank.tables.trust import read_trust, trust_column
 

@@ -7,8 +7,9 @@ import numpy as np
 from evenrank.arrays import Flags, Floats, ratio, sums_by
 from evenrank.options import Option
 from evenrank.tables.columns import ITEM, TIMESTAMP, USER, naming
-from evenrank.tables.ids import NOBODY, ByKey, frozen, number, paired_keys
+from evenrank.tables.ids import NOBODY, frozen, paired_keys
 from evenrank.tables.long_columns import long_column_keys
+from evenrank.tables.numbering import ByKey, number
 from evenrank.tables.pairs import Pairs
 from evenrank.tables.table import Table
 

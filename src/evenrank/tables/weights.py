@@ -7,9 +7,11 @@ import numpy as np
 from evenrank.arrays import Floats
 from evenrank.tables.columns import USER, WEIGHT, WEIGHTS
 from evenrank.tables.groups import Membership, read_membership
-from evenrank.tables.ids import column_keys, number
+from evenrank.tables.ids import column_keys
+from evenrank.tables.loading import load
+from evenrank.tables.numbering import number
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import Table, TableLike, load
+from evenrank.tables.table import Table, TableLike
 
 
 def read_weights(source: TableLike, reading: Reading) -> tuple[Table, Floats]:

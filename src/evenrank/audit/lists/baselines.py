@@ -17,7 +17,8 @@ from evenrank.evaluation.resampling import Bootstrap
 from evenrank.options import Option
 from evenrank.reranking.catalogue import Catalogue
 from evenrank.tables.columns import CLICK, REQUEST, naming
-from evenrank.tables.ids import NOBODY, Index, column_keys, group_rows, number, paired_keys
+from evenrank.tables.ids import NOBODY, column_keys, paired_keys
+from evenrank.tables.numbering import Index, group_rows, number
 from evenrank.tables.table import check_coverage
 
 StatedShares: TypeAlias = Mapping[str, Mapping[str, float]]

@@ -12,8 +12,8 @@ from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.reranker import Reranker
 from evenrank.reranking.setup import set_up
 from evenrank.tables.candidates import Candidates
-from evenrank.tables.ids import Index
 from evenrank.tables.items import Items
+from evenrank.tables.numbering import Index
 from evenrank.tables.table import Notes, TableLike
 
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from evenrank.arrays import Sparse
 from evenrank.reranking.catalogue import Catalogue
-from evenrank.tables.ids import number
+from evenrank.tables.numbering import number
 
 ANY, VALUE, INTERSECTION = "any", "value", "intersection"
 _MOST_INTERSECTIONS = 500

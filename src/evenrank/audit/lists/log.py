@@ -24,9 +24,11 @@ from evenrank.tables.columns import (
     USER,
     naming,
 )
-from evenrank.tables.ids import NOBODY, Numbered, column_keys, number
+from evenrank.tables.ids import NOBODY, column_keys
+from evenrank.tables.loading import load
+from evenrank.tables.numbering import Numbered, number
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import Table, TableLike, load
+from evenrank.tables.table import Table, TableLike
 from evenrank.tables.times import complete_seconds
 
 _LOG = replace(LISTS, may_have=(*LISTS.may_have, TIMESTAMP, CLICK))

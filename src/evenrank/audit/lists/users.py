@@ -18,7 +18,8 @@ from evenrank.options import Option
 from evenrank.reranking.catalogue import Catalogue
 from evenrank.tables.columns import REQUEST, USER, naming
 from evenrank.tables.groups import read_membership
-from evenrank.tables.ids import NOBODY, ByKey
+from evenrank.tables.ids import NOBODY
+from evenrank.tables.numbering import ByKey
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Notes, TableLike
 

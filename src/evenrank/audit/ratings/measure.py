@@ -25,8 +25,9 @@ from evenrank.reputation.scoring import rater_table, score_items
 from evenrank.shards import LocalShards
 from evenrank.tables.columns import ITEM, USER
 from evenrank.tables.groups import Groups
-from evenrank.tables.ids import ByKey, column_keys
+from evenrank.tables.ids import column_keys
 from evenrank.tables.items import Items
+from evenrank.tables.numbering import ByKey
 from evenrank.tables.ratings import Scale
 from evenrank.tables.reading import Reading, names
 from evenrank.tables.table import Notes, TableLike

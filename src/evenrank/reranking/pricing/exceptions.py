@@ -15,7 +15,7 @@ from evenrank.progress import announce
 from evenrank.reranking.pricing.constraints import BEST_EFFORT_PRICE
 from evenrank.reranking.pricing.fit_shards import FitShard
 from evenrank.reranking.pricing.problem import Problem, Trial, dot
-from evenrank.tables.ids import number
+from evenrank.tables.numbering import number
 
 _UNKNOWNS = (2_000, 12_000, 60_000)
 _MOST_NODES = 500

@@ -13,7 +13,7 @@ from evenrank.reranking.pricing.constraints import ConstraintSet
 from evenrank.reranking.pricing.fit_shards import FitShard
 from evenrank.reranking.pricing.picking import top_k
 from evenrank.shards import Shards, add
-from evenrank.tables.ids import number
+from evenrank.tables.numbering import number
 
 _ROUNDING = 1e-9
 

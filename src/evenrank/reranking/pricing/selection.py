@@ -20,7 +20,7 @@ from evenrank.reranking.pricing.picking_kernels import BY_MERIT, BY_SCORE, Prici
 from evenrank.reranking.pricing.problem import Problem, Rules, kinds_of
 from evenrank.reranking.pricing.valuation import Valuation
 from evenrank.shards import Shards
-from evenrank.tables.ids import Index
+from evenrank.tables.numbering import Index
 
 
 class PricedSelector(Selector):

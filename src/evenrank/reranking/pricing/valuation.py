@@ -23,7 +23,7 @@ from evenrank.reranking.pricing.valuation_kernels import (
 )
 from evenrank.reranking.tolerance import HistoryTotals, taste_values
 from evenrank.shards import Shards
-from evenrank.tables.ids import ByKey
+from evenrank.tables.numbering import ByKey
 
 
 class CandidateSums(NamedTuple):
