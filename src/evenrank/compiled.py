@@ -1,13 +1,15 @@
 """The one way that a kernel is compiled.
 
-Numba's cache watches only the file that a kernel is in, so a compiled helper lives in the file of
-its callers, or in one named to `calling`. Kernels never take functions, which would miss the cache.
+Kernels never take functions, which would miss the cache.
 """
 
 import inspect
+import re
+import sys
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
@@ -21,6 +23,8 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, release the GIL, and cache wherever a folder is writable."""
+    # Numba's own check misses a change in what a kernel imports, and fails if a class has moved.
+    function.__qualname__ += f"_{_checksum(function.__module__):x}"
     compiled = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # A read-only install and home: each process compiles anew.
         compiled.enable_caching()
@@ -32,15 +36,15 @@ def filling_kernel(function: Function) -> Function:
     return kernel(function, _nrt=False)
 
 
-def calling(*modules: ModuleType) -> Callable[[Function], Function]:
-    """A kernel that calls those of other modules, and so is cached under their checksum too."""
-    checksum = zlib.crc32(b"".join(Path(str(each.__file__)).read_bytes() for each in modules))
-
-    def compiled(function: Function) -> Function:
-        function.__qualname__ += f"_{checksum:x}"
-        return kernel(function)
-
-    return compiled
+@cache
+def _checksum(name: str) -> int:
+    """Of a module, and of those of this package that it imports."""
+    module = sys.modules[name]
+    source = Path(str(module.__file__)).read_bytes()
+    names = set(re.findall(r"^from (\S+) import", source.decode(), re.MULTILINE))
+    names |= {each.__name__ for each in vars(module).values() if isinstance(each, ModuleType)}
+    own = (sys.modules[each].__file__ for each in sorted(names) if each.startswith("evenrank."))
+    return zlib.crc32(b"".join([source, *(Path(str(file)).read_bytes() for file in own)]))
 
 
 def summing_kernel(function: Function) -> Function:

@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from evenrank.arrays import Floats, Ints
+from evenrank.compiled import inlined
 
 
 class CandidateLists(NamedTuple):
@@ -66,3 +69,9 @@ class Preferences(NamedTuple):
     """Each list's row of `tolerances`."""
     strengths: Floats
     """A factor on each list's penalties; empty for none."""
+
+
+@inlined
+def row_entries(offsets: Ints, row: int) -> range:
+    """Where a ragged row's entries are. Unsigned, which spares a check for negative indices."""
+    return range(np.uint64(offsets[row]), np.uint64(offsets[np.uint64(row) + np.uint64(1)]))

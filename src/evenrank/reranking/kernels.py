@@ -19,6 +19,7 @@ from evenrank.reranking.bundles import (
     PricedCandidates,
     SumOfSimilarities,
     WeightedValues,
+    row_entries,
 )
 
 _TIE = 1e-12  # Rescaled scores differ by rounding, which must not decide a tie.
@@ -33,21 +34,16 @@ def no_picks(users: int, k: int) -> Ints:
 
 
 @inlined
-def _entries(offsets: Ints, row: int) -> range:
-    return range(np.uint64(offsets[row]), np.uint64(offsets[np.uint64(row) + np.uint64(1)]))
-
-
-@inlined
 def _fits(item: int, caps: Caps, used: Floats) -> bool:
     fits = True
-    for at in _entries(caps.offsets, item):
+    for at in row_entries(caps.offsets, item):
         fits &= used[caps.buckets[at]] < caps.limits[caps.buckets[at]]
     return fits
 
 
 @inlined
 def _count(item: int, caps: Caps, used: Floats, step: float) -> None:
-    for at in _entries(caps.offsets, item):
+    for at in row_entries(caps.offsets, item):
         used[caps.buckets[at]] += step
 
 
@@ -96,7 +92,7 @@ def _longest(offsets: Ints) -> int:
 def _shared_weight(penalty: WeightedValues, item: int, other: int, tolerance: Floats) -> float:
     """Σ z_j over the values that both items have."""
     shared, theirs, end = 0.0, penalty.offsets[other], penalty.offsets[other + 1]
-    for at in _entries(penalty.offsets, item):
+    for at in row_entries(penalty.offsets, item):
         value = penalty.values[at]
         while theirs < end and penalty.values[theirs] < value:
             theirs += 1
@@ -136,7 +132,7 @@ def _by_novelty(
     penalty: WeightedValues, item: int, place: int, so_far: _Progress, chosen: int
 ) -> float:
     known = 1.0
-    for at in _entries(penalty.offsets, item):
+    for at in row_entries(penalty.offsets, item):
         known *= (so_far.pull[penalty.values[at]] > 0) | (penalty.weights[penalty.values[at]] == 0)
     return known
 
@@ -222,13 +218,13 @@ def greedy(
             so_far.items[chosen], places[chosen] = item, best
             chosen += 1
             _count(item, caps, used, 1.0)
-            for at in _entries(penalty.offsets, item):
+            for at in row_entries(penalty.offsets, item):
                 value = penalty.values[at]
                 z = penalty.weights[value] * tolerance[penalty.features[value]]
                 pull[value] += z * inverse_norms[best]
         _finish(lists, user, caps, used, picks[user], pins + chosen)
         for earlier in range(chosen):
-            for at in _entries(penalty.offsets, so_far.items[earlier]):
+            for at in row_entries(penalty.offsets, so_far.items[earlier]):
                 pull[penalty.values[at]] = 0.0
 
 

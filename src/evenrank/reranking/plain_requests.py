@@ -11,9 +11,9 @@ from evenrank.reranking.catalogue import Catalogue
 from evenrank.reranking.methods.greedy import GreedyPick
 from evenrank.reranking.paced_policy import PacedPolicy
 from evenrank.reranking.policy import Policy
-from evenrank.reranking.prebound import entry_point, held
+from evenrank.reranking.prebound import entry_point
 from evenrank.reranking.pricing.picking import PricedPick
-from evenrank.reranking.request_kernels import PlainRequest, rerank_request
+from evenrank.reranking.request_kernels import PlainRequest, held, rerank_request
 from evenrank.tables.ids import frozen
 
 

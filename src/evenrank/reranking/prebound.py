@@ -8,8 +8,6 @@ from typing import Any, Generic, TypeVar
 import numba
 from numba.experimental import structref
 
-from evenrank.compiled import kernel
-
 Value = TypeVar("Value")
 
 
@@ -25,12 +23,6 @@ class _HeldType(numba.types.StructRef):  # type: ignore[misc]
 
 
 structref.define_proxy(Held, _HeldType, ["value"])
-
-
-@kernel
-def held(value: Value) -> Held[Value]:
-    """Unpack a bundle once."""
-    return Held(value)
 
 
 def entry_point(function: Any, *arguments: object) -> Any:

@@ -9,12 +9,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, Sparse
-from evenrank.compiled import calling
+from evenrank.compiled import kernel
 from evenrank.reranking import kernels
 from evenrank.reranking.bundles import CandidateLists, Caps, Preferences, WeightedValues
 from evenrank.reranking.policy import UserScales
-from evenrank.reranking.prebound import Held
-from evenrank.reranking.pricing import pacing_kernels, picking_kernels, valuation_kernels
+from evenrank.reranking.prebound import Held, Value
+from evenrank.reranking.pricing import pacing_kernels, picking_kernels
 from evenrank.reranking.pricing.pacing_kernels import PacerState
 from evenrank.reranking.pricing.picking_kernels import PricingRules
 from evenrank.reranking.pricing.valuation_kernels import Histories, HistoryModel
@@ -44,7 +44,7 @@ PricedStep: TypeAlias = tuple[PricingRules, Floats]
 HistoryStep: TypeAlias = tuple[PricedStep, HistoryModel, Ints, Sparse, Ints]
 
 
-@calling(id_kernels, list_kernels, kernels, picking_kernels, valuation_kernels, pacing_kernels)
+@kernel
 def rerank_request(
     request: PlainRequest,
     lookups: Held[tuple[Index, Index]],
@@ -106,3 +106,9 @@ def rerank_request(
         positions[length] = stood[picks[0, length]]
         length += 1
     return length, len(items), rows[0]
+
+
+@kernel
+def held(value: Value) -> Held[Value]:
+    """Unpack a bundle once."""
+    return Held(value)

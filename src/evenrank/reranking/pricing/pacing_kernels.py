@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from evenrank.arrays import Floats, Ints, Sparse
 from evenrank.compiled import inlined, kernel
+from evenrank.reranking.bundles import row_entries
 
 
 def _record(*fields: str) -> np.dtype[Any]:
@@ -45,11 +46,6 @@ def _price(account: Any, clock: float) -> float:
     return float(min(account.unit * debt / np.sqrt(max(1 - debt, 1e-12)), account.limit))
 
 
-@inlined
-def _entries(offsets: Ints, item: int) -> range:
-    return range(np.uint64(offsets[item]), np.uint64(offsets[np.uint64(item) + np.uint64(1)]))
-
-
 @kernel
 def update_prices(state: PacerState, members: Sparse, items: Ints, prices: Floats) -> None:
     """Write the prices of the strict constraints, and of the others that these items count for."""
@@ -65,7 +61,7 @@ def update_prices(state: PacerState, members: Sparse, items: Ints, prices: Float
         size += offsets[item + 1] - offsets[item]
     wanted, size = np.empty(size, np.uint32), 0
     for item in items:
-        for entry in _entries(offsets, item):
+        for entry in row_entries(offsets, item):
             wanted[size], size = constraints[entry], size + 1
     for constraint in wanted:
         prices[constraint] = _price(accounts[constraint], clock)
@@ -95,15 +91,15 @@ def count_list(
     if not filled:
         return
     for place in range(filled):
-        for entry in _entries(offsets, items[picks[0, place]]):
+        for entry in row_entries(offsets, items[picks[0, place]]):
             account = accounts[constraints[entry]]
             account.paid = account.share * total.clock - _debt(account, total.clock) * account.span
     counted = total.gain * (1 + total.haste) * total.most / max(weight, total.most)
     for place in range(filled):
-        for entry in _entries(offsets, items[picks[0, place]]):
+        for entry in row_entries(offsets, items[picks[0, place]]):
             accounts[constraints[entry]].paid += counted * weights[place]
             accounts[constraints[entry]].after += weights[place]
-        for entry in _entries(offsets, items[place]):
+        for entry in row_entries(offsets, items[place]):
             accounts[constraints[entry]].before += weights[place]
     total.clock += counted * weight
     total.weight += weight

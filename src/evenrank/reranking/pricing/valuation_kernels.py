@@ -7,7 +7,7 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from evenrank.arrays import LANES, Flags, Floats, Ints, Sparse
 from evenrank.compiled import filling_kernel, inlined, subroutine
-from evenrank.reranking.bundles import CandidateLists
+from evenrank.reranking.bundles import CandidateLists, row_entries
 from evenrank.reranking.pricing.constants import Constants
 from evenrank.tables.list_kernels import SHAPE_PLACE, Lists
 
@@ -73,11 +73,6 @@ class Histories(NamedTuple):
 
 
 @inlined
-def _entries(offsets: Ints, row: int) -> range:
-    return range(np.uint64(offsets[row]), np.uint64(offsets[np.uint64(row) + np.uint64(1)]))
-
-
-@inlined
 def _lanes(offsets: Ints, row: int) -> range:
     first, end = np.uint64(offsets[row]), np.uint64(offsets[np.uint64(row) + np.uint64(1)])
     return range(first, end, np.uint64(LANES))
@@ -94,10 +89,10 @@ def add_offers(lists: CandidateLists, sizes: Ints, offered: Floats, occurs: Ints
     """Share each history's size out over its user's candidates by relevance, and count those."""
     for user in range(len(sizes)):
         total = 0.0
-        for at in _entries(lists.offsets, user):
+        for at in row_entries(lists.offsets, user):
             total += lists.relevance[at]
         per_relevance = sizes[user] / total if total else 0.0
-        for at in _entries(lists.offsets, user):
+        for at in row_entries(lists.offsets, user):
             offered[lists.items[at]] += per_relevance * lists.relevance[at]
             occurs[lists.items[at]] += 1
 
@@ -198,7 +193,7 @@ def taste_lifts(
             for at in _lanes(offsets, items[source]):
                 for lane in range(LANES):
                     offered[values[at + np.uint64(lane)]] += 1
-        for at in _entries(taste_offsets, row):
+        for at in row_entries(taste_offsets, row):
             had[taste_values[at]] = taste_counts[at]
         # Where values are few, going through them all is quicker than through the items'.
         few = size < 4 * (end - start)
@@ -210,7 +205,7 @@ def taste_lifts(
         for kept in range(np.uint64(first), np.uint64(last)):
             item, product = valued.lists.items[kept], 1.0
             if not few:
-                for at in _entries(offsets, item):
+                for at in row_entries(offsets, item):
                     its = values[at]
                     ratios[its] = _ratio(
                         had[its],
@@ -223,12 +218,12 @@ def taste_lifts(
                 for lane in range(LANES):
                     product *= ratios[values[at + np.uint64(lane)]]
             lifts[kept] = np.log(min(max(product, 1e-300), 1e300))
-        for at in _entries(taste_offsets, row):
+        for at in row_entries(taste_offsets, row):
             had[taste_values[at]] = 0.0
         for value in range(size if few else 0):
             offered[value] = ratios[value] = 0.0
         for source in range(start, start if few else end):
-            for at in _entries(offsets, items[source]):
+            for at in row_entries(offsets, items[source]):
                 offered[values[at]] = ratios[values[at]] = 0.0
 
 
