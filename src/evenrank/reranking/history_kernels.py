@@ -6,6 +6,7 @@ import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse
 from evenrank.compiled import filling_kernel
+from evenrank.reranking.bundles import row_entries
 
 
 class ItemValues(NamedTuple):
@@ -32,9 +33,8 @@ def profile_users(histories: Sparse, known: ItemValues, scratch: Floats, out: Pr
     counts, totals = scratch, scratch[len(features) :]
     for user in range(len(tolerances)):
         start = end = tastes
-        for row in range(histories.offsets[user], histories.offsets[user + 1]):
-            item = histories.entries[row]
-            for at in range(np.uint64(offsets[item]), np.uint64(offsets[item + 1])):
+        for row in row_entries(histories.offsets, user):
+            for at in row_entries(offsets, histories.entries[row]):
                 found[end] = values[at]
                 end += counts[values[at]] == 0
                 counts[values[at]] += 1

@@ -45,10 +45,9 @@ class PlainRoute:
             self._zeros = pick.scratch_size
         else:
             priced, self._members = (pick.rules, pick.prices), pick.rules.members
-            self._zeros = len(pick.rules.caps.limits)
+            self._zeros = max(len(pick.rules.caps.limits), pick.valuation.scratch_size)
             if model := pick.valuation.model:
                 by_history = priced, model, users.sizes, users.tastes, users.taste_counts
-                self._zeros = max(self._zeros, 3 * len(model.value_shares))
             else:
                 by_score = priced
             if paced and not paced.fixed:

@@ -69,7 +69,10 @@ class Table:
             kept = np.flatnonzero(~unwanted)
             self.count(what, len(unwanted) - len(kept))
             self.frame = self.frame.filter(~unwanted)
-            self.kept_rows = kept if self.kept_rows is None else self.kept_rows[kept]
+            self.kept_rows = self._in_source(kept)
+
+    def _in_source(self, rows: Ints) -> Ints:
+        return rows if self.kept_rows is None else self.kept_rows[rows]
 
     def other_columns(self) -> list[str]:
         """The attributes or features: every column but the first, which the role needs."""
@@ -107,8 +110,8 @@ class Table:
             len(cells), _SAMPLE
         ):
             codes, _, rows = number(column_keys(cells))  # Stars and thumbs have few spellings.
-            places = rows if self.kept_rows is None else self.kept_rows[rows]
-            return replace(self, frame=self.frame[rows], kept_rows=places).numbers(column)[codes]
+            distinct = replace(self, frame=self.frame[rows], kept_rows=self._in_source(rows))
+            return distinct.numbers(column)[codes]
         text = self.text(cells).str.replace("−", "-", literal=True)
         if text.str.contains("^[A-Za-z]").any():
             text = _thumbs_as_digits(text)

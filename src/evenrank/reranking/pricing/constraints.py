@@ -9,6 +9,7 @@ import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse, discounts, offsets_of, take_rows
 from evenrank.compiled import filling_kernel
+from evenrank.reranking.bundles import row_entries
 from evenrank.reranking.catalogue import Catalogue
 
 Measure = Literal["slots", "exposure"]
@@ -123,6 +124,6 @@ def _count_slots(members: Sparse, items: Ints, weights: Floats, rows: Ints, coun
             item = items[row, place]
             if item < 0:
                 continue
-            for at in range(offsets[item], offsets[item + 1]):
+            for at in row_entries(offsets, item):
                 if constraints[at] < counts.shape[1]:
                     counts[rows[row], constraints[at]] += weights[place]

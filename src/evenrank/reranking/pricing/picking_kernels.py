@@ -6,7 +6,7 @@ import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse
 from evenrank.compiled import chain, filling_kernel
-from evenrank.reranking.bundles import CandidateLists, Caps, PricedCandidates
+from evenrank.reranking.bundles import CandidateLists, Caps, PricedCandidates, row_entries
 from evenrank.reranking.kernels import priced_top_k
 from evenrank.reranking.pricing.valuation_kernels import (
     PSEUDO_COUNT,
@@ -72,8 +72,8 @@ def _own_prices(
     """
     offsets, constraints = members
     for at in range(len(kinds)):
-        choosing, ordering, item = 0.0, 0.0, np.uint64(items[at])
-        for entry in range(np.uint64(offsets[item]), np.uint64(offsets[item + np.uint64(1)])):
+        choosing = ordering = 0.0
+        for entry in row_entries(offsets, items[at]):
             choosing += signs[0, constraints[entry]] * prices[constraints[entry]]
             ordering += signs[1, constraints[entry]] * prices[constraints[entry]]
         kinds[at], out[0, at], out[1, at] = at, choosing, ordering

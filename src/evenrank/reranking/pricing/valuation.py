@@ -100,6 +100,11 @@ class Valuation:
         taste = constants.taste / crowding
         self.model = HistoryModel(mean_size, mean_log_size, *item_parts, shares, taste)
 
+    @property
+    def scratch_size(self) -> int:
+        """How many zeros `taste_lifts` needs."""
+        return 3 * len(self.model.value_shares) if self.model else 0
+
     def weight_for(self, factor: float) -> float:
         """The cost weight that puts this factor on a list's values."""
         return factor**2 if self.model else factor
@@ -114,5 +119,5 @@ class Valuation:
         if (own := batch.own_catalogue) and own.values is not self._values:
             lanes = own.values.in_lanes(len(model.value_shares) - 1)
             model = model._replace(item_lifts=self._item_lifts(own), item_values=lanes)
-        users, zeros = batch.profiles, scratch.zeros(3 * len(model.value_shares))
+        users, zeros = batch.profiles, scratch.zeros(self.scratch_size)
         return Histories(model, batch.rows, users.sizes, users.tastes, users.taste_counts, zeros)
