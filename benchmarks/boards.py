@@ -15,7 +15,7 @@ from evenrank.arrays import owners
 from evenrank.datasets import Marketplace
 from evenrank.reputation.agreement import iterate
 from evenrank.reputation.method import shard_ratings
-from evenrank.tables.ratings import Wanted, read_ratings
+from evenrank.tables.ratings.checked import Wanted, read_ratings
 from evenrank.tables.reading import Reading
 
 

@@ -17,7 +17,7 @@ from evenrank.evaluation.attacks import AttackSetting, Profiles, Site
 from evenrank.evaluation.resistance import default_targets
 from evenrank.reputation.grouped_ratings import GroupedRatings
 from evenrank.reputation.scoring import compare_methods, rater_table
-from evenrank.tables.ids import frozen
+from evenrank.tables.keys.ids import frozen
 from evenrank.tables.reading import Reading
 
 METHODS = er.Robust(), er.Bayes()

@@ -18,9 +18,9 @@ from benchmarks.streams import CEILINGS, FLOORS, Judge, K, Outcome, Stream
 from benchmarks.timing import best_times
 from benchmarks.workloads import DATA, Workload, usual
 from evenrank.arrays import Ints
-from evenrank.reranking.paced_policy import PacedPolicy
-from evenrank.reranking.policy import Policy
-from evenrank.reranking.pricing.pacing_replica import CommonDebts, Replica
+from evenrank.reranking.pacing.paced_policy import PacedPolicy
+from evenrank.reranking.pacing.replica import CommonDebts, Replica
+from evenrank.reranking.policy.policy import Policy
 
 SEED = 2
 Way = Callable[[Policy, Stream], Ints]

@@ -13,7 +13,7 @@ from benchmarks.timing import Row, best_times, require
 from evenrank.tables.files.writing import write_table
 from evenrank.tables.loading import load
 from evenrank.tables.pairs import arrange
-from evenrank.tables.ratings import REVIEWS
+from evenrank.tables.ratings.checked import REVIEWS
 from evenrank.tables.reading import Reading
 from evenrank.tables.times import seconds
 

@@ -9,14 +9,14 @@ import polars as pl
 import evenrank as er
 from benchmarks.workloads import DATA, Workload, usual
 from evenrank.arrays import Flags, Floats, Ints, offsets_of, take_rows
-from evenrank.reranking.method import Batch
-from evenrank.reranking.policy import Policy
-from evenrank.reranking.pricing import picking
-from evenrank.reranking.pricing.constraints import counts_by
-from evenrank.reranking.pricing.refusals import OutOfReachError
+from evenrank.reranking.fitting.refusals import OutOfReachError
+from evenrank.reranking.methods.base import Batch
+from evenrank.reranking.policy.policy import Policy
+from evenrank.reranking.selection import picking
+from evenrank.reranking.selection.constraints import counts_by
 from evenrank.shards import LocalShards
-from evenrank.tables.ids import column_keys
-from evenrank.tables.lists import RawLists
+from evenrank.tables.candidates.cleaning import RawLists
+from evenrank.tables.keys.ids import column_keys
 
 K = 10
 REQUESTS = 24_000

@@ -23,7 +23,7 @@ from .reputation.independence import make_independent as make_independent
 from .reputation.method import RankingMethod as RankingMethod
 from .reputation.robust import Robust as Robust
 from .reranking.live import LiveReranker as LiveReranker
-from .reranking.method import RerankingMethod as RerankingMethod
+from .reranking.methods.base import RerankingMethod as RerankingMethod
 from .reranking.methods.boost import Boost as Boost
 from .reranking.methods.fair_topk import FairTopK as FairTopK
 from .reranking.methods.far import FAR as FAR

@@ -12,7 +12,7 @@ from scipy import linalg, stats
 import evenrank as er
 from evenrank.audit.pooling import pool
 from evenrank.audit.results import audit_ratings
-from evenrank.tables.groups import Groups
+from evenrank.tables.ratings.groups import Groups
 
 BY = ["gender", "age"]
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evenrank as er
-from evenrank.reranking.pricing.pacing_replica import Replica
+from evenrank.reranking.pacing.replica import Replica
 
 ITEMS = pl.DataFrame({"item_id": range(400)}).with_columns(
     size=pl.when(pl.col("item_id") < 100).then(pl.lit("small")).otherwise(pl.lit("large")),

@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import evenrank as er
-from evenrank.reranking.policy import METHODS
+from evenrank.reranking.policy.policy import METHODS
 
 SAVED = Path(__file__).parents[1] / "saved"
 

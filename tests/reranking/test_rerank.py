@@ -161,7 +161,7 @@ def test_rescaling_row_order_and_threads_change_no_list(method, market, monkeypa
     candidates = market.candidates.cast({"score": pl.Float64})
     expected = lists(candidates)
     monkeypatch.setenv("EVENRANK_THREADS", "3")
-    monkeypatch.setattr("evenrank.tables.candidates.ROWS_PER_SHARD", 1_000)
+    monkeypatch.setattr("evenrank.tables.candidates.chunks.ROWS_PER_SHARD", 1_000)
     rescaled = candidates.with_columns(100 * pl.col("score") + 7)
     assert_frame_equal(lists(rescaled.sample(fraction=1, shuffle=True, seed=0)), expected)
 
@@ -207,8 +207,8 @@ def test_a_history_in_the_request_acts_as_a_stored_one(method):
 def test_a_streamed_file_gives_the_same_lists(market, tmp_path, monkeypatch):
     reranker = er.Reranker(market.items, protect={"country": "DE"}, method=er.Targets(share=0.25))
     expected = reranker.fit(market.candidates).rerank(market.candidates)
-    monkeypatch.setattr("evenrank.tables.candidates.STREAM_ABOVE_ROWS", 1_000)
-    monkeypatch.setattr("evenrank.tables.candidates._ROWS_PER_READ", 5_000)
+    monkeypatch.setattr("evenrank.tables.candidates.chunks.STREAM_ABOVE_ROWS", 1_000)
+    monkeypatch.setattr("evenrank.tables.candidates.chunks._ROWS_PER_READ", 5_000)
     path = tmp_path / "candidates.parquet"
     for order, read_as in [("user_id", "Parquet, streamed"), ("item_id", "Parquet")]:
         market.candidates.sort(order, maintain_order=True).write_parquet(path, row_group_size=999)

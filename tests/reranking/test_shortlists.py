@@ -6,8 +6,8 @@ import pytest
 from reranking.cases import fitted_lists, memberships, random_batch
 
 import evenrank as er
-from evenrank.reranking.pricing.problem import Problem
-from evenrank.reranking.pricing.shortlists import Shortlists
+from evenrank.reranking.fitting.problem import Problem
+from evenrank.reranking.fitting.shortlists import Shortlists
 
 
 def with_pins_masks_and_short_lists(candidates):

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import evenrank as er
-from evenrank.reranking.pricing import picking
-from evenrank.tables.lists import RawLists
+from evenrank.reranking.selection import picking
+from evenrank.tables.candidates.cleaning import RawLists
 
 USERS, ITEMS, WIDTH, K = 30, 1_200, 25, 5
 

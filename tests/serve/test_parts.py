@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import evenrank as er
-from evenrank.reranking.policy import METHODS
+from evenrank.reranking.policy.policy import METHODS
 from evenrank.serve.access import Access, RefusedError
 
 pytest.importorskip("fastapi")

@@ -13,7 +13,7 @@ from spark.checks import (
 )
 
 import evenrank as er
-from evenrank.reranking.policy import METHODS as RERANKING_METHODS
+from evenrank.reranking.policy.policy import METHODS as RERANKING_METHODS
 from evenrank.spark import rerank
 
 SETTINGS = {

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import evenrank as er
-from evenrank.tables.candidates import read_candidates
-from evenrank.tables.list_kernels import sort_lists
+from evenrank.tables.candidates.chunks import read_candidates
+from evenrank.tables.candidates.cleaning_kernels import sort_lists
 from evenrank.tables.reading import Reading
 
 ITEMS = pl.DataFrame({"item_id": range(8), "kind": list("aabbaabb")})
@@ -111,8 +111,8 @@ def test_a_large_folder_is_streamed(shape, tmp_path, monkeypatch):
         )
     for place, part in enumerate(rows.iter_slices(len(rows) // 3 + 1)):
         part.write_parquet(tmp_path / f"part-{place}.parquet")
-    monkeypatch.setattr("evenrank.tables.candidates.STREAM_ABOVE_ROWS", 100)
-    monkeypatch.setattr("evenrank.tables.candidates._ROWS_PER_READ", 100)
+    monkeypatch.setattr("evenrank.tables.candidates.chunks.STREAM_ABOVE_ROWS", 100)
+    monkeypatch.setattr("evenrank.tables.candidates.chunks._ROWS_PER_READ", 100)
     assert "streamed" in read_candidates(tmp_path, Reading()).notes["read_as"]
     assert lists(tmp_path) == expected
 

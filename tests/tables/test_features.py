@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import evenrank as er
-from evenrank.tables.items import Items
+from evenrank.tables.features.items import Items
 from evenrank.tables.reading import Reading
 
 

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evenrank.arrays import owners
-from evenrank.tables import ids, long_columns
 from evenrank.tables.columns import TEST
+from evenrank.tables.keys import ids, long_columns
+from evenrank.tables.keys.numbering import number
 from evenrank.tables.loading import load
-from evenrank.tables.numbering import number
 from evenrank.tables.pairs import arrange
 from evenrank.tables.reading import Reading
 

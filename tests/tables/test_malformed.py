@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import evenrank as er
-from evenrank.reranking.policy import METHODS
+from evenrank.reranking.policy.policy import METHODS
 
 ODD = [
     "",

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import evenrank as er
 from evenrank.tables.loading import load
-from evenrank.tables.ratings import REVIEWS
+from evenrank.tables.ratings.checked import REVIEWS
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Table
 from evenrank.tables.times import seconds, spelling_sample

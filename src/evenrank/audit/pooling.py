@@ -11,8 +11,8 @@ import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, offsets_of, sums_by
 from evenrank.compiled import summing_kernel
-from evenrank.tables.groups import Groups
 from evenrank.tables.limits import check_limit
+from evenrank.tables.ratings.groups import Groups
 
 FEWEST_PEOPLE = 10
 _MOST_CLASSES = 1_000

@@ -20,10 +20,10 @@ from evenrank.audit.ratings.measure import RatingAuditSettings, RatingsSummary, 
 from evenrank.options import checks_keywords
 from evenrank.reputation.method import RankingMethod
 from evenrank.reputation.scoring import checked_method
-from evenrank.reranking.setup import CatalogueSettings, RerankerOptions
+from evenrank.reranking.policy.building import CatalogueSettings, RerankerOptions
 from evenrank.tables.files.writing import check_outputs, write_text
 from evenrank.tables.frames import Frame, Source
-from evenrank.tables.ratings import Scale
+from evenrank.tables.ratings.checked import Scale
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
 

@@ -10,7 +10,7 @@ from evenrank.audit.permutation import Observed, against_random_groups
 from evenrank.audit.pooling import pool
 from evenrank.audit.verdicts import two_sided
 from evenrank.reputation.spread import CONFIDENCE
-from evenrank.tables.groups import Groups
+from evenrank.tables.ratings.groups import Groups
 from evenrank.tables.table import Notes
 
 POOL = "(small groups, pooled)"

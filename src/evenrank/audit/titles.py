@@ -4,9 +4,9 @@ import polars as pl
 
 from evenrank.reputation.publishing import item_titles
 from evenrank.tables.columns import ITEM
-from evenrank.tables.ids import column_keys
-from evenrank.tables.items import Items
-from evenrank.tables.numbering import Index
+from evenrank.tables.features.items import Items
+from evenrank.tables.keys.ids import column_keys
+from evenrank.tables.keys.numbering import Index
 
 
 def with_titles(table: pl.DataFrame, items: Items | None) -> pl.DataFrame:

@@ -17,7 +17,7 @@ from evenrank.cli.options import (
 from evenrank.errors import InputError
 
 if TYPE_CHECKING:
-    from evenrank.reranking.method import RerankingMethod
+    from evenrank.reranking.methods.base import RerankingMethod
     from evenrank.tables.reading import Reading
 
 
@@ -71,8 +71,8 @@ def chosen_method(
     reranking: Reranking, targets: TargetOptions, reading: "Reading"
 ) -> "RerankingMethod":
     """The method that these options name or imply."""
-    from evenrank.reranking.policy import METHODS
-    from evenrank.tables.floors import read_floors
+    from evenrank.reranking.policy.policy import METHODS
+    from evenrank.tables.features.floors import read_floors
 
     settings = asdict(reranking) | asdict(targets)
     name, max_loss, test = (settings.pop(each) for each in ("method", "max_loss", "test"))

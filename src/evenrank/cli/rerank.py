@@ -56,9 +56,9 @@ def rerank(
         save: Save the policy here, for --load or for evenrank serve.
         load: Apply a saved policy, with no refit. --items refreshes its catalogue.
     """
-    from evenrank.reranking.policy import checked_lengths
-    from evenrank.reranking.replay import LOG
-    from evenrank.tables.candidates import read_candidates
+    from evenrank.reranking.pacing.replay import LOG
+    from evenrank.reranking.policy.policy import checked_lengths
+    from evenrank.tables.candidates.chunks import read_candidates
     from evenrank.tables.columns import CANDIDATES
     from evenrank.tables.files.writing import check_outputs, check_table_format, write_table
     from evenrank.tables.reading import Reading

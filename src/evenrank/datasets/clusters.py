@@ -10,7 +10,7 @@ from evenrank.arrays import Ints
 from evenrank.errors import InputError, check_count
 from evenrank.options import checks_keywords
 from evenrank.tables.columns import ITEM
-from evenrank.tables.items import Feature, Items
+from evenrank.tables.features.items import Feature, Items
 from evenrank.tables.limits import check_limit
 from evenrank.tables.reading import Reading, ReadOptions, names
 from evenrank.tables.table import TableLike

@@ -9,8 +9,8 @@ from evenrank.arrays import Flags, Floats
 from evenrank.tables.columns import IDS, RATING, TIMESTAMP, Role
 from evenrank.tables.loading import load
 from evenrank.tables.pairs import Pairs, distinct_pairs
-from evenrank.tables.periods import rated_periods
-from evenrank.tables.ratings import Wanted, check_all_ratings, check_ratings
+from evenrank.tables.ratings.checked import Wanted, check_all_ratings, check_ratings
+from evenrank.tables.ratings.periods import rated_periods
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Table, TableLike
 

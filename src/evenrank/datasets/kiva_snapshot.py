@@ -7,9 +7,9 @@ import polars as pl
 
 from evenrank.errors import InputError
 from evenrank.tables.columns import ITEM, USER, Role
-from evenrank.tables.ids import column_keys
+from evenrank.tables.keys.ids import column_keys
+from evenrank.tables.keys.numbering import Index
 from evenrank.tables.loading import load
-from evenrank.tables.numbering import Index
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Table
 from evenrank.tables.times import seconds

@@ -8,7 +8,7 @@ import polars as pl
 from evenrank.errors import check_count
 from evenrank.options import checks_keywords
 from evenrank.tables.columns import ITEM, USER
-from evenrank.tables.items import Items
+from evenrank.tables.features.items import Items
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
 

@@ -17,9 +17,9 @@ from evenrank.datasets.splits import k_core
 from evenrank.errors import InputError, check_count
 from evenrank.options import Option, checks_keywords
 from evenrank.tables.columns import HISTORY, ITEM, ITEMS, USER, matches
-from evenrank.tables.ids import column_keys
+from evenrank.tables.keys.ids import column_keys
+from evenrank.tables.keys.numbering import Index
 from evenrank.tables.loading import load
-from evenrank.tables.numbering import Index
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import Table, TableLike, check_coverage
 from evenrank.tables.times import DAY, seconds

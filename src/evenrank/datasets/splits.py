@@ -10,7 +10,7 @@ from evenrank.errors import InputError, check_count, check_number
 from evenrank.options import Option, checks_keywords
 from evenrank.tables.columns import TIMESTAMP, naming
 from evenrank.tables.frames import Frame, Source, keeps_kind
-from evenrank.tables.numbering import group_rows
+from evenrank.tables.keys.numbering import group_rows
 from evenrank.tables.pairs import arrange
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import Table, TableLike

@@ -9,8 +9,8 @@ from evenrank.compiled import kernel
 from evenrank.errors import InputError
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.tables.columns import TEST
-from evenrank.tables.ids import column_keys
-from evenrank.tables.numbering import Index
+from evenrank.tables.keys.ids import column_keys
+from evenrank.tables.keys.numbering import Index
 from evenrank.tables.pairs import read_pairs
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import TableLike

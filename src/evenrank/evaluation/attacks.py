@@ -9,8 +9,8 @@ import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, offsets_of, sums_by, take_rows
 from evenrank.reputation.grouped_ratings import GroupedRatings
-from evenrank.tables.ids import frozen
-from evenrank.tables.ratings import Ratings
+from evenrank.tables.keys.ids import frozen
+from evenrank.tables.ratings.checked import Ratings
 
 BURST_DAYS = 30
 _PATIENCE = 10  # A patient account rates so many times as many items as the others.

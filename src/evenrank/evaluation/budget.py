@@ -11,13 +11,13 @@ from evenrank.evaluation.offline import OfflineEvaluation
 from evenrank.evaluation.resampling import with_interval
 from evenrank.options import Option, checks_keywords
 from evenrank.progress import track
-from evenrank.reranking.catalogue import Catalogue
-from evenrank.reranking.method import RerankingMethod
+from evenrank.reranking.fitting.refusals import OutOfReachError
+from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.methods.targets import Targets
-from evenrank.reranking.policy import Policy, checked_lengths
-from evenrank.reranking.pricing.refusals import OutOfReachError
+from evenrank.reranking.policy.building import RerankerOptions
+from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.policy.policy import Policy, checked_lengths
 from evenrank.reranking.reranker import Reranker
-from evenrank.reranking.setup import RerankerOptions
 from evenrank.tables.limits import FLOORS, check_limit
 from evenrank.tables.table import TableLike
 

@@ -9,9 +9,9 @@ from evenrank.arrays import Ints
 from evenrank.errors import InputError
 from evenrank.evaluation.offline import OfflineEvaluation
 from evenrank.evaluation.top_k_lists import TopKLists
-from evenrank.tables.candidates import Chunk
+from evenrank.tables.candidates.chunks import Chunk
+from evenrank.tables.candidates.cleaning import Lists
 from evenrank.tables.columns import ITEM, USER
-from evenrank.tables.lists import Lists
 
 CustomReranker: TypeAlias = Callable[[Any, list[Any], list[float], int, float], Iterable[Any]]
 """`(user_id, item_ids, relevance, k, relevance_weight)` to at most k of the item ids, in order.

@@ -12,13 +12,13 @@ from evenrank.evaluation.accuracy import Relevant
 from evenrank.evaluation.read_lists import first_k
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.options import checks_keywords
-from evenrank.reranking.catalogue import Catalogue, Protect, build_catalogue
-from evenrank.reranking.exposure import Exposure
-from evenrank.reranking.tolerance import profile
-from evenrank.tables.candidates import read_candidates
+from evenrank.reranking.batches.exposure import Exposure
+from evenrank.reranking.policy.catalogue import Catalogue, Protect, build_catalogue
+from evenrank.reranking.policy.profiles import profile
+from evenrank.tables.candidates.chunks import read_candidates
 from evenrank.tables.columns import LISTS, REQUEST, USER
+from evenrank.tables.features.items import Items
 from evenrank.tables.frames import Frame, Source
-from evenrank.tables.items import Items
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
 

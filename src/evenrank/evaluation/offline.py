@@ -12,15 +12,15 @@ from evenrank.errors import InputError
 from evenrank.evaluation.accuracy import Accuracy, Relevant
 from evenrank.evaluation.resampling import BLOCKS, Bootstrap
 from evenrank.evaluation.top_k_lists import TopKLists
-from evenrank.reranking.method import Batch, Pick, RerankingMethod
+from evenrank.reranking.batches.tables import checked_batches
+from evenrank.reranking.methods.base import Batch, Pick, RerankingMethod
 from evenrank.reranking.methods.targets import Targets
-from evenrank.reranking.policy import Policy, checked_k
-from evenrank.reranking.pricing.selection import PricedSelector
+from evenrank.reranking.policy.building import RerankerOptions
+from evenrank.reranking.policy.policy import Policy, checked_k
 from evenrank.reranking.reranker import Reranker
-from evenrank.reranking.setup import RerankerOptions
-from evenrank.reranking.tabular import checked_batches
-from evenrank.tables.candidates import Candidates, read_candidates
-from evenrank.tables.ids import NOBODY
+from evenrank.reranking.selection.priced_selector import PricedSelector
+from evenrank.tables.candidates.chunks import Candidates, read_candidates
+from evenrank.tables.keys.ids import NOBODY
 from evenrank.tables.table import TableLike
 
 

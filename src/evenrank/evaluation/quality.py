@@ -14,10 +14,10 @@ from evenrank.reputation.method import RankingMethod
 from evenrank.reputation.scoring import checked_method, compare_methods
 from evenrank.tables.columns import BOARD, ITEM, SCORE
 from evenrank.tables.frames import Frame, Source
-from evenrank.tables.ids import column_keys
+from evenrank.tables.keys.ids import column_keys
+from evenrank.tables.keys.numbering import Index
 from evenrank.tables.loading import load
-from evenrank.tables.numbering import Index
-from evenrank.tables.ratings import Dates, Scale
+from evenrank.tables.ratings.checked import Dates, Scale
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike, check_coverage
 

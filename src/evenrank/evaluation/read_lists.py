@@ -9,14 +9,14 @@ import numpy as np
 from evenrank.arrays import Floats, Ints, offsets_of, places
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.options import Option
-from evenrank.reranking.catalogue import Catalogue
-from evenrank.reranking.policy import checked_k
+from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.policy.policy import checked_k
 from evenrank.shards import LocalShards
-from evenrank.tables.candidates import Candidates, Chunk
+from evenrank.tables.candidates.chunks import Candidates, Chunk
+from evenrank.tables.candidates.cleaning_kernels import PADDING_KEY
 from evenrank.tables.columns import ITEM, RANK, USER
+from evenrank.tables.keys.long_columns import in_parts, long_column_keys
 from evenrank.tables.limits import LIST_LENGTH, check_limit
-from evenrank.tables.list_kernels import PADDING_KEY
-from evenrank.tables.long_columns import in_parts, long_column_keys
 from evenrank.tables.table import Table, check_coverage
 
 _NO_CUT = 2**31 - 1

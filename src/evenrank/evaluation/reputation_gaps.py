@@ -13,11 +13,11 @@ from evenrank.errors import InputError, suggestion
 from evenrank.options import checks_keywords
 from evenrank.tables.columns import WEIGHT, matches
 from evenrank.tables.frames import FrameKind
-from evenrank.tables.groups import Groups
 from evenrank.tables.limits import check_limit
+from evenrank.tables.ratings.groups import Groups
+from evenrank.tables.ratings.weights import read_grouped_weights
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
-from evenrank.tables.weights import read_grouped_weights
 
 _MOST_CLASSES = 100
 _TESTS = ("welch", "mann_whitney")

@@ -23,11 +23,11 @@ from evenrank.reputation.robust import Robust
 from evenrank.reputation.scoring import checked_method, compare_methods
 from evenrank.shards import thread_count
 from evenrank.tables.columns import ITEM, TIMESTAMP, matches, naming
+from evenrank.tables.features.items import find_labels
 from evenrank.tables.frames import Frame, Source
-from evenrank.tables.groups import Groups
-from evenrank.tables.ids import frozen, position_of
-from evenrank.tables.items import find_labels
-from evenrank.tables.ratings import Scale
+from evenrank.tables.keys.ids import frozen, position_of
+from evenrank.tables.ratings.checked import Scale
+from evenrank.tables.ratings.groups import Groups
 from evenrank.tables.reading import Reading, ReadOptions, names
 from evenrank.tables.table import Notes, TableLike
 

@@ -9,8 +9,8 @@ from evenrank.errors import InputError
 from evenrank.evaluation.list_metrics import gini
 from evenrank.evaluation.offline import OfflineEvaluation
 from evenrank.evaluation.top_k_lists import TopKLists
-from evenrank.reranking.bundles import CandidateLists, PricedCandidates
-from evenrank.reranking.pricing.picking import top_k
+from evenrank.reranking.selection.bundles import CandidateLists, PricedCandidates
+from evenrank.reranking.selection.picking import top_k
 
 _GUARANTEED = 0.95
 

@@ -12,9 +12,9 @@ from evenrank.evaluation.offline import OfflineEvaluation
 from evenrank.evaluation.seller_baselines import fairrec, lorenz
 from evenrank.evaluation.sellers import Sellers
 from evenrank.evaluation.top_k_lists import TopKLists
-from evenrank.reranking.exposure import Exposure
+from evenrank.reranking.batches.exposure import Exposure
 from evenrank.reranking.methods.targets import Targets
-from evenrank.reranking.policy import METHODS
+from evenrank.reranking.policy.policy import METHODS
 
 Sweep: TypeAlias = Iterator[tuple[float, TopKLists]]
 _HIGHEST_PRICE = 1e3

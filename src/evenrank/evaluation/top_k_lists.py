@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, discounts, offsets_of, owners, places, sums_by
-from evenrank.reranking.catalogue import Catalogue
-from evenrank.reranking.exposure import Exposure
-from evenrank.tables.lists import Lists
+from evenrank.reranking.batches.exposure import Exposure
+from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.tables.candidates.cleaning import Lists
 
 
 @dataclass(frozen=True, eq=False)

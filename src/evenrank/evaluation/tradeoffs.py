@@ -18,8 +18,8 @@ from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.options import Option, checks_keywords
 from evenrank.progress import track
 from evenrank.reranking.methods.targets import Targets
-from evenrank.reranking.policy import METHODS
-from evenrank.reranking.setup import RerankerOptions
+from evenrank.reranking.policy.building import RerankerOptions
+from evenrank.reranking.policy.policy import METHODS
 from evenrank.tables.frames import Frame, Source
 from evenrank.tables.reading import names
 from evenrank.tables.table import Notes, TableLike

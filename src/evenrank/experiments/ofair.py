@@ -16,7 +16,7 @@ from evenrank.experiments.reproduction import Findings, Reproduction
 from evenrank.progress import announce, track
 from evenrank.recommender.nmf import recommend, tune_factors
 from evenrank.reranking.methods.mmr import MMR
-from evenrank.reranking.policy import METHODS
+from evenrank.reranking.policy.policy import METHODS
 from evenrank.reranking.reranker import Reranker
 from evenrank.tables.columns import HISTORY, ITEM, TEST, USER
 from evenrank.tables.loading import load

@@ -19,7 +19,7 @@ from evenrank.reputation.averages import Mean
 from evenrank.reputation.board import Board, rank
 from evenrank.reputation.independence import make_independent
 from evenrank.tables.columns import ITEM, USER, WEIGHT
-from evenrank.tables.groups import UNKNOWN
+from evenrank.tables.ratings.groups import UNKNOWN
 
 Step = Callable[[], None]
 

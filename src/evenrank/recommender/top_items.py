@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, owners, take_rows
-from evenrank.tables.long_columns import in_parts
+from evenrank.tables.keys.long_columns import in_parts
 from evenrank.tables.pairs import Pairs
 
 _CELLS_AT_ONCE = 1 << 20

@@ -19,12 +19,12 @@ from evenrank.reputation.grouped_ratings import GroupedRatings
 from evenrank.reputation.method import Dimensions, RankingMethod, ShardedRatings
 from evenrank.reputation.scoring import Scores, checked_method, rater_table, score_items
 from evenrank.tables.columns import ITEM, RANK, SCORE, USER
+from evenrank.tables.features.items import Items
 from evenrank.tables.frames import Frame, FrameKind, Source
-from evenrank.tables.groups import Groups
-from evenrank.tables.ids import column_keys, position_of
-from evenrank.tables.items import Items
+from evenrank.tables.keys.ids import column_keys, position_of
 from evenrank.tables.loading import load
-from evenrank.tables.ratings import Dates, Scale
+from evenrank.tables.ratings.checked import Dates, Scale
+from evenrank.tables.ratings.groups import Groups
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import Notes, TableLike, check_mapping_used
 

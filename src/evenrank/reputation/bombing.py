@@ -17,7 +17,7 @@ from evenrank.reputation.rating_shard import RatingShard
 from evenrank.reputation.scoring import Scores, score_items
 from evenrank.tables.columns import END, ITEM, START
 from evenrank.tables.frames import keeps_kind
-from evenrank.tables.ratings import Scale
+from evenrank.tables.ratings.checked import Scale
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
 

@@ -7,7 +7,7 @@ import numpy as np
 from evenrank.arrays import Flags, Floats, Ints
 from evenrank.compiled import inlined, kernel, subroutine
 from evenrank.reputation.method import BINS
-from evenrank.tables.ratings import FEWEST_FOR_A_BURST
+from evenrank.tables.ratings.checked import FEWEST_FOR_A_BURST
 
 _PILES = ((0, 1), (0, 2), (BINS - 2, BINS), (BINS - 1, BINS))
 _SMALLEST_PILE = 5.0

@@ -16,7 +16,7 @@ from evenrank.reputation.method import BINS, Dimensions, ShardedRatings
 from evenrank.reputation.rating_shard import RatingShard
 from evenrank.reputation.tally import Tally, cell_type
 from evenrank.shards import LocalShards, user_ranges
-from evenrank.tables.ratings import DAYS, FEWEST_FOR_A_BURST
+from evenrank.tables.ratings.checked import DAYS, FEWEST_FOR_A_BURST
 
 LONGEST = 60
 """The most days from the first period of a burst to its last."""

@@ -7,7 +7,7 @@ import polars as pl
 
 from evenrank.arrays import Floats, ratio, sums_by
 from evenrank.reputation.method import Dimensions, Weighed
-from evenrank.tables.groups import Groups
+from evenrank.tables.ratings.groups import Groups
 
 
 class GroupTotals(NamedTuple):

@@ -10,11 +10,16 @@ from evenrank.errors import check_count
 from evenrank.reputation.method import ROWS_PER_SHARD, RankingMethod, ShardedRatings, shard_ratings
 from evenrank.reputation.scoring import Scores, score_items
 from evenrank.tables.columns import USERS
-from evenrank.tables.groups import Groups, check_attributes_given, group_raters, trust_among_users
-from evenrank.tables.ids import frozen
+from evenrank.tables.keys.ids import frozen
 from evenrank.tables.loading import load
-from evenrank.tables.periods import read_periods
-from evenrank.tables.ratings import Dates, Ratings, Scale, Wanted, read_ratings
+from evenrank.tables.ratings.checked import Dates, Ratings, Scale, Wanted, read_ratings
+from evenrank.tables.ratings.groups import (
+    Groups,
+    check_attributes_given,
+    group_raters,
+    trust_among_users,
+)
+from evenrank.tables.ratings.periods import read_periods
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Notes, TableLike
 

@@ -13,9 +13,9 @@ from evenrank.options import Option, checks_keywords
 from evenrank.shards import LocalShards, Shards
 from evenrank.tables.columns import USER, WEIGHT
 from evenrank.tables.frames import keeps_kind
+from evenrank.tables.ratings.weights import read_grouped_weights
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
-from evenrank.tables.weights import read_grouped_weights
 
 Target = Literal["least", "overall"]
 TARGETS = ("least", "overall")

@@ -13,7 +13,7 @@ from evenrank.options import Settings
 from evenrank.reputation import kernels
 from evenrank.reputation.rating_shard import RatingShard
 from evenrank.shards import LocalShards, Shards, user_ranges
-from evenrank.tables.ratings import NO_FACTORS, Ratings, Scale
+from evenrank.tables.ratings.checked import NO_FACTORS, Ratings, Scale
 from evenrank.tables.times import DAY
 
 if TYPE_CHECKING:

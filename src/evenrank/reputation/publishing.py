@@ -6,10 +6,10 @@ import polars as pl
 from evenrank.errors import InputError
 from evenrank.tables import columns
 from evenrank.tables.columns import ITEM, RANK, Role
-from evenrank.tables.groups import UNKNOWN
-from evenrank.tables.ids import column_keys, paired_keys
-from evenrank.tables.items import Items
-from evenrank.tables.numbering import Index, number, number_sorted
+from evenrank.tables.features.items import Items
+from evenrank.tables.keys.ids import column_keys, paired_keys
+from evenrank.tables.keys.numbering import Index, number, number_sorted
+from evenrank.tables.ratings.groups import UNKNOWN
 from evenrank.tables.table import Table, check_coverage, is_plain
 
 PREVIOUS = Role("previous board", (ITEM, RANK), keeps_others=True, needs_rows=False)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.arrays import Floats, Ints
-from evenrank.tables.ratings import NO_DAYS, NO_FACTORS
+from evenrank.tables.ratings.checked import NO_DAYS, NO_FACTORS
 
 
 class RatingShard(NamedTuple):

@@ -23,7 +23,7 @@ from evenrank.reputation.quotas import Judged, Quotas, discount, fit_quotas, tal
 from evenrank.reputation.rater_kinds import Consensus, judge_raters, ratings_by_count, usual_count
 from evenrank.reputation.rating_shard import RatingShard
 from evenrank.reputation.spread import estimate_spread
-from evenrank.tables.ratings import NO_FACTORS
+from evenrank.tables.ratings.checked import NO_FACTORS
 
 _STAGES = ("bursts", "reputation", "quotas")
 _LARGEST_GROUP_FACTOR = 2.0  # Bounds what filling a group with new accounts can gain.

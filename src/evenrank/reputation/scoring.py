@@ -28,7 +28,7 @@ from evenrank.reputation.rating_shard import RatingShard
 from evenrank.reputation.robust import Robust
 from evenrank.reputation.spread import estimate_spread, half_widths
 from evenrank.shards import Shards
-from evenrank.tables.ratings import NO_FACTORS
+from evenrank.tables.ratings.checked import NO_FACTORS
 
 METHODS: dict[str, type[RankingMethod]] = {
     method.name: method for method in (Robust, Agreement, Mean, Bayes)

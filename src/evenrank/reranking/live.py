@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 from evenrank.arrays import Ints
 from evenrank.errors import InputError
 from evenrank.options import check_keywords
-from evenrank.reranking.method import Learned, Remarks, warn_of
-from evenrank.reranking.paced_policy import PacedPolicy
-from evenrank.reranking.policy import Policy
-from evenrank.reranking.pricing.results import price_table
-from evenrank.reranking.replay import Replayed, replay
-from evenrank.reranking.request_reranker import RequestReranker
-from evenrank.reranking.requests import RequestOptions
-from evenrank.reranking.setup import Sources
+from evenrank.reranking.fitting.results import price_table
+from evenrank.reranking.methods.base import Learned, Remarks, warn_of
+from evenrank.reranking.pacing.paced_policy import PacedPolicy
+from evenrank.reranking.pacing.replay import Replayed, replay
+from evenrank.reranking.policy.building import Sources
+from evenrank.reranking.policy.policy import Policy
+from evenrank.reranking.requests.request import RequestOptions
+from evenrank.reranking.requests.reranker import RequestReranker
 from evenrank.tables.frames import Frame, Source
 
 

@@ -11,21 +11,21 @@ from numpy.typing import ArrayLike, NDArray
 from evenrank.arrays import Ints
 from evenrank.errors import InputError
 from evenrank.options import check_keywords, checks_keywords
-from evenrank.reranking import policy_file, refreshing
-from evenrank.reranking.catalogue import Protect
+from evenrank.reranking.batches.arrays import rerank_matrix
+from evenrank.reranking.batches.tables import Reranked, checked_batches, rerank_table
+from evenrank.reranking.fitting.results import price_table, shortfall_table
 from evenrank.reranking.live import LiveReranker
-from evenrank.reranking.matrices import rerank_matrix
-from evenrank.reranking.method import Learned, Remarks, RerankingMethod, warn_of
-from evenrank.reranking.policy import Policy, checked_lengths, checked_method
-from evenrank.reranking.pricing.results import price_table, shortfall_table
-from evenrank.reranking.request_reranker import RequestReranker
-from evenrank.reranking.requests import RequestOptions
-from evenrank.reranking.setup import CatalogueSettings, Sources, set_up
-from evenrank.reranking.tabular import Reranked, checked_batches, rerank_table
-from evenrank.tables.candidates import read_candidates
+from evenrank.reranking.methods.base import Learned, Remarks, RerankingMethod, warn_of
+from evenrank.reranking.policy import refreshing, saving
+from evenrank.reranking.policy.building import CatalogueSettings, Sources, set_up
+from evenrank.reranking.policy.catalogue import Protect
+from evenrank.reranking.policy.policy import Policy, checked_lengths, checked_method
+from evenrank.reranking.requests.request import RequestOptions
+from evenrank.reranking.requests.reranker import RequestReranker
+from evenrank.tables.candidates.chunks import read_candidates
 from evenrank.tables.columns import USER
+from evenrank.tables.features.items import Items
 from evenrank.tables.frames import Frame, Source
-from evenrank.tables.items import Items
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
 
@@ -228,13 +228,13 @@ class Reranker:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the catalogue, tolerances, method and prices to one file, with no raw history."""
-        policy_file.save(self.policy, self.sources, path)
+        saving.save(self.policy, self.sources, path)
 
     @classmethod
     @checks_keywords
     def load(cls, path: str | os.PathLike[str], **options: Unpack[ReadOptions]) -> Self:
         """Open a saved re-ranker. Reading options replace the saved ones."""
-        policy, sources = policy_file.load(path)
+        policy, sources = saving.load(path)
         return cls.from_policy(
             policy, sources._replace(reading=replace(sources.reading, **options))
         )

@@ -4,10 +4,10 @@ import asyncio
 from typing import Any, TypeAlias, cast
 
 from evenrank.errors import InputError
-from evenrank.reranking.plain_requests import Record, Served
-from evenrank.reranking.reasons import reasons
-from evenrank.reranking.request_reranker import RequestReranker
-from evenrank.reranking.requests import RequestOptions
+from evenrank.reranking.batches.reasons import reasons
+from evenrank.reranking.requests.plain import Record, Served
+from evenrank.reranking.requests.request import RequestOptions
+from evenrank.reranking.requests.reranker import RequestReranker
 from evenrank.serve.messages import RerankRequest
 
 # Candidates × k, plus other items, above which a list may take a millisecond and so gets a thread.

@@ -7,8 +7,8 @@ import numpy as np
 
 from evenrank.arrays import offsets_of, take_rows
 from evenrank.reranking.methods.targets import Targets
-from evenrank.reranking.plain_requests import Served
-from evenrank.reranking.policy import Policy
+from evenrank.reranking.policy.policy import Policy
+from evenrank.reranking.requests.plain import Served
 from evenrank.serve.sharing import Counts
 
 MOST_VALUES = 500

@@ -15,8 +15,8 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from evenrank.reranking.pricing.constraints import Kind
-from evenrank.reranking.pricing.pacing import NEARLY_MET, Pacer
+from evenrank.reranking.pacing.pacer import NEARLY_MET, Pacer
+from evenrank.reranking.selection.constraints import Kind
 from evenrank.serve.counters import MOST_VALUES
 from evenrank.serve.reloading import LoadedPolicy
 from evenrank.serve.service import LATENCY_BOUNDS, Service

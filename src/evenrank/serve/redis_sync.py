@@ -15,8 +15,8 @@ import numpy as np
 
 from evenrank.errors import InputError
 from evenrank.options import Option
-from evenrank.reranking.pricing.pacing import Pacer
-from evenrank.reranking.pricing.pacing_replica import CommonDebts, Replica
+from evenrank.reranking.pacing.pacer import Pacer
+from evenrank.reranking.pacing.replica import CommonDebts, Replica
 from evenrank.serve.reloading import WatchedPolicies
 from evenrank.serve.sharing import Unshared
 

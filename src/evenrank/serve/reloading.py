@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from evenrank.errors import InputError
 from evenrank.options import Option
-from evenrank.reranking import policy_file
 from evenrank.reranking.methods.targets import Targets
-from evenrank.reranking.paced_policy import PacedPolicy
-from evenrank.reranking.policy import Policy
-from evenrank.reranking.pricing.pacing import Pacer
-from evenrank.reranking.request_reranker import RequestReranker
+from evenrank.reranking.pacing.paced_policy import PacedPolicy
+from evenrank.reranking.pacing.pacer import Pacer
+from evenrank.reranking.policy import saving
+from evenrank.reranking.policy.policy import Policy
+from evenrank.reranking.requests.reranker import RequestReranker
 from evenrank.serve.answering import warm
 from evenrank.serve.counters import ExposureCounters
 from evenrank.serve.settings import ServiceSettings
@@ -131,7 +131,7 @@ class WatchedPolicies:
     def _load(self, name: str, path: Path) -> LoadedPolicy:
         while True:
             self._stamps[name] = _stamp(path)
-            policy, sources = policy_file.load(path)
+            policy, sources = saving.load(path)
             with path.open("rb") as file:
                 sha256 = hashlib.file_digest(file, "sha256").hexdigest()
             if self._stamps[name] == _stamp(path):  # Or else the checksum may be a later file's.

@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from evenrank.reranking.pricing.pacing import Lock
+from evenrank.reranking.pacing.pacer import Lock
 
 Counts: TypeAlias = Counter[tuple[str, ...]]
 

@@ -7,15 +7,15 @@ import numpy as np
 import polars as pl
 
 from evenrank.arrays import offsets_of
-from evenrank.reranking.coverage import Coverage, chunk_coverage
-from evenrank.reranking.method import Batch, Selection
-from evenrank.reranking.policy import Policy, UserScales
-from evenrank.reranking.tolerance import HistoryTotals, Profiles, profile_history
+from evenrank.reranking.batches.coverage import Coverage, chunk_coverage
+from evenrank.reranking.methods.base import Batch, Selection
+from evenrank.reranking.policy.policy import Policy, UserScales
+from evenrank.reranking.policy.profiles import HistoryTotals, Profiles, profile_history
 from evenrank.spark.known_users import profile_rows, profiles_of, scale_rows, scales_of
 from evenrank.spark.merging import Counts
-from evenrank.tables.candidates import Chunk, split_by_user
+from evenrank.tables.candidates.chunks import Chunk, split_by_user
+from evenrank.tables.candidates.cleaning import RawLists
 from evenrank.tables.columns import ITEM, REQUEST, SCORE, USER
-from evenrank.tables.lists import RawLists
 from evenrank.tables.pairs import Pairs, distinct_pairs
 from evenrank.tables.table import Notes, Table
 

@@ -13,23 +13,23 @@ from pyspark.sql import DataFrame
 
 from evenrank.errors import InputError, check_number
 from evenrank.options import checks_keywords
-from evenrank.reranking.coverage import Coverage
-from evenrank.reranking.method import RerankingMethod
-from evenrank.reranking.policy import (
+from evenrank.reranking.batches.coverage import Coverage
+from evenrank.reranking.methods.base import RerankingMethod
+from evenrank.reranking.policy.building import (
+    CatalogueSettings,
+    RerankerOptions,
+    Sources,
+    check_history_items,
+)
+from evenrank.reranking.policy.policy import (
     Policy,
     UserScales,
     checked_lengths,
     checked_method,
     tastes_kept,
 )
+from evenrank.reranking.policy.profiles import HistoryTotals, profile_history
 from evenrank.reranking.reranker import Reranker
-from evenrank.reranking.setup import (
-    CatalogueSettings,
-    RerankerOptions,
-    Sources,
-    check_history_items,
-)
-from evenrank.reranking.tolerance import HistoryTotals, profile_history
 from evenrank.spark.candidate_shards import (
     CandidateShard,
     batch_of,
@@ -43,9 +43,9 @@ from evenrank.spark.known_users import profiles_of, scales_of
 from evenrank.spark.mllib import open_candidates
 from evenrank.spark.shards import SparkShards
 from evenrank.tables.columns import CANDIDATES, HISTORY, USER
-from evenrank.tables.ids import column_keys
-from evenrank.tables.items import Items
-from evenrank.tables.numbering import ByKey, Index
+from evenrank.tables.features.items import Items
+from evenrank.tables.keys.ids import column_keys
+from evenrank.tables.keys.numbering import ByKey, Index
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import TableLike
 

@@ -10,9 +10,10 @@ import polars as pl
 from evenrank.arrays import Ints
 from evenrank.spark.merging import COUNT, Counts
 from evenrank.tables import columns
-from evenrank.tables.classes import fold_values
 from evenrank.tables.columns import USER
-from evenrank.tables.groups import (
+from evenrank.tables.features.classes import fold_values
+from evenrank.tables.ratings.checked import Ratings
+from evenrank.tables.ratings.groups import (
     Groups,
     check_not_alone,
     check_raters_named,
@@ -20,7 +21,6 @@ from evenrank.tables.groups import (
     form_groups,
     match_raters,
 )
-from evenrank.tables.ratings import Ratings
 from evenrank.tables.table import Table, check_coverage
 
 GROUP = " group"

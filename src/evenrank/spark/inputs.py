@@ -24,10 +24,10 @@ from evenrank.tables import columns
 from evenrank.tables.arrow import from_arrow
 from evenrank.tables.columns import ITEM, REQUEST, TIMESTAMP, USER, Role
 from evenrank.tables.files.delimited import Parsed
-from evenrank.tables.groups import attribute_columns
-from evenrank.tables.ids import NOBODY, column_keys
+from evenrank.tables.keys.ids import NOBODY, column_keys
+from evenrank.tables.keys.numbering import group_rows
 from evenrank.tables.loading import load, standardise
-from evenrank.tables.numbering import group_rows
+from evenrank.tables.ratings.groups import attribute_columns
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Notes, Table, TableLike
 from evenrank.tables.times import spelling_sample

@@ -5,11 +5,11 @@ import polars as pl
 import pyarrow as pa
 
 from evenrank.arrays import Sparse, offsets_of
-from evenrank.reranking.policy import UserScales
-from evenrank.reranking.tolerance import Profiles
+from evenrank.reranking.policy.policy import UserScales
+from evenrank.reranking.policy.profiles import Profiles
 from evenrank.tables.columns import USER
-from evenrank.tables.ids import NOBODY, column_keys
-from evenrank.tables.numbering import Index
+from evenrank.tables.keys.ids import NOBODY, column_keys
+from evenrank.tables.keys.numbering import Index
 
 
 def profile_rows(profiles: Profiles, user_ids: pl.Series) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import polars as pl
 
 from evenrank.arrays import Floats, Ints
 from evenrank.tables.columns import ITEM
-from evenrank.tables.ids import column_keys
+from evenrank.tables.keys.ids import column_keys
 
 COUNT = " count"  # No user's column starts with a space once it has been read.
 

@@ -13,7 +13,7 @@ from evenrank.errors import InputError
 from evenrank.options import Option
 from evenrank.spark.inputs import Input, open_input
 from evenrank.tables.columns import CANDIDATES, ITEM, RANK, SCORE, USER, Role, names_columns
-from evenrank.tables.ids import column_keys
+from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.reading import Reading
 
 _NESTED = "recommendations"

@@ -39,17 +39,10 @@ from evenrank.spark.merging import Counts, Extent
 from evenrank.spark.shards import SparkShards
 from evenrank.tables import columns
 from evenrank.tables.columns import RATINGS, TIMESTAMP, USER, USERS
-from evenrank.tables.groups import (
-    Groups,
-    attribute_columns,
-    check_attributes_given,
-    trust_among_users,
-)
-from evenrank.tables.ids import column_keys
-from evenrank.tables.items import Items
-from evenrank.tables.numbering import Index
-from evenrank.tables.periods import rated_periods, read_periods
-from evenrank.tables.ratings import (
+from evenrank.tables.features.items import Items
+from evenrank.tables.keys.ids import column_keys
+from evenrank.tables.keys.numbering import Index
+from evenrank.tables.ratings.checked import (
     Ratings,
     Scale,
     Wanted,
@@ -57,6 +50,13 @@ from evenrank.tables.ratings import (
     check_raters_unnamed,
     check_ratings,
 )
+from evenrank.tables.ratings.groups import (
+    Groups,
+    attribute_columns,
+    check_attributes_given,
+    trust_among_users,
+)
+from evenrank.tables.ratings.periods import rated_periods, read_periods
 from evenrank.tables.reading import Reading, ReadOptions, names
 from evenrank.tables.table import Table, TableLike, check_mapping_used
 

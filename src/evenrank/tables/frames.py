@@ -14,7 +14,7 @@ from evenrank.errors import InputError
 from evenrank.options import Arguments
 from evenrank.tables import arrow, columns
 from evenrank.tables.columns import TIMES, Role
-from evenrank.tables.ids import spelling
+from evenrank.tables.keys.ids import spelling
 from evenrank.tables.reading import Reading
 
 _ID_OBJECTS = (uuid.UUID, Decimal)

@@ -13,7 +13,7 @@ from evenrank.tables.columns import REQUEST, USER, Role
 from evenrank.tables.files.delimited import Parsed
 from evenrank.tables.files.formats import read_file
 from evenrank.tables.frames import FrameKind, from_frame
-from evenrank.tables.ids import column_keys, one_key
+from evenrank.tables.keys.ids import column_keys, one_key
 from evenrank.tables.nested import unnested
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Table, TableLike, is_plain

@@ -11,8 +11,14 @@ from evenrank.errors import InputError
 from evenrank.options import Option
 from evenrank.shards import LocalShards, user_ranges
 from evenrank.tables.columns import CLICK, ITEM, RATING, RELEVANCE, TEST, USER, Role, naming
+from evenrank.tables.keys.long_columns import (
+    both,
+    gather,
+    group_by_key,
+    long_column_keys,
+    number_column,
+)
 from evenrank.tables.loading import load
-from evenrank.tables.long_columns import both, gather, group_by_key, long_column_keys, number_column
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Table, TableLike
 

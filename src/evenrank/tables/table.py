@@ -12,8 +12,8 @@ from evenrank.errors import InputError, listed, suggestion
 from evenrank.options import Option
 from evenrank.tables import columns
 from evenrank.tables.frames import FrameKind
-from evenrank.tables.ids import column_keys
-from evenrank.tables.numbering import number
+from evenrank.tables.keys.ids import column_keys
+from evenrank.tables.keys.numbering import number
 from evenrank.tables.reading import Reading
 
 TableLike: TypeAlias = Any

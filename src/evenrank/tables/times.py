@@ -8,9 +8,9 @@ import polars as pl
 from evenrank.arrays import Floats, Ints
 from evenrank.errors import InputError
 from evenrank.options import Option
-from evenrank.tables import text_kernels
-from evenrank.tables.long_columns import gather, in_parts, mapped, number_parts
-from evenrank.tables.numbering import Numbered
+from evenrank.tables.keys import text_kernels
+from evenrank.tables.keys.long_columns import gather, in_parts, mapped, number_parts
+from evenrank.tables.keys.numbering import Numbered
 from evenrank.tables.table import Table
 
 DAY = 86_400.0

@@ -15,10 +15,10 @@ from evenrank.evaluation.accuracy import Relevant
 from evenrank.evaluation.read_lists import ReadLists
 from evenrank.evaluation.resampling import Bootstrap
 from evenrank.options import Option
-from evenrank.reranking.catalogue import Catalogue
+from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.tables.columns import CLICK, REQUEST, naming
-from evenrank.tables.ids import NOBODY, column_keys, paired_keys
-from evenrank.tables.numbering import Index, group_rows, number
+from evenrank.tables.keys.ids import NOBODY, column_keys, paired_keys
+from evenrank.tables.keys.numbering import Index, group_rows, number
 from evenrank.tables.table import check_coverage
 
 StatedShares: TypeAlias = Mapping[str, Mapping[str, float]]

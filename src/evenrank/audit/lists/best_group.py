@@ -11,7 +11,7 @@ from evenrank.arrays import Floats, Ints, ratio
 from evenrank.audit.lists.baselines import ShareOf
 from evenrank.audit.lists.item_groups import ItemGroups, ItemSets, column_of, value_columns
 from evenrank.audit.lists.shares import Breakdown, Sample
-from evenrank.reranking.catalogue import Catalogue
+from evenrank.reranking.policy.catalogue import Catalogue
 
 SMALLEST_RIVAL = 0.02
 """A group with a smaller part of the candidates could have the best rate by luck alone."""

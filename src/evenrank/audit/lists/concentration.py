@@ -11,8 +11,8 @@ from evenrank.errors import InputError
 from evenrank.evaluation.list_metrics import gini
 from evenrank.options import Option
 from evenrank.tables.columns import ITEM
-from evenrank.tables.items import Feature, Items
-from evenrank.tables.numbering import Index
+from evenrank.tables.features.items import Feature, Items
+from evenrank.tables.keys.numbering import Index
 
 BANDS = {"top_tenth": 0.1, "second_tenth": 0.2, "rest_of_top_half": 0.5, "bottom_half": 1.0}
 _MOST_SHOWN = 5

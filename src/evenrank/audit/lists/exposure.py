@@ -19,7 +19,7 @@ from evenrank.audit.lists.shares import Sample, by_resample
 from evenrank.audit.permutation import Observed, RandomGroups, against_random_groups
 from evenrank.audit.verdicts import two_sided, verdicts
 from evenrank.evaluation.resampling import Bootstrap, with_interval
-from evenrank.tables.items import Feature
+from evenrank.tables.features.items import Feature
 
 
 class Testing(NamedTuple):

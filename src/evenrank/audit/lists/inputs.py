@@ -7,13 +7,13 @@ from evenrank.audit.lists.log import Log, read_log, read_log_candidates
 from evenrank.audit.lists.settings import ListAuditSettings
 from evenrank.errors import InputError
 from evenrank.evaluation.accuracy import Relevant
-from evenrank.reranking.catalogue import Catalogue
 from evenrank.reranking.methods.targets import Targets
+from evenrank.reranking.policy.building import set_up
+from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.reranker import Reranker
-from evenrank.reranking.setup import set_up
-from evenrank.tables.candidates import Candidates
-from evenrank.tables.items import Items
-from evenrank.tables.numbering import Index
+from evenrank.tables.candidates.chunks import Candidates
+from evenrank.tables.features.items import Items
+from evenrank.tables.keys.numbering import Index
 from evenrank.tables.table import Notes, TableLike
 
 

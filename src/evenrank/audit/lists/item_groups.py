@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from evenrank.arrays import Sparse
-from evenrank.reranking.catalogue import Catalogue
-from evenrank.tables.numbering import number
+from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.tables.keys.numbering import number
 
 ANY, VALUE, INTERSECTION = "any", "value", "intersection"
 _MOST_INTERSECTIONS = 500

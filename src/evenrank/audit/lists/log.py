@@ -10,8 +10,8 @@ from evenrank.arrays import Floats, Ints
 from evenrank.audit.pooling import FEWEST_PEOPLE
 from evenrank.errors import InputError
 from evenrank.evaluation.read_lists import ReadLists, each_row, first_k
-from evenrank.reranking.catalogue import Catalogue
-from evenrank.tables.candidates import Candidates, read_candidates
+from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.tables.candidates.chunks import Candidates, read_candidates
 from evenrank.tables.columns import (
     CANDIDATES,
     CLICK,
@@ -24,9 +24,9 @@ from evenrank.tables.columns import (
     USER,
     naming,
 )
-from evenrank.tables.ids import NOBODY, column_keys
+from evenrank.tables.keys.ids import NOBODY, column_keys
+from evenrank.tables.keys.numbering import Numbered, number
 from evenrank.tables.loading import load
-from evenrank.tables.numbering import Numbered, number
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Table, TableLike
 from evenrank.tables.times import complete_seconds

@@ -12,7 +12,7 @@ from evenrank.audit.lists.floor_search import LOW, NEAR_ENOUGH, FloorSearch
 from evenrank.evaluation.resampling import with_interval
 from evenrank.options import Option
 from evenrank.progress import track
-from evenrank.reranking.pricing.refusals import OutOfReachError
+from evenrank.reranking.fitting.refusals import OutOfReachError
 
 
 def mitigation_tables(

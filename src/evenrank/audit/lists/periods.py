@@ -13,8 +13,8 @@ from evenrank.audit.lists.log import Log
 from evenrank.audit.lists.shares import Sample, by_period
 from evenrank.audit.pooling import FEWEST_PEOPLE
 from evenrank.options import Option
+from evenrank.tables.keys.numbering import group_rows, number, number_sorted
 from evenrank.tables.limits import check_limit
-from evenrank.tables.numbering import group_rows, number, number_sorted
 
 _HOUR = 3_600
 # Each period's spelling in Polars, and the most hours of log that it is the default for.

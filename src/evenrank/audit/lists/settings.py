@@ -8,9 +8,9 @@ from evenrank.audit.lists.baselines import BASELINES, StatedShares
 from evenrank.audit.lists.periods import PERIODS
 from evenrank.errors import InputError, check_choice, check_number
 from evenrank.options import Option
-from evenrank.reranking.setup import CatalogueSettings
+from evenrank.reranking.policy.building import CatalogueSettings
 from evenrank.tables.columns import matches
-from evenrank.tables.groups import check_attributes_given
+from evenrank.tables.ratings.groups import check_attributes_given
 from evenrank.tables.reading import Reading, names
 from evenrank.tables.table import TableLike
 

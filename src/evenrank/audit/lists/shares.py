@@ -10,7 +10,7 @@ from evenrank.audit.lists.item_groups import ItemSets
 from evenrank.compiled import kernel
 from evenrank.evaluation.resampling import BLOCKS, Bootstrap
 from evenrank.evaluation.top_k_lists import TopKLists
-from evenrank.tables.long_columns import in_parts
+from evenrank.tables.keys.long_columns import in_parts
 
 _EQUAL = np.empty(0)
 _LISTS_AT_ONCE = 1 << 17

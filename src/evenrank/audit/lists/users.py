@@ -15,11 +15,11 @@ from evenrank.audit.verdicts import verdicts
 from evenrank.errors import InputError
 from evenrank.evaluation.accuracy import Relevant
 from evenrank.options import Option
-from evenrank.reranking.catalogue import Catalogue
+from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.tables.columns import REQUEST, USER, naming
-from evenrank.tables.groups import read_membership
-from evenrank.tables.ids import NOBODY
-from evenrank.tables.numbering import ByKey
+from evenrank.tables.keys.ids import NOBODY
+from evenrank.tables.keys.numbering import ByKey
+from evenrank.tables.ratings.groups import read_membership
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Notes, TableLike
 

@@ -24,14 +24,14 @@ from evenrank.reputation.method import RankingMethod
 from evenrank.reputation.scoring import rater_table, score_items
 from evenrank.shards import LocalShards
 from evenrank.tables.columns import ITEM, USER
-from evenrank.tables.groups import Groups
-from evenrank.tables.ids import column_keys
-from evenrank.tables.items import Items
-from evenrank.tables.numbering import ByKey
-from evenrank.tables.ratings import Scale
+from evenrank.tables.features.items import Items
+from evenrank.tables.keys.ids import column_keys
+from evenrank.tables.keys.numbering import ByKey
+from evenrank.tables.ratings.checked import Scale
+from evenrank.tables.ratings.groups import Groups
+from evenrank.tables.ratings.weights import read_weights
 from evenrank.tables.reading import Reading, names
 from evenrank.tables.table import Notes, TableLike
-from evenrank.tables.weights import read_weights
 
 ATTACK_STRENGTH = 0.2
 _MOVERS = 15

@@ -8,12 +8,12 @@ import numpy as np
 from evenrank.arrays import Floats, Sparse, offsets_of
 from evenrank.errors import InputError, check_number
 from evenrank.options import Option
-from evenrank.reranking.catalogue import Catalogue
-from evenrank.reranking.method import Context, Pick, RerankingMethod, Selector
-from evenrank.reranking.pricing.constants import Constants
-from evenrank.reranking.pricing.picking import PricedPick
-from evenrank.reranking.pricing.picking_kernels import BY_SCORE, HOLDING_PLACES, PricingRules
-from evenrank.reranking.pricing.valuation import Valuation, history_arrays
+from evenrank.reranking.methods.base import Context, Pick, RerankingMethod, Selector
+from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.selection.constants import Constants
+from evenrank.reranking.selection.picking import PricedPick
+from evenrank.reranking.selection.picking_kernels import BY_SCORE, HOLDING_PLACES, PricingRules
+from evenrank.reranking.selection.valuation import Valuation, history_arrays
 
 _TIE = 1e-10  # So that rounding cannot give a tie to the lower score.
 _LEAST_WEIGHT = 1e-6  # At 0 the bonus is all that counts, and scores still break ties.

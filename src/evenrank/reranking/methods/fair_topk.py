@@ -7,10 +7,7 @@ import numpy as np
 
 from evenrank.arrays import Flags, Ints
 from evenrank.errors import check_number
-from evenrank.reranking import kernels, scratch
-from evenrank.reranking.bundles import Caps
-from evenrank.reranking.catalogue import Catalogue
-from evenrank.reranking.method import (
+from evenrank.reranking.methods.base import (
     Batch,
     Context,
     Pick,
@@ -19,6 +16,9 @@ from evenrank.reranking.method import (
     Selection,
     Selector,
 )
+from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.selection import kernels, scratch
+from evenrank.reranking.selection.bundles import Caps
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, Sparse, owners
-from evenrank.reranking.bundles import WeightedValues
-from evenrank.reranking.catalogue import Catalogue, Protect
-from evenrank.reranking.method import Batch, Context, Pick, Selector
+from evenrank.reranking.methods.base import Batch, Context, Pick, Selector
 from evenrank.reranking.methods.greedy import Greedy, GreedyPick
 from evenrank.reranking.methods.xquad import novelty
+from evenrank.reranking.policy.catalogue import Catalogue, Protect
+from evenrank.reranking.selection.bundles import WeightedValues
 
 
 @dataclass(frozen=True, kw_only=True)

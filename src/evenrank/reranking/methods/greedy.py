@@ -6,10 +6,10 @@ import numpy as np
 
 from evenrank.arrays import Floats, Ints, Sparse, owners, sums_by
 from evenrank.errors import check_number
-from evenrank.reranking import kernels, scratch
-from evenrank.reranking.bundles import Caps, Preferences, WeightedValues
-from evenrank.reranking.catalogue import Catalogue
-from evenrank.reranking.method import Batch, RerankingMethod
+from evenrank.reranking.methods.base import Batch, RerankingMethod
+from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.selection import kernels, scratch
+from evenrank.reranking.selection.bundles import Caps, Preferences, WeightedValues
 
 _EVEN = np.empty(0)
 

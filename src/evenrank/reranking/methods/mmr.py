@@ -11,10 +11,10 @@ import numpy as np
 
 from evenrank.errors import InputError, check_choice
 from evenrank.options import Option
-from evenrank.reranking.bundles import LargestSimilarity, SumOfSimilarities
-from evenrank.reranking.catalogue import Catalogue
-from evenrank.reranking.method import Context, Pick, Selector
+from evenrank.reranking.methods.base import Context, Pick, Selector
 from evenrank.reranking.methods.greedy import Greedy, penalty_over
+from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.selection.bundles import LargestSimilarity, SumOfSimilarities
 
 _UNPROTECTED_WEIGHT = 0.01
 _PENALTIES = {"sum": SumOfSimilarities, "max": LargestSimilarity}

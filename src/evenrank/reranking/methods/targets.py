@@ -9,17 +9,17 @@ import numpy as np
 from evenrank.arrays import Flags, Floats, Ints
 from evenrank.errors import InputError, check_choice, check_mapping, check_number, listed
 from evenrank.options import Option
-from evenrank.reranking.catalogue import Catalogue, Protect
-from evenrank.reranking.method import Batch, Context, Learned, RerankingMethod
-from evenrank.reranking.pricing.constraints import Constraints, ConstraintSet, Kind, Measure
-from evenrank.reranking.pricing.fit import Fitted
-from evenrank.reranking.pricing.refusals import OutOfReachError
-from evenrank.reranking.pricing.selection import PricedSelector
-from evenrank.reranking.pricing.valuation import CandidateSums
-from evenrank.reranking.pricing.valuation_kernels import Typical
+from evenrank.reranking.fitting.fit import Fitted
+from evenrank.reranking.fitting.refusals import OutOfReachError
+from evenrank.reranking.methods.base import Batch, Context, Learned, RerankingMethod
+from evenrank.reranking.policy.catalogue import Catalogue, Protect
+from evenrank.reranking.selection.constraints import Constraints, ConstraintSet, Kind, Measure
+from evenrank.reranking.selection.priced_selector import PricedSelector
+from evenrank.reranking.selection.valuation import CandidateSums
+from evenrank.reranking.selection.valuation_kernels import Typical
 from evenrank.shards import Shards
 from evenrank.tables import limits
-from evenrank.tables.floors import read_floors
+from evenrank.tables.features.floors import read_floors
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import TableLike
 

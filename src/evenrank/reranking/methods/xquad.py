@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenrank.arrays import Sparse
-from evenrank.reranking.bundles import NothingNew, WeightedValues
-from evenrank.reranking.catalogue import Catalogue
-from evenrank.reranking.method import Context, Pick, Selector
+from evenrank.reranking.methods.base import Context, Pick, Selector
 from evenrank.reranking.methods.greedy import Greedy, penalty_over
+from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.selection.bundles import NothingNew, WeightedValues
 
 
 @dataclass(frozen=True, kw_only=True)

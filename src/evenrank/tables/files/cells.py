@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from evenrank.errors import InputError
-from evenrank.tables import columns, text_kernels
+from evenrank.tables import columns
 from evenrank.tables.arrow import iso_moments
 from evenrank.tables.columns import IDS, RATING, REQUEST, TIMES, Role
 from evenrank.tables.files.writing import FORMULA
+from evenrank.tables.keys import text_kernels
 from evenrank.tables.reading import Reading
 
 _WORTH_A_KERNEL = 20_000

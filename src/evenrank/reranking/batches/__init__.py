@@ -1,0 +1,1 @@
+"""Tables and arrays of many lists, with their summaries and reasons."""

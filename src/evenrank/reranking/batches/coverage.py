@@ -1,0 +1,75 @@
+"""Whether the ids of a batch of candidates are those that a policy knows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from evenrank.arrays import Ints
+from evenrank.reranking.methods.base import Batch
+from evenrank.reranking.policy.policy import Policy
+from evenrank.tables.candidates.chunks import Chunk
+from evenrank.tables.columns import ITEM, USER
+from evenrank.tables.keys.ids import NOBODY
+from evenrank.tables.table import check_coverage
+
+_EXAMPLES = 5
+
+
+class Coverage(NamedTuple):
+    """How many candidates' items and users were found, with some that were not."""
+
+    users: int
+    rows: int
+    unknown_items: int
+    rows_of_guests: int
+    rows_without_history: int
+    users_without_history: int
+    item_examples: list[object] = []  # noqa: RUF012  Never changed.
+    user_examples: list[object] = []  # noqa: RUF012
+
+    @classmethod
+    def of(
+        cls, policy: Policy, batch: Batch, ids_at: Callable[[str, Ints], list[object]]
+    ) -> "Coverage":
+        """Count one batch, with examples if it would be refused; `ids_at` takes raw positions."""
+        lists, unknown = batch.lists, batch.items == policy.catalogue.unknown
+        guests, lengths = lists.user_keys == NOBODY, np.diff(lists.offsets)
+        strangers = (batch.profiles.sizes[batch.rows] == 0) & ~guests
+        counted = cls(
+            users=len(lengths),
+            rows=len(unknown),
+            unknown_items=int(np.count_nonzero(unknown)),
+            rows_of_guests=int(lengths[guests].sum()),
+            rows_without_history=int(lengths[strangers].sum()),
+            users_without_history=int(strangers.sum()),
+        )
+        unprofiled = (counted.rows_of_guests + counted.rows_without_history) * bool(policy.history)
+        if 2 * max(counted.unknown_items, unprofiled) <= counted.rows:
+            return counted
+        firsts = lists.positions[lists.offsets[:-1][strangers & (lengths > 0)]]
+        return counted._replace(
+            item_examples=ids_at(ITEM, lists.positions[unknown][:_EXAMPLES]),
+            user_examples=ids_at(USER, firsts[:_EXAMPLES]),
+        )
+
+    def check(self, policy: Policy, source: str) -> None:
+        """Refuse a batch whose ids are mostly unknown. One user's list is never refused."""
+        if self.users > 1:
+            found = self.rows - self.unknown_items
+            missing = pl.Series(ITEM, self.item_examples, strict=False)
+            check_coverage(found, self.rows, missing, source, "the items table")
+        if self.users > 1 and policy.history:
+            rows = self.rows - self.rows_of_guests
+            missing = pl.Series(USER, self.user_examples, strict=False)
+            check_coverage(rows - self.rows_without_history, rows, missing, source, "the history")
+
+
+def chunk_coverage(policy: Policy, chunk: Chunk, batch: Batch) -> Coverage:
+    """The coverage of one chunk of a table."""
+
+    def ids_at(column: str, positions: Ints) -> list[object]:
+        return chunk.table.frame[column][chunk.table_rows(positions)].to_list()
+
+    return Coverage.of(policy, batch, ids_at)

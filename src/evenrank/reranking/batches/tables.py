@@ -1,0 +1,114 @@
+"""Re-ranking a whole table of candidates, chunk by chunk, on one machine or on Spark."""
+
+from functools import partial, reduce
+from operator import itemgetter
+from typing import Any, Generic, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from evenrank.arrays import Floats, Ints
+from evenrank.progress import announce
+from evenrank.reranking.batches.coverage import Coverage, chunk_coverage
+from evenrank.reranking.batches.reasons import reasons
+from evenrank.reranking.batches.summary import (
+    RerankSummary,
+    RerankTotals,
+    measure,
+    notes_on,
+    summarise,
+)
+from evenrank.reranking.methods.base import Batch, Selection
+from evenrank.reranking.policy.building import Sources
+from evenrank.reranking.policy.policy import Policy, UserScales
+from evenrank.shards import Shards, add
+from evenrank.tables.candidates.chunks import Candidates, Chunk, read_candidates
+from evenrank.tables.columns import ITEM, RANK, SCORE
+from evenrank.tables.frames import Frame
+from evenrank.tables.table import TableLike
+
+ORIGINAL_SCORE = "original_score"
+
+
+def picked_rows(chunk: Chunk, batch: Batch, picks: Ints) -> pl.DataFrame:
+    """The lists as `user_id`, any `request_id`, `item_id`, `rank` and `original_score`."""
+    slots, frame, k = np.flatnonzero(picks >= 0), chunk.table.frame, picks.shape[1]
+    positions = batch.lists.positions.take(picks.take(slots))
+    rows, (lists, places) = [chunk.raw.offsets[:-1].astype(np.uint32), positions], divmod(slots, k)
+    if isinstance(chunk.rows, int):  # Polars may join a column's pieces before it gathers.
+        frame = frame.slice(chunk.rows, len(chunk.raw.scores))
+    else:
+        rows = list(map(chunk.rows.take, rows))
+    firsts, own, whose = map(pl.Series, (*rows, lists.astype(np.uint32)))
+    ids = [*(frame[name][firsts][whose] for name in chunk.list_columns()), frame[ITEM][own]]
+    scores = pl.Series(ORIGINAL_SCORE, chunk.raw.scores.take(positions))
+    if SCORE not in frame.columns or not frame[SCORE].count():
+        scores = scores.cast(pl.Float64).clear(len(scores))
+    return pl.DataFrame([*ids, pl.Series(RANK, places + 1), scores])
+
+
+def list_rows(policy: Policy, chunk: Chunk, selection: Selection, explain: bool) -> pl.DataFrame:
+    """`picked_rows` and, to explain them, `original_rank` and `reason`."""
+    rows = picked_rows(chunk, *selection)
+    if not explain:
+        return rows
+    ranks, why = reasons(policy, selection)
+    return rows.with_columns(original_rank=ranks, reason=pl.Series(why, dtype=pl.String))
+
+
+class Reranked(NamedTuple, Generic[Frame]):
+    """Lists, and a summary of what changed and of what was dropped, merged or unknown."""
+
+    lists: Frame
+    summary: RerankSummary
+
+
+def rerank_table(
+    policy: Policy,
+    sources: Sources,
+    candidates: TableLike,
+    k: int,
+    explain: bool,
+    *,
+    measured: bool,
+) -> Reranked[Any]:
+    """The lists. Unless they are `measured`, their summary has only the inputs and remarks."""
+    read = read_candidates(candidates, sources.reading)
+    announce("Re-ranking")
+    task = partial(_rerank_chunk, policy, k, explain, measured)
+    frames, parts = zip(*read.chunks.then(task), strict=True)
+    coverage, delivered, totals = reduce(add, parts)
+    coverage.check(policy, read.notes["source"])
+    summary: RerankSummary = {"inputs": {"candidates": read.notes} | sources.inputs}
+    notes, missed = policy.select.remarks(k, delivered)
+    if measured:
+        summary |= summarise(policy, k, totals)
+        summary["counts"] |= {
+            "candidates_not_in_the_catalogue": coverage.unknown_items,
+            "users_without_history": coverage.users_without_history * bool(policy.history),
+        }
+        notes = (*notes_on(policy.catalogue, summary), *notes)
+    summary["remarks"], summary["missed"] = [*notes, *missed], list(missed)
+    return Reranked(read.kind.give_back(pl.concat(frames)), summary)
+
+
+def checked_batches(policy: Policy, read: Candidates) -> tuple[Shards[Batch], UserScales]:
+    """The candidates as batches, once most of their ids are found, and their users' scales."""
+    looked_up = read.chunks.then(lambda chunk: (chunk, policy.batch(chunk.raw)))
+    looked_up = looked_up if read.streamed else looked_up.cached()
+    coverages, scales = zip(*looked_up.then(partial(_survey, policy)), strict=True)
+    reduce(add, coverages).check(policy, read.notes["source"])
+    return looked_up.then(itemgetter(1)), UserScales.of(*scales)
+
+
+def _survey(policy: Policy, looked_up: tuple[Chunk, Batch]) -> tuple[Coverage, tuple[Ints, Floats]]:
+    return chunk_coverage(policy, *looked_up), looked_up[1].user_scales()
+
+
+def _rerank_chunk(
+    policy: Policy, k: int, explain: bool, measured: bool, chunk: Chunk
+) -> tuple[pl.DataFrame, tuple[Coverage, Any, RerankTotals | tuple[()]]]:
+    batch, picks = selection = policy.rerank(chunk.raw, k)
+    rows = list_rows(policy, chunk, selection, explain)
+    totals = measure(policy.catalogue, batch, picks, len(chunk.raw.scores)) if measured else ()
+    return rows, (chunk_coverage(policy, chunk, batch), policy.select.delivered(selection), totals)

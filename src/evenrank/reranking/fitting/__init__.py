@@ -1,0 +1,1 @@
+"""The search for prices at which a batch meets its floors and ceilings."""

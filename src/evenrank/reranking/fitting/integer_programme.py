@@ -1,0 +1,172 @@
+"""Lists that a policy keeps whole, where no prices meet the constraints.
+
+With few lists, or constraints that leave no slack, the best prices can leave some lists torn
+between two choices. HiGHS then settles a sample of the lists as an integer programme.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evenrank.arrays import Floats, Ints, owners, take_rows
+from evenrank.progress import announce
+from evenrank.reranking.fitting.problem import Problem, Trial, dot
+from evenrank.reranking.fitting.shards import FitShard
+from evenrank.reranking.selection.constraints import BEST_EFFORT_PRICE
+from evenrank.tables.keys.numbering import number
+
+_UNKNOWNS = (2_000, 12_000, 60_000)
+_MOST_NODES = 500
+_MOST_SECONDS = 10  # Nodes bound the usual search, and give the same answer on any machine.
+_FINER = 1e3  # HiGHS lets a row miss by 1e-6, which is more than a floor may.
+_INFEASIBLE = 2
+
+
+class Exceptions(NamedTuple):
+    """Lists by their fingerprint, each as places among its candidates, padded with −1."""
+
+    fingerprints: Ints
+    places: Ints
+
+
+def settle(
+    problem: Problem, trial: Trial, good: Callable[[Trial], bool], tries: int = 3
+) -> tuple[Trial, Exceptions] | None:
+    """Change some of a trial's lists so that the result is `good`, trying ever larger samples."""
+    announce("Settling the last lists")
+    weights = problem.rules.weights
+    unknowns = problem.shards.total(_size) * len(np.unique(weights))
+    for most in _UNKNOWNS[:tries]:
+        sample = FitShard.joined(problem.shards.total(partial(_sample, -(-unknowns // most))))
+        found = _Programme(problem, trial, sample).solved() if len(sample.places) else None
+        if found and good(found[0]):
+            return found
+        if unknowns <= most:
+            break
+    return None
+
+
+def _size(shard: FitShard) -> int:
+    return len(shard.places)
+
+
+def _sample(one_in: int, shard: FitShard) -> list[FitShard]:
+    return [shard.only(np.flatnonzero(shard.fingerprints % one_in == 0))]
+
+
+class _Programme:
+    """An unknown is one candidate at one weight of slot. Every list keeps its length.
+
+    One more for each best-effort floor buys the slots that it lacks, at the highest price.
+    """
+
+    def __init__(self, problem: Problem, trial: Trial, sample: FitShard) -> None:
+        # A log may hold one list several times, and it must be answered alike each time.
+        _, firsts, copies = np.unique(sample.fingerprints, return_index=True, return_counts=True)
+        self._problem, self._trial, self._sample = problem, trial, sample.only(firsts)
+        (offsets, _, _, ordinary), kinds, values = candidates = self._sample.candidates
+        self._picks = picks = problem.rules.pick(problem.matrix @ trial.prices, candidates)[0]
+        levels, level_of_slot = np.unique(-problem.rules.weights, return_inverse=True)
+        self._levels = len(levels)
+        candidate, self._level = np.divmod(np.arange(len(kinds) * len(levels)), len(levels))
+        self._candidate, self._list = candidate, owners(offsets)[candidate]
+        self._was = np.zeros(len(candidate))
+        self._was[picks[picks >= 0] * len(levels) + level_of_slot[np.nonzero(picks >= 0)[1]]] = 1
+        first, end = ordinary[self._list].T
+        self._movable = (first <= candidate) & (candidate < end)
+        weight = -levels[self._level] * copies[self._list]
+        self._worth = weight * values[candidate] * self._movable
+        self._gains = (problem.matrix[kinds[candidate]] * weight[:, None]).T.tocsr()
+        strict = problem.constraints.strict
+        self._touched = np.flatnonzero(strict | (np.diff(self._gains.indptr) > 0))
+        self._best_effort = np.flatnonzero(~strict[self._touched])
+
+    def solved(self) -> tuple[Trial, Exceptions] | None:
+        """The best lists that HiGHS finds, if they meet the strict constraints."""
+        rows = [*self._list_rules(), self._needs()]
+        costs = np.append(-self._worth, np.full(len(self._best_effort), BEST_EFFORT_PRICE))
+        result = self._solve(costs, rows)
+        if result.x is None and result.status != _INFEASIBLE:
+            # With no slack in exposure, few counts by place add up right. Any lists with such
+            # counts are found sooner than the best, and the best with those counts are then easy.
+            result = self._solve(0 * costs, rows)
+            if result.x is not None:
+                better = self._solve(costs, [*rows, self._counts_by_place(result.x.round())])
+                result = result if better.x is None else better
+        if result.x is None:
+            return None
+        found = self._outcome(result.x[: len(self._was)].round())
+        return found if self._problem.meets_strict(found[0]) else None
+
+    def _rows(self, rows: Ints, columns: Ints, entries: Any, low: Any, high: Any) -> Any:
+        from scipy.optimize import LinearConstraint
+        from scipy.sparse import csr_array
+
+        shape = max(np.size(low), np.size(high)), len(self._was) + len(self._best_effort)
+        cells = entries * np.ones(len(rows)), (rows, columns)
+        return LinearConstraint(csr_array(cells, shape), low, high)
+
+    def _list_rules(self) -> Iterator[Any]:
+        rules, candidates = self._problem.rules, self._sample.candidates
+        items, caps = candidates.lists.items, rules.caps
+        candidate, unknown = self._candidate, np.arange(len(self._was))
+        slots = self._list * self._levels + self._level
+        filled = np.bincount(slots, self._was, len(self._picks) * self._levels)
+        yield self._rows(slots, unknown, 1.0, filled, filled)
+        if self._levels > 1:
+            yield self._rows(candidate, unknown, 1.0, 0, np.ones(len(items)))
+        if len(caps.limits):
+            per_unknown, entries = take_rows(caps.offsets, items[candidate])
+            columns, buckets = owners(per_unknown), caps.buckets[entries]
+            cells = number(self._list[columns] * len(caps.limits) + buckets)
+            yield self._rows(cells.codes, columns, 1.0, 0, caps.limits[buckets[cells.first_rows]])
+        if rules.most_loss < 1:
+            unpriced = rules.pick(np.zeros(self._problem.kinds), candidates)[0]
+            own = np.append(candidates.lists.relevance * self._movable[:: self._levels], 0.0)
+            least = (1 - rules.most_loss) * own[unpriced].sum(axis=1)
+            yield self._rows(self._list, unknown, own[candidate], least, np.inf)
+
+    def _needs(self) -> Any:
+        gains, bought = self._gains[self._touched].tocoo(), np.arange(len(self._best_effort))
+        least = self._trial.lacking[self._touched] + gains @ self._was
+        return self._rows(
+            np.append(gains.row, self._best_effort),
+            np.append(gains.col, len(self._was) + bought),
+            _FINER * np.append(gains.data, np.ones(len(bought))),
+            _FINER * least,
+            np.inf,
+        )
+
+    def _counts_by_place(self, chosen: Floats) -> Any:
+        """Give each strict constraint, at each weight of slot, no less than some lists do."""
+        gains = self._gains[np.flatnonzero(self._problem.constraints.strict)].tocoo()
+        rows = gains.row * self._levels + self._level[gains.col]
+        least = np.bincount(rows, gains.data * chosen[gains.col], 1)
+        return self._rows(rows, gains.col, gains.data, least, np.inf)
+
+    def _solve(self, costs: Floats, rows: list[Any]) -> Any:
+        from scipy.optimize import Bounds, milp
+
+        was, movable, none = self._was, self._movable, np.zeros(len(self._best_effort))
+        bounds = np.append(was * ~movable, none), np.append(np.maximum(was, movable), none + np.inf)
+        options: Any = {"mip_rel_gap": 5e-4, "node_limit": _MOST_NODES, "time_limit": _MOST_SECONDS}
+        return milp(
+            costs, integrality=[1], bounds=Bounds(*bounds), constraints=rows, options=options
+        )
+
+    def _outcome(self, now: Floats) -> tuple[Trial, Exceptions]:
+        trial, sample, change = self._trial, self._sample, now - self._was
+        gained = self._gains @ change
+        settled = trial._replace(
+            value=trial.value + dot(self._worth, change),
+            counts=trial.counts + self._problem.constraints.signs * gained,
+            lacking=trial.lacking - gained,
+        )
+        chosen = np.flatnonzero(now)
+        chosen = chosen[np.lexsort((self._level[chosen], self._list[chosen]))]
+        places = np.full(self._picks.shape, -1, np.int32)
+        places[self._picks >= 0] = sample.places[self._candidate[chosen]]
+        changed = np.unique(self._list[change != 0])
+        return settled, Exceptions(sample.fingerprints[changed], places[changed])

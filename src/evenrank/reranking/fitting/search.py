@@ -1,0 +1,179 @@
+"""Prices at which independent top-k lists meet every constraint, at nearly the least cost.
+
+For prices p ≥ 0 the lists maximise value + p·counts, so value + p·(counts − needs) bounds the value
+of any lists that meet the needs. That bound is convex in p, and the best prices minimise it. It has
+a corner wherever one list changes, so Newton's method runs on a smoothed bound, at a falling
+temperature. The prices that then leave a real count short are raised until none does.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from evenrank.arrays import Flags, Floats
+from evenrank.progress import announce
+from evenrank.reranking.fitting.problem import Problem, Trial, dot
+from evenrank.reranking.fitting.shortlists import Shortlists
+from evenrank.reranking.selection.constraints import BEST_EFFORT_PRICE
+
+_SOUGHT_GAP = 5e-4
+_SPARE_SHARE = 1e-4  # Of all slots: how far past its need a priced constraint may end.
+_UNDECIDED_SHARE = 2e-4  # Of all slots: smoothing ends once it leaves so few in doubt.
+_LONGEST_STEP = 2.0  # In temperatures.
+_MARGIN = 4.0  # In slots.
+_MOMENTUM = 0.85
+_REHEATING = 0.1  # Of the first temperature.
+# Best-effort floors are of a few slots each, and need slow passes before the quick ones.
+_SLOW_START, _QUICK_START = 0.12, 0.05
+_SLOW_COOLING, _QUICK_COOLING = 0.86, 0.3
+_SLOW_PASSES, _QUICK_PASSES, _RAISES = 46, 45, 30
+
+
+class PriceSearch:
+    """Tries prices, and remembers the best lists. Only the `wanted` constraints get a price.
+
+    Attributes:
+        start: The lists with no prices.
+        best: The lists that come nearest to the strict constraints, and are then worth most.
+        tightest: The trial with the least bound, whose prices show which constraints are hard.
+    """
+
+    def __init__(self, problem: Problem, wanted: Flags) -> None:
+        self._problem, self._strict = problem, problem.constraints.strict
+        # The bound on a user's loss is searched for on a scale near that of the values.
+        highest = 1e4 if problem.rules.most_loss == 1 else 100.0
+        self._limits = np.where(self._strict, highest, BEST_EFFORT_PRICE) * wanted
+        self._slow_passes = 0 if self._strict.all() else _SLOW_PASSES
+        self._hottest = _SLOW_START if self._slow_passes else _QUICK_START
+        self.start = self.best = self.tightest = problem.at(np.zeros(len(wanted)), self._hottest)
+        self._best_standing = self._standing(self.start)
+        self.passes, self._shortlists = 1, Shortlists(problem)
+
+    def run(self) -> None:
+        """Search, leaving what is found in the attributes."""
+        if not self._finished():
+            self._raise(*self._cool(self.start, self._hottest, 0.0))
+        # Many overlapping floors take their last slots from each other, so aim past them.
+        affordable = _SOUGHT_GAP * self.best.value / max(self.tightest.prices.sum(), 1e-9)
+        if not self._problem.meets_strict(self.best) and affordable >= 1:
+            self._cool_again(min(affordable, _MARGIN))
+        elif (
+            self._slow_passes
+            and self.raisable(self.best).any()
+            and self.gap(self.best) > _SOUGHT_GAP
+        ):
+            # Sellers that compete for the same few lists must all rise together, which is slow.
+            self._cool_again(0.0)
+
+    def gap(self, trial: Trial) -> float:
+        """The most by which any lists could be worth more than these, as a share of their value."""
+        missing = self.tightest.bound - self._worth(trial, trial.shortfalls)
+        return max(0.0, missing / (missing + trial.value)) if trial.value > 0 else 0.0
+
+    def loss(self, trial: Trial) -> float:
+        """The same in units of value, where a sliver of exposure that a floor lacks is a slot."""
+        return self.tightest.bound - self._standing(trial)[1]
+
+    def raisable(self, trial: Trial) -> Floats:
+        """The shortfalls of the constraints whose price could still rise."""
+        return np.asarray(trial.shortfalls * (trial.prices < self._limits))
+
+    def _worth(self, trial: Trial, short: Floats) -> float:
+        """The value, less the highest price for each slot that a best-effort floor is short."""
+        return trial.value - dot(short * ~self._strict, self._limits)
+
+    def _standing(self, trial: Trial) -> tuple[float, float]:
+        short = trial.shortfalls
+        return -dot(short, self._strict), self._worth(trial, np.ceil(short))
+
+    def _try(self, prices: Floats, temperature: float = 0.0) -> Trial:
+        announce("Fitting prices", self.passes)
+        self.passes += 1
+        trial = self._shortlists.at(prices, temperature)
+        if (standing := self._standing(trial)) > self._best_standing:
+            self.best, self._best_standing = trial, standing
+        if trial.bound < self.tightest.bound:
+            self.tightest = trial
+        return trial
+
+    def _finished(self) -> bool:
+        best = self.best
+        if not self._problem.meets_strict(best) or self.raisable(best).any():
+            return False
+        spare = max(2.0, _SPARE_SHARE * best.total) * self.tightest.prices.sum()
+        missing = self.tightest.bound - self._worth(best, best.shortfalls)
+        return bool(missing <= 1e-9 + min(_SOUGHT_GAP * best.value, spare))
+
+    def _cool(self, trial: Trial, temperature: float, margin: float) -> tuple[Trial, float]:
+        """Newton steps on the smoothed bound, with momentum for floors of only a few slots."""
+        slow_passes, prices, move = self._slow_passes, trial.prices, np.zeros_like(trial.prices)
+        hottest = np.inf
+        for step in range(slow_passes + _QUICK_PASSES):
+            ahead = np.clip(prices + _MOMENTUM * move * ~self._strict, 0, self._limits)
+            trial = self._try(ahead, temperature) if step else trial
+            moved = np.clip(ahead + temperature * self._newton_step(trial, margin), 0, self._limits)
+            prices, move = moved, moved - prices
+            steps = (moved - ahead)[self._strict]
+            furthest = float(np.abs(steps).max(initial=0))
+            decided = trial.curvature.sum() <= 0.5 + _UNDECIDED_SHARE * trial.total
+            settled = decided and furthest < temperature and step >= slow_passes // 2
+            if settled or self._finished() or (ahead >= self._limits)[self._strict].any():
+                break
+            cooling = _SLOW_COOLING if step < slow_passes else _QUICK_COOLING
+            # Near the most that lists allow, smoothing makes a need that is met look short.
+            if self._problem.meets_strict(trial) and steps.max(initial=0) > temperature:
+                hottest, furthest = temperature / 2, 0.0
+            # A strict price that is still far off keeps the temperature up, or raises it.
+            temperature = min(max(cooling * temperature, 0.75 * furthest), hottest)
+        return trial, temperature
+
+    def _cool_again(self, margin: float) -> None:
+        temperature = _REHEATING * self._hottest
+        self._raise(*self._cool(self._try(self.tightest.prices, temperature), temperature, margin))
+
+    def _newton_step(self, trial: Trial, margin: float) -> Floats:
+        """In temperatures. A slot that one kind gains is taken from all the others."""
+        problem, curvature = self._problem, trial.curvature
+        short = trial.lacking - trial.smoothing + margin * self._strict
+        free = np.where(short > 0, trial.prices < self._limits, trial.prices > 0)
+        pull = problem.transposed @ curvature
+        damping, shared = 1e-3 + np.minimum(np.abs(short), 1) / 2, 1 / max(curvature.sum(), 1e-9)
+
+        def times(step: Floats) -> Floats:
+            own = problem.transposed @ (curvature * (problem.matrix @ step))
+            return np.asarray(free * (own - pull * (shared * dot(pull, step)) + damping * step))
+
+        step = _conjugate_gradients(times, short * free, np.abs(pull) + damping)
+        return np.asarray(np.clip(step, -_LONGEST_STEP, _LONGEST_STEP))
+
+    def _raise(self, trial: Trial, temperature: float) -> None:
+        """Raise each price whose real count is short, by more each time that it still is."""
+        slopes = np.abs(self._problem.transposed @ trial.curvature) + 1
+        steps = np.full(len(slopes), temperature)
+        # With no candidate near a cut, the next one is far, and passing it costs few slots.
+        growth = np.where(slopes < 1.1, 2.5, 1.6)
+        for _ in range(_RAISES + self._slow_passes):
+            short = self.raisable(trial)
+            if not short.any() or self._finished():
+                return
+            rise = steps * np.minimum((short + 1) / slopes, _LONGEST_STEP) * (short > 0)
+            trial = self._try(np.minimum(trial.prices + rise, self._limits))
+            steps *= np.where(short > 0, growth, 1.0)
+
+
+def _conjugate_gradients(
+    times: Callable[[Floats], Floats], target: Floats, diagonal: Floats
+) -> Floats:
+    """Solve times(x) = target to within 2%. SciPy's solver would wake the threads of BLAS."""
+    solution, direction, residual = np.zeros_like(target), np.zeros_like(target), target
+    enough, last = 0.02**2 * dot(target, target), 1.0
+    for _ in range(25):
+        if dot(residual, residual) <= enough:
+            break
+        scaled = residual / diagonal
+        size = dot(residual, scaled)
+        direction, last = scaled + size / last * direction, size
+        image = times(direction)
+        length = size / dot(direction, image)
+        solution, residual = solution + length * direction, residual - length * image
+    return solution

@@ -1,0 +1,1 @@
+"""Prices that follow traffic, and replays of a log."""

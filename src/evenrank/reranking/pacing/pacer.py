@@ -1,0 +1,142 @@
+"""Prices that follow traffic: each constraint's rises with what the lists so far owe it."""
+
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenrank.arrays import Flags, Floats, Ints, Sparse, ratio
+from evenrank.reranking.pacing import kernels
+from evenrank.reranking.pacing.kernels import ACCOUNT, MARGIN, TOTALS, PacerState
+from evenrank.reranking.selection.constraints import BEST_EFFORT_PRICE, ConstraintSet
+
+# A constraint's span is the debt that takes its price from 0 to no end: 220·share·(1 − share)
+# lists' worth, within bounds. A smaller one misses by less, and loses more relevance.
+_SPAN, _MOST_SPAN_IN_LISTS, _LEAST_SPAN_IN_SLOTS = 220.0, 31.0, 5.0
+_LEAST_UNIT = 0.11
+_STRICT_LIMIT_IN_UNITS = 4.0
+_HASTE_WITH_NO_FIT = 3.0
+_BEST_EFFORT_MARGIN = 2.0  # A small seller is seldom a candidate, and must catch up when it is.
+NEARLY_MET = 0.9
+"""The part of a best-effort floor from which it counts as kept."""
+
+Lock: TypeAlias = AbstractContextManager[Any]
+Share: TypeAlias = Callable[[NDArray[Any]], tuple[NDArray[Any], Lock]]
+"""Takes a state, and gives the one that several processes use in its place, with their lock."""
+
+
+class Standing(NamedTuple):
+    """Where each constraint stands. Weights are of slots, since the pacer was made."""
+
+    lists: int
+    weight: float
+    before: Floats
+    after: Floats
+    debts: Floats
+    prices: Floats
+    at_limit: Flags
+
+    def shares(self) -> tuple[Floats, Floats]:
+        """In the recommender's lists and in ours; NaN before the first."""
+        return ratio(self.before, self.weight), ratio(self.after, self.weight)
+
+
+class Pacer:
+    """The running prices for lists of about one length. Safe to share by threads."""
+
+    def __init__(self, constraints: ConstraintSet, k: int, fitted: Floats | None) -> None:
+        self.constraints, self.k = constraints, k
+        self._weights = lru_cache(maxsize=16)(constraints.slot_weights)
+        size, shares, slots = len(constraints.names), constraints.shares, self._weights(k).sum()
+        self.last_prices = np.zeros(size)
+        start = self.last_prices if fitted is None else fitted
+        self._use(np.zeros(TOTALS.itemsize + size * ACCOUNT.itemsize, np.uint8), threading.Lock())
+        totals, accounts = self._totals, self._accounts
+        totals["most"], totals["gain"], totals["strict"] = slots, 1, constraints.strict.sum()
+        totals["haste"] = _HASTE_WITH_NO_FIT * (fitted is None)
+        lists = np.minimum(_SPAN * shares * (1 - shares), _MOST_SPAN_IN_LISTS)
+        spans = np.maximum(slots * lists, _LEAST_SPAN_IN_SLOTS)
+        units = np.maximum(start, _LEAST_UNIT)
+        limits = np.maximum(_STRICT_LIMIT_IN_UNITS * units * constraints.strict, BEST_EFFORT_PRICE)
+        accounts["share"], accounts["span"] = shares, constraints.signs * spans
+        accounts["unit"], accounts["limit"] = units, limits
+        margins = np.where(constraints.strict, MARGIN, _BEST_EFFORT_MARGIN)
+        accounts["top"] = self._debts_at(limits) + margins
+        self._set_debts(self._debts_at(start))
+
+    def _use(self, state: NDArray[Any], lock: Lock) -> None:
+        self._bytes, self._lock = state, lock
+        self._totals = state[: TOTALS.itemsize].view(TOTALS)
+        self._accounts = state[TOTALS.itemsize :].view(ACCOUNT)
+        self.state: PacerState = self._totals, self._accounts
+
+    def _debts_at(self, prices: Floats) -> Floats:
+        relative = prices / self._accounts["unit"]
+        return np.asarray(2 * relative / (relative + np.sqrt(relative**2 + 4)))
+
+    def _set_debts(self, debts: Floats) -> None:
+        accounts = self._accounts
+        accounts["paid"] = accounts["share"] * self._totals["clock"] - debts * accounts["span"]
+
+    def _read(self) -> tuple[Floats, Floats]:
+        debts, prices = np.empty((2, len(self._accounts)))
+        kernels.read_accounts(self._accounts, self._totals["clock"][0], debts, prices)
+        return debts, prices
+
+    def prices(self, members: Sparse, items: Ints) -> Floats:
+        """An array in which the prices that these items pay are current."""
+        # No lock: at worst a price is one list out of date.
+        kernels.update_prices(self.state, members, items, self.last_prices)
+        return self.last_prices
+
+    def count(self, members: Sparse, items: Ints, picks: Ints) -> None:
+        """Take note of one list: a row of places among its candidates' items, best first."""
+        weights = self._weights(picks.shape[1])
+        with self._lock:
+            kernels.count_list(*self.state, *members, items, picks, weights)
+
+    def standing(self) -> Standing:
+        """Every constraint's, at one moment."""
+        with self._lock:
+            totals, accounts, (debts, prices) = self._totals[0], self._accounts, self._read()
+            counts = accounts["before"].copy(), accounts["after"].copy()
+            sums = int(totals["lists"]), float(totals["weight"])
+            at_limit = (prices >= accounts["limit"]) & bool(totals["gain"])
+        return Standing(*sums, *counts, debts, prices, at_limit)
+
+    @property
+    def tolerances(self) -> Floats:
+        """The most weight by which each can fall behind while its price has room to rise."""
+        return np.asarray(np.abs(self._accounts["span"]) * (self._accounts["top"] + MARGIN))
+
+    @property
+    def terms(self) -> bytes:
+        """Equal for two pacers whose debts mean the same, up to rounding in a fit."""
+        terms = [self._accounts[name] for name in ("share", "span", "unit")]
+        return np.array(terms, np.float32).tobytes()
+
+    def bounded(self, debts: Floats) -> Floats:
+        """Debts held within their bounds."""
+        return np.asarray(np.clip(debts, -MARGIN, self._accounts["top"]))
+
+    def shift(self, changes: Floats | float, gain: float) -> None:
+        """Add to the debts, and from now on count each list `gain` times; 0 holds the prices."""
+        with self._lock:
+            self._set_debts(self._read()[0] + changes)
+            self._totals["gain"] = gain
+
+    def take_over(self, earlier: "Pacer", places: Ints) -> None:
+        """Start from another's prices. `places` has each constraint's there, or −1."""
+        prices = np.minimum(earlier.standing().prices[places], self._accounts["limit"])
+        with self._lock:
+            self._set_debts(np.where(places >= 0, self._debts_at(prices), self._read()[0]))
+            if (places >= 0).all():
+                self._totals["haste"] = earlier._totals["haste"]
+
+    def share(self, share: Share) -> None:
+        """Keep the state where other processes keep theirs."""
+        self._use(*share(self._bytes))

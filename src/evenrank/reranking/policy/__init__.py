@@ -1,0 +1,1 @@
+"""The policy, its catalogue and profiles, and its saved form."""

@@ -1,0 +1,192 @@
+"""Everything that decides a list: the catalogue, the profiles, the method and what it learned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank.arrays import Flags, Floats, Ints, ratio, sums_by
+from evenrank.errors import InputError, check_count
+from evenrank.options import Option
+from evenrank.reranking.methods.base import (
+    Batch,
+    Context,
+    Learned,
+    RerankingMethod,
+    Selection,
+    Selector,
+)
+from evenrank.reranking.methods.boost import Boost
+from evenrank.reranking.methods.fair_topk import FairTopK
+from evenrank.reranking.methods.far import FAR, PFAR
+from evenrank.reranking.methods.mmr import MMR, MMRFairness, MMRTolerance, OFAiR
+from evenrank.reranking.methods.targets import Targets
+from evenrank.reranking.methods.xquad import XQuAD
+from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.policy.profiles import HistoryTotals, Profiles, taste_values
+from evenrank.reranking.selection.constants import Constants
+from evenrank.reranking.selection.valuation_kernels import NEWCOMER
+from evenrank.shards import Shards
+from evenrank.tables import limits
+from evenrank.tables.candidates.cleaning import RawLists, clean
+from evenrank.tables.keys.ids import NOBODY
+from evenrank.tables.keys.numbering import Index, number
+
+METHODS: dict[str, type[RerankingMethod]] = {
+    method.name: method
+    for method in (
+        Boost,
+        OFAiR,
+        MMR,
+        MMRTolerance,
+        MMRFairness,
+        XQuAD,
+        FAR,
+        PFAR,
+        FairTopK,
+        Targets,
+    )
+}
+
+
+def checked_method(method: object) -> RerankingMethod:
+    """The method to use; `Boost` by default."""
+    if method is None:
+        return Boost()
+    if not isinstance(method, RerankingMethod):
+        raise InputError(f"method must be such as er.Boost() or er.Targets(...), not {method!r}.")
+    return method
+
+
+def checked_k(k: int) -> int:
+    """A list length as a plain int, if it is a whole number within the limit."""
+    if type(k) is not int or not 0 < k <= limits.LIST_LENGTH:
+        check_count("k", k, 1, limits.LIST_LENGTH)
+    return int(k)
+
+
+def tastes_kept(method: RerankingMethod, catalogue: Catalogue) -> Flags:
+    """The values that profiles keep a count of under this method."""
+    return taste_values(catalogue) & method.uses_tastes()
+
+
+def checked_lengths(k: int | Sequence[int]) -> tuple[int, ...]:
+    """One list length or several, without repeats."""
+    given = k if isinstance(k, Sequence | np.ndarray) and not isinstance(k, str) else [k]
+    lengths = tuple(dict.fromkeys(map(checked_k, given)))
+    check_count("The number of lengths", len(lengths), 1, limits.LENGTHS)
+    return lengths
+
+
+class UserScales(NamedTuple):
+    """Each user's spread and shape of scores at the fit, which retraining would not reproduce."""
+
+    lookup: Index
+    scales: Floats
+    """One more row than the users is for anyone else. Guests have zeros, which are typical."""
+
+    @classmethod
+    def of(cls, *lists: tuple[Ints, Floats]) -> "UserScales":
+        """The geometric means over each user's lists, given each batch's `user_scales`."""
+        keys, scales = map(np.concatenate, zip(*lists, strict=True))
+        users = number(np.append(keys, NOBODY))
+        known = np.vstack([scales * (keys != NOBODY)[:, None], np.zeros(2)])
+        size, means = len(users.keys) + 1, []
+        for column in known.T:
+            logs = sums_by(users.codes, np.log(np.where(column > 0, column, 1.0)), size)
+            means.append(np.exp(ratio(logs, sums_by(users.codes, column > 0, size), -np.inf)))
+        means[0][-1] = NEWCOMER
+        return cls(Index.of(users.keys), np.column_stack(means))
+
+    def of_users(self, keys: Ints, out: Floats | None = None) -> Floats:
+        """A row for each user."""
+        return self.scales.take(self.lookup.find(keys), 0, out, "clip")
+
+    def applied(self, batch: Batch) -> Batch:
+        """The batch with these scales in place of its own."""
+        scales = self.of_users(batch.lists.user_keys)
+        return batch._replace(lists=batch.lists._replace(scales=scales))
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """Immutable, so that a refit or a reload swaps it whole under running requests."""
+
+    catalogue: Catalogue
+    method: RerankingMethod
+    profiles: Profiles
+    history: HistoryTotals | None = None
+    learned: Learned | None = None
+    scales: UserScales | None = None
+    constants: Constants | None = None
+    """Those that the policy was saved with; by default, its method's."""
+    usual_length: int = 10
+
+    def __post_init__(self) -> None:
+        if self.method.needs_protected and not len(self.catalogue.protected):
+            raise InputError(
+                f"{self.method.name} needs protected values,",
+                "as in {}.",
+                Option("protect", {"genre": ["Horror", "Music"]}),
+            )
+        self.select  # noqa: B018  Prepared now, so that a request never has to.
+
+    @property
+    def context(self) -> Context:
+        """What the method is told beyond the catalogue."""
+        return Context(self.history, self.learned, self.constants or self.method.constants)
+
+    @cached_property
+    def select(self) -> Selector:
+        """Picks the lists of a batch."""
+        return self.method.selector(self.catalogue, self.context)
+
+    @cached_property
+    def tastes_kept(self) -> Flags:
+        """The values that profiles keep a count of."""
+        return tastes_kept(self.method, self.catalogue)
+
+    def length(self, k: int | None) -> int:
+        """The length of a list: as asked for, or else as it was fitted."""
+        if k is None:
+            return self.learned.lengths[0] if self.learned else self.usual_length
+        return checked_k(k)
+
+    def rerank(
+        self,
+        raw: RawLists,
+        k: int,
+        profiles: Profiles | None = None,
+        catalogue: Catalogue | None = None,
+    ) -> Selection:
+        """Clean, look up and select: the one way from candidates to lists, on every route."""
+        batch = self.batch(raw, profiles, catalogue)
+        return Selection(batch, self.select(batch, k))
+
+    def batch(
+        self, raw: RawLists, profiles: Profiles | None = None, catalogue: Catalogue | None = None
+    ) -> Batch:
+        """Clean lists and look up their items and users, in a request's own tables if given."""
+        lists, profiles = clean(raw), self.profiles if profiles is None else profiles
+        items = (catalogue or self.catalogue).index.find(lists.item_keys)
+        if self.scales is not None:
+            self.scales.of_users(lists.user_keys, out=lists.scales)
+        return Batch(lists, items, profiles, profiles.lookup.find(lists.user_keys), catalogue)
+
+    def unfitted(self) -> "Policy":
+        """The policy as it was before any fit."""
+        return replace(self, learned=None, scales=None, constants=None) if self.learned else self
+
+    def fitted(
+        self, batches: Shards[Batch], k: int | Sequence[int], scales: UserScales | None = None
+    ) -> "Policy":
+        """The policy with what its method learns from batches that the unfitted policy made.
+
+        With no `scales`, every list keeps its own, at the fit and afterwards.
+        """
+        if scales is not None:
+            batches = batches.then(scales.applied)
+        learned = self.method.learn(batches, self.catalogue, self.context, checked_lengths(k))
+        return replace(self, learned=learned, scales=scales) if learned else self

@@ -1,0 +1,107 @@
+"""What each user's history says: their tolerance for variety (Eq. 1 of OFAiR), and their tastes."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank.arrays import Flags, Floats, Ints, Sparse, offsets_of, owners, ratio, sums_by
+from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.policy.profile_kernels import ItemValues, Profiled, profile_users
+from evenrank.reranking.selection import scratch
+from evenrank.shards import LocalShards, user_ranges
+from evenrank.tables.keys.ids import column_keys
+from evenrank.tables.keys.numbering import ByKey, Index
+from evenrank.tables.pairs import Pairs
+
+_ROWS_PER_SHARD = 1 << 17
+# A count of a value that only a few items have would give the history itself away.
+_FEWEST_ITEMS_OF_A_TASTE = 5
+
+
+class Profiles(NamedTuple):
+    """Users are positions in `lookup`; one more position, with no history, is any other user."""
+
+    lookup: Index
+    sizes: Ints
+    tolerances: Floats
+    """The entropy of each feature's values in the user's history."""
+    protected_shares: Floats
+    """The share of the user's history that is protected."""
+    tastes: Sparse
+    """The values in the user's history, where the method uses them."""
+    taste_counts: Ints
+
+    def for_catalogue(self, old: Catalogue, new: Catalogue) -> "Profiles":
+        """The same profiles, with values numbered as in a refreshed catalogue."""
+        found = [place for name, labels in old.labels.items() for place in new.find(name, labels)]
+        values = np.array(found, np.int64)[self.tastes.entries]
+        kept = values >= 0
+        tastes = Sparse.from_pairs(owners(self.tastes.offsets)[kept], values[kept], len(self.sizes))
+        return self._replace(tastes=tastes, taste_counts=self.taste_counts[kept])
+
+
+class HistoryTotals(NamedTuple):
+    """Sums over everyone's history."""
+
+    users: float
+    log_sizes: float
+    """Σ ln(1 + the size of a user's history)."""
+    popularity: ByKey
+
+    @classmethod
+    def of(cls, history: Pairs) -> "HistoryTotals":
+        """Add up a history."""
+        counts = np.bincount(history.items).astype(np.float64)
+        popularity = ByKey.of(column_keys(history.item_ids), counts, 0.0)
+        return cls(len(history.user_ids), np.log1p(np.diff(history.offsets)).sum(), popularity)
+
+
+def taste_values(catalogue: Catalogue) -> Flags:
+    """The values that enough items share for a taste in them to be kept."""
+    return catalogue.items_per_value >= _FEWEST_ITEMS_OF_A_TASTE
+
+
+def profile_history(catalogue: Catalogue, history: Pairs | None, telling: Flags) -> Profiles:
+    """Profile every user of a history table."""
+    if history is None:
+        nobody = np.empty(0, np.int64)
+        return profile(
+            catalogue, nobody, Sparse(offsets_of(nobody), np.empty(0, np.uint32)), telling
+        )
+    items = catalogue.index.find(column_keys(history.item_ids))[history.items]
+    keys = column_keys(history.user_ids)
+    return profile(catalogue, keys, Sparse(history.offsets, items), telling)
+
+
+def profile(catalogue: Catalogue, user_keys: Ints, histories: Sparse, telling: Flags) -> Profiles:
+    """Profile users from the distinct items that each had, keeping tastes in `telling` values."""
+    histories = histories._replace(offsets=np.append(histories.offsets, histories.offsets[-1]))
+    ranges: LocalShards[tuple[int, int]] = LocalShards(
+        user_ranges(histories.offsets, _ROWS_PER_SHARD)
+    )
+    parts = ranges.then(partial(_profile_range, catalogue, histories, telling))
+    tolerances, protected, lengths, values, counts = map(np.concatenate, zip(*parts, strict=True))
+    sizes, tastes = np.diff(histories.offsets), Sparse(offsets_of(lengths), values)
+    shares = ratio(protected, sizes, 0.0)
+    return Profiles(Index.of(user_keys), sizes, tolerances, shares, tastes, counts)
+
+
+def _profile_range(
+    catalogue: Catalogue, histories: Sparse, telling: Flags, users: tuple[int, int]
+) -> tuple[Floats, Floats, Ints, Ints, Ints]:
+    offsets = histories.offsets[users[0] : users[1] + 1]
+    items, offsets = histories.entries[offsets[0] : offsets[-1]], offsets - offsets[0]
+    item_offsets, count = catalogue.values.offsets, len(offsets) - 1
+    room = int((item_offsets[items + 1] - item_offsets[items]).sum()) + 1
+    tolerances, taste_offsets = np.zeros((count, len(catalogue.labels))), np.zeros_like(offsets)
+    values, counts = np.empty(room, np.uint32), np.empty(room, np.uint32)
+    profile_users(
+        Sparse(offsets, items),
+        ItemValues(catalogue.values, catalogue.value_features, telling),
+        scratch.zeros(len(telling) + len(catalogue.labels)),
+        Profiled(tolerances, Sparse(taste_offsets, values), counts),
+    )
+    protected = sums_by(owners(offsets), catalogue.protected_items[items], count)
+    kept = slice(taste_offsets[-1])
+    return tolerances, protected, np.diff(taste_offsets), values[kept].copy(), counts[kept].copy()

@@ -1,0 +1,1 @@
+"""One request, as a batch of one list."""

@@ -1,0 +1,118 @@
+"""The catalogue as one request changes it: new items, lifted caps, and caps partly used up."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from evenrank.arrays import Ints, Sparse, offsets_of, take_rows
+from evenrank.errors import InputError, check_mapping, suggestion
+from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.tables.columns import matches
+from evenrank.tables.features.classes import bin_labels, fold_label
+from evenrank.tables.keys.ids import array_keys, id_array
+from evenrank.tables.keys.numbering import Index
+from evenrank.tables.reading import Reading
+
+_NO_LIMIT = 2**31
+
+
+def for_items(
+    catalogue: Catalogue,
+    keys: Ints,
+    new_items: Mapping[Any, Mapping[str, Any]],
+    lifted: Sequence[str],
+    reading: Reading,
+) -> Catalogue:
+    """A catalogue of these items alone, whose values and buckets are numbered as before.
+
+    A value that the catalogue lacks has no floor and no similarity, but gets a bucket of its own.
+    """
+    caps, new_keys = _caps(catalogue, lifted), array_keys(id_array(list(new_items)))
+    index = Index.of(np.append(new_keys, keys))
+    if len(np.unique(new_keys)) < len(new_keys):
+        raise InputError("new_items describes one item twice.")
+    values, buckets, added = [], list[list[int]](), dict[tuple[str, str], int]()
+    sizes = np.diff(catalogue.shared_buckets, prepend=-1)
+    limits = np.repeat(np.array(list(caps.values()), np.int64), sizes)
+    for features in new_items.values():
+        check_mapping("new_items", features, "{901: {'seller': 's7'}}")
+        labels = {
+            _feature(catalogue, str(name)): _labels(cell, str(name), reading)
+            for name, cell in features.items()
+        }
+        found = (
+            catalogue.value_lookup.get((name, each)) for name in labels for each in labels[name]
+        )
+        values.append(sorted({value for value in found if value is not None}))
+        buckets.append([])
+        for name, shared in zip(catalogue.caps, catalogue.shared_buckets.tolist(), strict=True):
+            own = labels.get(_feature(catalogue, name), ()) if catalogue.bucket_labels[name] else ()
+            buckets[-1] += [
+                catalogue.bucket_lookup[name, each]
+                if (name, each) in catalogue.bucket_lookup
+                else added.setdefault((name, each), len(limits) + len(added))
+                for each in own
+            ] or [shared]
+    known = np.append(catalogue.index.find(index.keys[len(new_keys) :]), catalogue.unknown)
+    return replace(
+        catalogue,
+        index=index,
+        values=_rows(values, catalogue.values, known),
+        buckets=_rows(buckets, catalogue.buckets, known),
+        bucket_limits=np.append(limits, np.array([caps[name] for name, _ in added], np.int64)),
+    )
+
+
+def _rows(first: list[list[int]], rows: Sparse, taken: Ints) -> Sparse:
+    offsets, entries = take_rows(rows.offsets, taken)
+    lengths = np.append(np.array(list(map(len, first)), np.int64), np.diff(offsets))
+    own = np.array([entry for row in first for entry in row], np.uint32)
+    return Sparse(offsets_of(lengths), np.append(own, rows.entries[entries]))
+
+
+def _feature(catalogue: Catalogue, name: str) -> str:
+    known = [*catalogue.labels, *catalogue.left_out]
+    if not (found := matches(name, known)):
+        raise InputError(f"The items have no feature {name!r}. {suggestion(name, known)}")
+    return found[0]
+
+
+def _labels(cell: object, name: str, reading: Reading) -> set[str]:
+    """A cell's values, read as those of the items table were."""
+    mark = next((reading.split[each] for each in matches(name, list(reading.split))), "|")
+    several = isinstance(cell, Iterable) and not isinstance(cell, str)
+    cells: Any = cell if several else cell.split(mark) if isinstance(cell, str) else [cell]
+    texts = {str(each).strip() for each in cells if not _is_null(each)}
+    labels = set(map(fold_label, texts - {"", *reading.missing}))
+    for edges in (reading.bins[each] for each in matches(name, list(reading.bins))):
+        try:
+            places = np.searchsorted(edges, list(map(float, labels)), side="right")
+        except ValueError:
+            raise InputError(f"{name} {cell!r} of a new item is not a number.") from None
+        labels = {bin_labels(edges)[place] for place in places}
+    return labels
+
+
+def _is_null(cell: object) -> bool:
+    return cell is None or (isinstance(cell, float | np.floating) and bool(np.isnan(cell)))
+
+
+def with_limits(own: Catalogue, shown: Ints, pins: Ints) -> Catalogue:
+    """Items that were shown use up their caps, and a pin always has room."""
+
+    def used(keys: Ints) -> Ints:
+        entries = own.buckets.entries[take_rows(own.buckets.offsets, own.index.find(keys))[1]]
+        return np.bincount(entries, minlength=len(own.bucket_limits))
+
+    return replace(own, bucket_limits=np.maximum(own.bucket_limits - used(shown), used(pins)))
+
+
+def _caps(catalogue: Catalogue, lifted: Sequence[str]) -> dict[str, int]:
+    caps = dict(catalogue.caps)
+    for name in lifted:
+        if not (found := matches(name, list(caps))):
+            raise InputError(f"There is no cap on {name!r}. {suggestion(name, caps)}")
+        caps[found[0]] = _NO_LIMIT
+    return caps

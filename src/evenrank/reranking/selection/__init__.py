@@ -1,0 +1,1 @@
+"""Valuing and picking: the kernels that every route runs."""

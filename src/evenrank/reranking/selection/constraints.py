@@ -1,0 +1,129 @@
+"""Floors and ceilings on parts of all slots, and which items count for each."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from evenrank.arrays import Flags, Floats, Ints, Sparse, discounts, offsets_of, take_rows
+from evenrank.compiled import filling_kernel
+from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.selection.bundles import row_entries
+
+Measure = Literal["slots", "exposure"]
+ANY_PROTECTED = "any protected value"
+BEST_EFFORT_PRICE = 3.0
+"""The most that a best-effort floor pays for a slot, in typical spreads of a list's scores."""
+_ROUNDING = 1e-7
+
+
+class Kind(IntEnum):
+    """What a constraint promises. The first two are strict, and the others best effort."""
+
+    FLOOR = 0
+    CEILING = 1
+    FAIR_SHARE = 2
+    STATED_SHARE = 3
+
+
+class Constraints(NamedTuple):
+    """Some constraints of one kind, each on one value of the catalogue; −1 is no value."""
+
+    kind: Kind
+    names: list[str]
+    values: Ints
+    shares: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ConstraintSet:
+    """The constraints of a policy. Prices are arrays in this order, and are never negative."""
+
+    names: list[str]
+    kinds: Ints
+    shares: Floats
+    by_value: Sparse
+    """The constraints that each value of the catalogue counts for."""
+    any_protected: bool
+    """Whether the first constraint is on all protected items together."""
+    measure: Measure
+
+    @classmethod
+    def of(
+        cls, catalogue: Catalogue, share: float | None, parts: list[Constraints], measure: Measure
+    ) -> "ConstraintSet":
+        """Join the parts, after a floor on all protected items if there is a `share`."""
+        if share is not None:
+            together = Constraints(Kind.FLOOR, [ANY_PROTECTED], np.array([-1]), np.array([share]))
+            parts = [together, *parts]
+        values = np.concatenate([part.values for part in parts]).astype(np.int64)
+        found = np.flatnonzero(values >= 0)
+        return cls(
+            [name for part in parts for name in part.names],
+            np.repeat([int(part.kind) for part in parts], [len(part.names) for part in parts]),
+            np.concatenate([part.shares for part in parts]).astype(np.float64),
+            Sparse.from_pairs(values[found], found, len(catalogue.value_features)),
+            share is not None,
+            measure,
+        )
+
+    @cached_property
+    def signs(self) -> Floats:
+        """1 where a price is added to an item's value, and −1 where it is taken off."""
+        return np.where(self.kinds == Kind.CEILING, -1.0, 1.0)
+
+    @cached_property
+    def strict(self) -> Flags:
+        """Which constraints a fit must meet. They come first."""
+        return np.asarray(self.kinds <= Kind.CEILING)
+
+    def slot_weights(self, k: int) -> Floats:
+        """What each position of a list counts for."""
+        return np.ones(k) if self.measure == "slots" else discounts(k)
+
+    def members(self, catalogue: Catalogue) -> Sparse:
+        """The constraints that each item counts for."""
+        offsets, values = catalogue.values
+        per_value, entries = take_rows(self.by_value.offsets, values)
+        by_item = Sparse(per_value[offsets], self.by_value.entries[entries])
+        if not self.any_protected:
+            return by_item
+        protected = catalogue.protected_items
+        starts = by_item.offsets[:-1][protected]
+        return Sparse(
+            by_item.offsets + offsets_of(protected), np.insert(by_item.entries, starts, 0)
+        )
+
+    def lacking(self, counts: Floats, total: float) -> Floats:
+        """How far each count is on the wrong side of its share of the slots' total weight."""
+        needs = self.signs * self.shares * total
+        if self.measure == "slots":
+            needs = np.ceil(needs - _ROUNDING)
+        return np.asarray(needs - self.signs * counts)
+
+
+def counts_by(
+    members: Sparse, items: Ints, weights: Floats, rows: Ints, shape: tuple[int, int]
+) -> Floats:
+    """The weight of some lists' slots as [row, constraint], for the first `shape[1]` constraints.
+
+    `items` has a row for each list, padded with −1. `weights` are by place, and `rows` by list.
+    """
+    counts = np.zeros(shape)
+    _count_slots(members, items.astype(np.int64, copy=False), weights, rows, counts)
+    return counts
+
+
+@filling_kernel
+def _count_slots(members: Sparse, items: Ints, weights: Floats, rows: Ints, counts: Floats) -> None:
+    offsets, constraints = members
+    for row in range(len(items)):
+        for place in range(len(weights)):
+            item = items[row, place]
+            if item < 0:
+                continue
+            for at in row_entries(offsets, item):
+                if constraints[at] < counts.shape[1]:
+                    counts[rows[row], constraints[at]] += weights[place]

@@ -1,0 +1,1 @@
+"""Candidates from tables or arrays, as cleaned lists."""

@@ -1,0 +1,1 @@
+"""Items and users as classes: the values of each feature or attribute."""

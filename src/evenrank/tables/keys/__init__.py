@@ -1,0 +1,1 @@
+"""Ids as 64-bit keys, and keys as positions."""

@@ -1,0 +1,1 @@
+"""Ratings, checked, with their raters' groups and trust."""

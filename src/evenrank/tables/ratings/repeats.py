@@ -1,0 +1,73 @@
+"""One vote for each user and item: the latest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank.arrays import Flags, Floats, ratio, sums_by
+from evenrank.options import Option
+from evenrank.tables.columns import ITEM, TIMESTAMP, USER, naming
+from evenrank.tables.keys.ids import NOBODY, frozen, paired_keys
+from evenrank.tables.keys.long_columns import long_column_keys
+from evenrank.tables.keys.numbering import ByKey, number
+from evenrank.tables.pairs import Pairs
+from evenrank.tables.table import Table
+
+
+class Votes(NamedTuple):
+    """Distinct pairs, and the ratings by row of the table."""
+
+    pairs: Pairs
+    values: Floats
+
+
+def withdrawn(table: Table, unrated: Flags, times: Floats) -> Flags:
+    """The ratings that their user later replaced with none."""
+    users, items = (long_column_keys(table.frame[name]) for name in (USER, ITEM))
+    pairs, blank = paired_keys(users, items), unrated & (users != NOBODY)
+    numbered = number(pairs[blank])
+    latest = np.full(len(numbered.keys), -np.inf)
+    np.fmax.at(latest, numbered.codes, times[blank])
+    earlier: Flags = times < ByKey.of(numbered.keys, latest, -np.inf).get(pairs)
+    return earlier & ~unrated
+
+
+def latest_votes(
+    table: Table, votes: Votes, repeats: Flags, times: Floats | None, trust: Floats
+) -> Votes:
+    """Keep each pair's latest rating or, where several share that moment, their mean."""
+    pairs, values = votes
+    involved = np.flatnonzero(repeats | np.roll(repeats, -1))
+    rows = pairs.table_rows()[involved]
+    pair = np.cumsum(~repeats[involved]) - 1
+    moments = np.full(len(rows), np.nan) if times is None else times[rows]
+    order = np.lexsort((*([trust[rows]] if len(trust) else []), values[rows], moments, pair))
+    involved, rows, moments = involved[order], rows[order], moments[order]
+    lasts = np.flatnonzero(np.append(pair[1:] != pair[:-1], True))
+    latest, given = lasts[pair], values[rows]
+    differs, tied = given != given[latest], moments == moments[latest]
+    if len(unsettled := np.flatnonzero(differs & ~(moments <= moments[latest]))):
+        other, row = sorted((int(rows[unsettled[0]]), int(rows[latest[unsettled[0]]])))
+        advice: tuple[str, *tuple[Option, ...]] = ("Keep one row, or give both a date.",)
+        if times is None:
+            advice = "Keep one row, or use {}.", naming(TIMESTAMP)
+        raise table.error(
+            row,
+            f"user {table.frame[USER][row]!r} rates item {table.frame[ITEM][row]!r} "
+            f"{values[row]:g}, but {values[other]:g} in {table.row_name(other)}, and no "
+            "timestamp says which is later.",
+            *advice,
+        )
+    # Identical rows count once, so only the last of each value joins the mean.
+    averaged = tied & differs & (given != np.roll(given, -1))
+    if averaged.any():
+        total = given[lasts] + sums_by(pair, given * averaged, len(lasts))
+        values = values.astype(np.float64)
+        values[rows[lasts]] = ratio(total, 1 + sums_by(pair, averaged, len(lasts)))
+    replaced = int((differs & ~tied).sum())
+    table.count("earlier_ratings_replaced", replaced)
+    table.count("ratings_at_one_moment_averaged", int(averaged.sum()))
+    table.count("repeated_rows_merged", int(repeats.sum() - replaced - averaged.sum()))
+    superseded = np.zeros(len(repeats), bool)
+    superseded[involved] = np.arange(len(rows)) != latest
+    return Votes(pairs.without(superseded), frozen(values))
