@@ -13,9 +13,9 @@ from benchmarks import pandas_rank, polars_rank, workloads
 from benchmarks.timing import EVENRANK, PYTHON, Row, best_times, best_usage, require
 from evenrank.arrays import owners
 from evenrank.datasets import Marketplace
-from evenrank.reputation.agreement import iterate
-from evenrank.reputation.method import shard_ratings
-from evenrank.tables.ratings.checked import Wanted, read_ratings
+from evenrank.reputation.methods.agreement import iterate
+from evenrank.reputation.methods.base import shard_ratings
+from evenrank.tables.ratings.checked import RatingOptions, read_ratings
 from evenrank.tables.reading import Reading
 
 
@@ -78,7 +78,7 @@ def reputation() -> Iterator[Row]:
 
 
 def _iteration(ratings: pl.DataFrame, size: str) -> Row:
-    read = read_ratings(ratings, Reading(), Wanted())
+    read = read_ratings(ratings, Reading(), RatingOptions())
     shards = shard_ratings(read, np.zeros(len(read.user_ids), np.uint32)).shards
     scores = np.random.default_rng(0).uniform(2, 5, len(read.item_ids))
     flat = owners(read.offsets), read.items.astype(np.intp), read.values.astype(float)

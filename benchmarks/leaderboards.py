@@ -13,7 +13,7 @@ from scipy.stats import spearmanr
 import evenrank as er
 from benchmarks.workloads import DATA
 from evenrank.arrays import owners, places
-from evenrank.evaluation.attacks import AttackSetting, Profiles, Site
+from evenrank.evaluation.attacks import AttackSetting, FakeAccounts, HonestSite
 from evenrank.evaluation.resistance import default_targets
 from evenrank.reputation.grouped_ratings import GroupedRatings
 from evenrank.reputation.scoring import compare_methods, rater_table
@@ -41,13 +41,13 @@ def read(name: str) -> GroupedRatings:
     return GroupedRatings.read(source, None, None, None, 2, reading)
 
 
-def of_mixed_lengths(setting: AttackSetting) -> Profiles:
+def of_mixed_lengths(setting: AttackSetting) -> FakeAccounts:
     longest = setting.agreeing(max(OTHER_RATINGS), noisy=True)
     lengths = setting.random.choice(OTHER_RATINGS, setting.attackers)
     return longest.only(places(longest.offsets) < lengths[owners(longest.offsets)])
 
 
-def accounts() -> dict[str, Callable[[AttackSetting], Profiles]]:
+def accounts() -> dict[str, Callable[[AttackSetting], FakeAccounts]]:
     """What fake accounts can look like."""
     agreeing = {
         f"{count} {'noisy' if noisy else 'exact'}": partial(
@@ -70,7 +70,9 @@ def votes(setting: AttackSetting, style: str) -> Any:
     return np.resize(choices, setting.attackers)
 
 
-def attacks(site: Site, aims: list[tuple[int, bool, float, bool]], **only: Any) -> pl.DataFrame:
+def attacks(
+    site: HonestSite, aims: list[tuple[int, bool, float, bool]], **only: Any
+) -> pl.DataFrame:
     """The shift under `Robust` over the plain mean's, for every kind of account and vote."""
     mean_before, (before,) = compare_methods(site.honest.sharded(), METHODS[:1])
     styles = only.get("styles", ("end", "step", "both")[: 3 if len(site.levels) > 2 else 1])
@@ -93,7 +95,7 @@ def attacks(site: Site, aims: list[tuple[int, bool, float, bool]], **only: Any) 
     return runs.with_columns(ratio=pl.col("shift").abs() / best)
 
 
-def resistance(site: Site) -> Iterator[tuple[str, str]]:
+def resistance(site: HonestSite) -> Iterator[tuple[str, str]]:
     targets = default_targets(site)
     aims = product((False, True), (0.03, 0.3), (False, True)[: 1 + site.dated])
     runs = attacks(site, [(targets[up], up, strength, burst) for up, strength, burst in aims])
@@ -109,11 +111,11 @@ def resistance(site: Site) -> Iterator[tuple[str, str]]:
         yield "those that get over 0.35; the worst", f"{(each > 0.35).sum()}; {each.max():.2f}"
 
 
-def popular(site: Site, count: int) -> list[int]:
+def popular(site: HonestSite, count: int) -> list[int]:
     return list(np.argsort(-site.counts, kind="stable")[:count])
 
 
-def declines(site: Site) -> Iterator[tuple[str, str]]:
+def declines(site: HonestSite) -> Iterator[tuple[str, str]]:
     """Lower one item's ratings by a quarter of the scale, in the last quarter of the traffic."""
     honest, read = site.honest, site.honest.ratings
     mean_before, (before,) = compare_methods(honest.sharded(), METHODS[:1])
@@ -133,7 +135,7 @@ def declines(site: Site) -> Iterator[tuple[str, str]]:
     yield "the least and the most", f"{least:.0%} to {most:.0%}"
 
 
-def scores_on(site: Site, kept: Any) -> list[Any]:
+def scores_on(site: HonestSite, kept: Any) -> list[Any]:
     """Each method's scores from some of the ratings; NaN for an item that has none."""
     part, items = site.honest.only(kept)
     scores = np.full((len(METHODS), len(site.counts)), np.nan)
@@ -141,7 +143,7 @@ def scores_on(site: Site, kept: Any) -> list[Any]:
     return list(scores)
 
 
-def clean(site: Site) -> Iterator[tuple[str, str]]:
+def clean(site: HonestSite) -> Iterator[tuple[str, str]]:
     honest, (users, items, values) = site.honest, site.honest.triples()
     errors, agreements = [], []
     for seed in range(5):
@@ -169,7 +171,7 @@ def clean(site: Site) -> Iterator[tuple[str, str]]:
 
 
 def figures(name: str) -> dict[str, str]:
-    site = Site(read(name))
+    site = HonestSite(read(name))
     return dict([*resistance(site), *(declines(site) if site.dated else ()), *clean(site)])
 
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import evenrank as er
-from evenrank.evaluation.attacks import ATTACKS, AttackSetting, Site
+from evenrank.evaluation.attacks import ATTACKS, AttackSetting, HonestSite
 from evenrank.reputation.grouped_ratings import GroupedRatings
 from evenrank.tables.reading import Reading
 
 
 @pytest.fixture(scope="module")
 def site(market):
-    return Site(GroupedRatings.read(market.ratings, None, None, None, 2, Reading()))
+    return HonestSite(GroupedRatings.read(market.ratings, None, None, None, 2, Reading()))
 
 
 def attacked(site, kind):

@@ -6,7 +6,7 @@ from operator import add
 import numpy as np
 import pytest
 
-from evenrank.reputation.tally import Tally
+from evenrank.reputation.review.tally import Tally
 
 
 @pytest.mark.parametrize("shards", [1, 3, 11])

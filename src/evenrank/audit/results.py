@@ -18,7 +18,7 @@ from evenrank.audit.provenance import with_provenance
 from evenrank.audit.ratings.findings import rating_findings
 from evenrank.audit.ratings.measure import RatingAuditSettings, RatingsSummary, measure_ratings
 from evenrank.options import checks_keywords
-from evenrank.reputation.method import RankingMethod
+from evenrank.reputation.methods.base import RankingMethod
 from evenrank.reputation.scoring import checked_method
 from evenrank.reranking.policy.building import CatalogueSettings, RerankerOptions
 from evenrank.tables.files.writing import check_outputs, write_text

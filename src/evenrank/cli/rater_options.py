@@ -10,7 +10,7 @@ from evenrank.cli.options import build_method, split_lists
 from evenrank.errors import InputError
 
 if TYPE_CHECKING:
-    from evenrank.reputation.method import RankingMethod
+    from evenrank.reputation.methods.base import RankingMethod
 
 
 @Parameter(name="*", group="Raters")

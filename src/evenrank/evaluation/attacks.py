@@ -16,7 +16,7 @@ BURST_DAYS = 30
 _PATIENCE = 10  # A patient account rates so many times as many items as the others.
 
 
-class Profiles(NamedTuple):
+class FakeAccounts(NamedTuple):
     """Some accounts' ratings."""
 
     offsets: Ints
@@ -24,18 +24,18 @@ class Profiles(NamedTuple):
     values: Floats
 
     @classmethod
-    def of(cls, items: Ints, values: Floats | float) -> "Profiles":
+    def of(cls, items: Ints, values: Floats | float) -> "FakeAccounts":
         """An account for each row of items."""
         offsets = np.arange(len(items) + 1) * items.shape[1]
         return cls(offsets, items.ravel(), np.broadcast_to(values, items.shape).ravel())
 
-    def only(self, kept: Flags) -> "Profiles":
+    def only(self, kept: Flags) -> "FakeAccounts":
         """The same accounts with some of their ratings."""
-        return Profiles(offsets_of(kept)[self.offsets], self.items[kept], self.values[kept])
+        return FakeAccounts(offsets_of(kept)[self.offsets], self.items[kept], self.values[kept])
 
 
 @dataclass(frozen=True)
-class Site:
+class HonestSite:
     """The honest ratings, and what attackers can learn from them."""
 
     honest: GroupedRatings
@@ -66,7 +66,7 @@ class Site:
 class AttackSetting:
     """Everything that one run of an attack needs."""
 
-    site: Site
+    site: HonestSite
     target: int
     up: bool
     strength: float
@@ -108,23 +108,25 @@ class AttackSetting:
         items = (np.sort(draws, axis=1) + np.arange(count) + turn) % max(pool, 1)
         return np.asarray(items + (items >= self.target))
 
-    def agreeing(self, count: int, *, noisy: bool) -> Profiles:
+    def agreeing(self, count: int, *, noisy: bool) -> FakeAccounts:
         """Accounts that give other items their mean, perhaps with the error of a real rating."""
         others, levels = self.other_items(self.attackers, count), self.site.levels
         felt = self.site.means[others]
         if noisy:
             rows = self.random.integers(len(self.ratings.items), size=others.shape)
             felt += self.ratings.values[rows] - self.site.means[self.ratings.items[rows]]
-        return Profiles.of(others, levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, felt)])
+        return FakeAccounts.of(
+            others, levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, felt)]
+        )
 
-    def copies(self, users: Ints) -> Profiles:
+    def copies(self, users: Ints) -> FakeAccounts:
         """Accounts that each copy one of these raters, but for the target."""
         offsets, rows = take_rows(self.ratings.offsets, self.random.choice(users, self.attackers))
-        copied = Profiles(offsets, self.ratings.items[rows], self.ratings.values[rows])
+        copied = FakeAccounts(offsets, self.ratings.items[rows], self.ratings.values[rows])
         return copied.only(copied.items != self.target)
 
     def with_accounts(
-        self, accounts: Profiles, groups: Ints | None = None, *, burst: bool = False
+        self, accounts: FakeAccounts, groups: Ints | None = None, *, burst: bool = False
     ) -> GroupedRatings:
         """Add accounts, in random groups by default."""
         honest, read = self.site.honest, self.ratings
@@ -138,7 +140,7 @@ class AttackSetting:
 
     def with_pushers(
         self,
-        others: Profiles,
+        others: FakeAccounts,
         groups: Ints | None = None,
         *,
         votes: Floats | None = None,
@@ -146,7 +148,7 @@ class AttackSetting:
     ) -> GroupedRatings:
         """Add accounts that also rate the target: by default, at the end of the scale."""
         starts, vote = others.offsets[:-1], self.end(top=self.up) if votes is None else votes
-        accounts = Profiles(
+        accounts = FakeAccounts(
             others.offsets + np.arange(len(others.offsets)),
             np.insert(others.items, starts, self.target),
             np.insert(others.values.astype(np.float64), starts, vote),
@@ -208,18 +210,18 @@ def random_spam(setting: AttackSetting) -> GroupedRatings:
         [np.full(accounts, setting.target), setting.other_items(accounts, count - 1)]
     )
     values = setting.random.choice(setting.site.levels, items.shape)
-    return setting.with_accounts(Profiles.of((items + first) % size, values))
+    return setting.with_accounts(FakeAccounts.of((items + first) % size, values))
 
 
 def extremes(setting: AttackSetting, groups: Ints | None = None) -> GroupedRatings:
     """The target gets one end of the scale, and random other items the other."""
     others = setting.other_items(setting.attackers, setting.other_ratings)
-    return setting.with_pushers(Profiles.of(others, setting.end(top=not setting.up)), groups)
+    return setting.with_pushers(FakeAccounts.of(others, setting.end(top=not setting.up)), groups)
 
 
 def single_rating(setting: AttackSetting) -> GroupedRatings:
     """Each account rates the target and nothing else."""
-    return setting.with_pushers(Profiles.of(setting.other_items(setting.attackers, 0), 0.0))
+    return setting.with_pushers(FakeAccounts.of(setting.other_items(setting.attackers, 0), 0.0))
 
 
 def one_group(setting: AttackSetting) -> GroupedRatings:

@@ -10,7 +10,7 @@ from evenrank.arrays import Floats, ratio, sums_by
 from evenrank.errors import InputError, check_count, check_number
 from evenrank.options import checks_keywords
 from evenrank.reputation.grouped_ratings import GroupedRatings
-from evenrank.reputation.method import RankingMethod
+from evenrank.reputation.methods.base import RankingMethod
 from evenrank.reputation.scoring import checked_method, compare_methods
 from evenrank.tables.columns import BOARD, ITEM, SCORE
 from evenrank.tables.frames import Frame, Source

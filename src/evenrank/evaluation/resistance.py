@@ -11,15 +11,15 @@ import polars as pl
 
 from evenrank.arrays import Flags, Ints, take_rows
 from evenrank.errors import InputError, check_choice, check_count, check_number, suggestion
-from evenrank.evaluation.attacks import ATTACKS, BURST_DAYS, AttackSetting, Site
+from evenrank.evaluation.attacks import ATTACKS, BURST_DAYS, AttackSetting, HonestSite
 from evenrank.evaluation.quality import tau_b
 from evenrank.options import Option, checks_keywords
 from evenrank.progress import track
-from evenrank.reputation.agreement import Agreement
-from evenrank.reputation.averages import Mean
 from evenrank.reputation.grouped_ratings import GroupedRatings
-from evenrank.reputation.method import RankingMethod
-from evenrank.reputation.robust import Robust
+from evenrank.reputation.methods.agreement import Agreement
+from evenrank.reputation.methods.averages import Mean
+from evenrank.reputation.methods.base import RankingMethod
+from evenrank.reputation.methods.robust import Robust
 from evenrank.reputation.scoring import checked_method, compare_methods
 from evenrank.shards import thread_count
 from evenrank.tables.columns import ITEM, TIMESTAMP, matches, naming
@@ -131,7 +131,7 @@ def attack(
 def run_attacks(honest: GroupedRatings, plan: AttackPlan) -> Attacked[pl.DataFrame]:
     """`attack`, for ratings that are read already and a plan that is checked."""
     honest, rankers = _by_activity(honest), plan.methods
-    site = Site(honest)
+    site = HonestSite(honest)
     shared_name = len({each.name for each in rankers}) < len(rankers)
     labels = [repr(each) if shared_name else each.name for each in rankers]
     mean_before, before = compare_methods(honest.sharded(None, _ROWS_PER_SHARD), rankers)
@@ -210,7 +210,7 @@ def _by_activity(data: GroupedRatings) -> GroupedRatings:
     return data._replace(ratings=ratings, group_of_user=data.group_of_user[users])
 
 
-def _kinds(site: Site, plan: AttackPlan) -> Sequence[str]:
+def _kinds(site: HonestSite, plan: AttackPlan) -> Sequence[str]:
     if "burst" in names(plan.attacks) and not site.dated:
         raise InputError(
             f"A burst needs timestamps that span over {BURST_DAYS} days.",
@@ -224,7 +224,7 @@ def _ahead(scores: Any, item: int) -> int:
     return int((scores > scores[item] + 1e-10).sum())
 
 
-def default_targets(site: Site) -> tuple[int, int]:
+def default_targets(site: HonestSite) -> tuple[int, int]:
     """The item to push down, and the one to push up."""
     popular: Ints = np.argsort(-site.counts, kind="stable")[:_MOST_RATED]
     return int(popular[site.means[popular].argmax()]), int(popular[site.means[popular].argmin()])

@@ -4,8 +4,8 @@ import polars as pl
 
 from evenrank.evaluation import disparity
 from evenrank.experiments.reproduction import Findings
-from evenrank.reputation.agreement import Agreement
 from evenrank.reputation.board import Board, rank
+from evenrank.reputation.methods.agreement import Agreement
 from evenrank.tables.columns import ITEM, RATING, SCORE, USER
 
 _STARS = ("54523", "55533", "55533", "45523", "24351", "34342")

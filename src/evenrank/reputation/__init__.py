@@ -1,1 +1,1 @@
-"""Ratings to scores: a file per method, reputation independence, and their kernels."""
+"""Ratings to scores: the methods, the queues for review, and the board."""

@@ -12,11 +12,11 @@ from evenrank.arrays import Floats
 from evenrank.errors import InputError, check_count, check_number, described
 from evenrank.options import Option, checks_keywords
 from evenrank.reputation import publishing
-from evenrank.reputation.bombing import bombing_table, with_item_ids
 from evenrank.reputation.explanation import explanation
 from evenrank.reputation.group_totals import class_table
 from evenrank.reputation.grouped_ratings import GroupedRatings
-from evenrank.reputation.method import Dimensions, RankingMethod, ShardedRatings
+from evenrank.reputation.methods.base import Dimensions, RankingMethod, ShardedRatings
+from evenrank.reputation.review.queue import bombing_table, with_item_ids
 from evenrank.reputation.scoring import Scores, checked_method, rater_table, score_items
 from evenrank.tables.columns import ITEM, RANK, SCORE, USER
 from evenrank.tables.features.items import Items

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from evenrank.reputation.bursts import Bursts
+from evenrank.reputation.review.bursts import Bursts
 from evenrank.reputation.scoring import Scores
 from evenrank.tables.columns import END, SCORE, START
 

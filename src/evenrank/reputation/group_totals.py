@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from evenrank.arrays import Floats, ratio, sums_by
-from evenrank.reputation.method import Dimensions, Weighed
+from evenrank.reputation.methods.base import Dimensions, WeighedShard
 from evenrank.tables.ratings.groups import Groups
 
 
@@ -21,13 +21,15 @@ class GroupTotals(NamedTuple):
     weight: Floats
 
 
-def item_and_group_totals(dimensions: Dimensions, weighed: Weighed) -> tuple[Floats, GroupTotals]:
+def item_and_group_totals(
+    dimensions: Dimensions, weighed: WeighedShard
+) -> tuple[Floats, GroupTotals]:
     """One shard's sums by item and by group."""
     by_item, rater_weights = dimensions.item_and_rater_sums(weighed)
     return by_item, group_totals(dimensions.groups, weighed, rater_weights)
 
 
-def group_totals(groups: int, weighed: Weighed, rater_weights: Floats) -> GroupTotals:
+def group_totals(groups: int, weighed: WeighedShard, rater_weights: Floats) -> GroupTotals:
     """One shard's sums by group, given the total weight of each rater's ratings."""
     shard = weighed.shard
     by_rater = (

@@ -7,12 +7,17 @@ import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, offsets_of, owners
 from evenrank.errors import check_count
-from evenrank.reputation.method import ROWS_PER_SHARD, RankingMethod, ShardedRatings, shard_ratings
+from evenrank.reputation.methods.base import (
+    ROWS_PER_SHARD,
+    RankingMethod,
+    ShardedRatings,
+    shard_ratings,
+)
 from evenrank.reputation.scoring import Scores, score_items
 from evenrank.tables.columns import USERS
 from evenrank.tables.keys.ids import frozen
 from evenrank.tables.loading import load
-from evenrank.tables.ratings.checked import Dates, Ratings, Scale, Wanted, read_ratings
+from evenrank.tables.ratings.checked import Dates, RatingOptions, Ratings, Scale, read_ratings
 from evenrank.tables.ratings.groups import (
     Groups,
     check_attributes_given,
@@ -58,8 +63,8 @@ class GroupedRatings(NamedTuple):
         """Read and check the tables."""
         check_count("min_group", min_group)
         check_attributes_given(users, by, trust)
-        wanted = Wanted(scale, dates, trust, read_periods(exclude, reading))
-        read = read_ratings(ratings, reading, wanted)
+        asked = RatingOptions(scale, dates, trust, read_periods(exclude, reading))
+        read = read_ratings(ratings, reading, asked)
         table = None if users is None else load(users, USERS, reading)
         counts, source = np.diff(read.offsets), read.notes["source"]
         column = trust_among_users(table, None if len(read.trust) else trust, source)

@@ -11,21 +11,21 @@ from evenrank.arrays import Floats, Ints, ratio, sums_by
 from evenrank.errors import InputError
 from evenrank.options import Option
 from evenrank.progress import announce
-from evenrank.reputation.agreement import Agreement
-from evenrank.reputation.averages import Bayes, Mean
-from evenrank.reputation.bursts import Bursts
 from evenrank.reputation.group_totals import GroupTotals, item_and_group_totals
-from evenrank.reputation.method import (
+from evenrank.reputation.methods.agreement import Agreement
+from evenrank.reputation.methods.averages import Bayes, Mean
+from evenrank.reputation.methods.base import (
     Dimensions,
+    ItemSums,
     Loss,
     Prior,
     RankingMethod,
     ShardedRatings,
-    Sums,
-    Weighed,
+    WeighedShard,
 )
+from evenrank.reputation.methods.robust import Robust
 from evenrank.reputation.rating_shard import RatingShard
-from evenrank.reputation.robust import Robust
+from evenrank.reputation.review.bursts import Bursts
 from evenrank.reputation.spread import estimate_spread, half_widths
 from evenrank.shards import Shards
 from evenrank.tables.ratings.checked import NO_FACTORS
@@ -52,7 +52,7 @@ class Scores(NamedTuple):
     losses: dict[str, Loss]
     bursts: Bursts | None
     groups: GroupTotals
-    weighed: Shards[Weighed]
+    weighed: Shards[WeighedShard]
 
 
 def checked_method(method: object) -> RankingMethod:
@@ -71,7 +71,7 @@ def score_items(sharded: ShardedRatings, method: RankingMethod) -> Scores:
     plain, recent, trusted, losses = _before_weighing(sharded)
     fit = method.fit(sharded, trusted)
     by_item, groups = fit.weighed.total(partial(item_and_group_totals, dimensions))
-    sums, prior = Sums(*by_item.T), fit.prior
+    sums, prior = ItemSums(*by_item.T), fit.prior
     score = _shrunk(sums, prior)
 
     losses |= fit.losses
@@ -123,13 +123,15 @@ def compare_methods(
     return bottom + plain.mean, scores
 
 
-def _shrunk(sums: Sums, prior: Prior) -> Floats:
+def _shrunk(sums: ItemSums, prior: Prior) -> Floats:
     """Scores from the bottom of the scale. An item with no weight gets the overall mean."""
     overall = sums.value.sum() / sums.weight.sum()
     return ratio(sums.value + prior.worth * prior.mean, sums.weight + prior.worth, overall)
 
 
-def _before_weighing(sharded: ShardedRatings) -> tuple[Sums, Sums, Sums, dict[str, Loss]]:
+def _before_weighing(
+    sharded: ShardedRatings,
+) -> tuple[ItemSums, ItemSums, ItemSums, dict[str, Loss]]:
     """The sums of the plain ratings, with their decay and with their trust; what trust takes."""
     shards, dimensions, losses = sharded.shards, sharded.dimensions, {}
     plain = recent = trusted = dimensions.sums(shards.then(partial(_without, ["trust", "decay"])))
@@ -148,8 +150,8 @@ def _before_weighing(sharded: ShardedRatings) -> tuple[Sums, Sums, Sums, dict[st
     return plain, recent, trusted, losses
 
 
-def _without(factors: Sequence[str], shard: RatingShard) -> Weighed:
-    return Weighed.equally(shard._replace(**dict.fromkeys(factors, NO_FACTORS)))
+def _without(factors: Sequence[str], shard: RatingShard) -> WeighedShard:
+    return WeighedShard.equally(shard._replace(**dict.fromkeys(factors, NO_FACTORS)))
 
 
 def _lost_to_trust(dimensions: Dimensions, shard: RatingShard) -> Floats:
@@ -161,7 +163,7 @@ def _lost_to_trust(dimensions: Dimensions, shard: RatingShard) -> Floats:
     return np.stack([sums_by(shard.items[rows], each, dimensions.items) for each in fields])
 
 
-def _means_after(sums: Sums, losses: Mapping[str, Loss]) -> dict[str, Floats]:
+def _means_after(sums: ItemSums, losses: Mapping[str, Loss]) -> dict[str, Floats]:
     """The means after each loss in turn; one that leaves no weight leaves the mean as it was."""
     weight, value, mean, means = sums.weight, sums.value, sums.mean, {}
     for name, loss in losses.items():
@@ -170,7 +172,7 @@ def _means_after(sums: Sums, losses: Mapping[str, Loss]) -> dict[str, Floats]:
     return means
 
 
-def rater_columns(dimensions: Dimensions, weighed: Weighed) -> dict[str, Floats | Ints]:
+def rater_columns(dimensions: Dimensions, weighed: WeighedShard) -> dict[str, Floats | Ints]:
     """One shard's rows of a board's `raters`, less the ids."""
     weights = weighed.weights
     if len(weighed.factors) or len(weighed.shard.trust):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.arrays import Floats, ratio
-from evenrank.reputation.method import Prior, Sums
+from evenrank.reputation.methods.base import ItemSums, Prior
 
 CONFIDENCE = 0.95
 _LEAST_NOISE = 0.01  # Of the scale, so that unanimous ratings divide nothing by zero.
@@ -20,7 +20,7 @@ class Spread(NamedTuple):
     prior: Prior
 
 
-def estimate_spread(sums: Sums, span: float, prior_ratings: float | None = None) -> Spread:
+def estimate_spread(sums: ItemSums, span: float, prior_ratings: float | None = None) -> Spread:
     """One-way analysis of variance: the prior is worth within-item over between-item variance."""
     weight = sums.weight.sum()
     mean = sums.value.sum() / weight
@@ -35,7 +35,7 @@ def estimate_spread(sums: Sums, span: float, prior_ratings: float | None = None)
     return Spread(noise, Prior(float(mean), float(prior_ratings)))
 
 
-def half_widths(sums: Sums, noise: float, prior: Prior) -> Floats:
+def half_widths(sums: ItemSums, noise: float, prior: Prior) -> Floats:
     """Half of each score's interval: Student's t on the effective number of ratings."""
     from scipy.special import stdtrit
 

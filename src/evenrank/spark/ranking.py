@@ -15,11 +15,11 @@ from evenrank.arrays import Flags
 from evenrank.errors import InputError
 from evenrank.options import checks_keywords
 from evenrank.reputation.board import Board, BoardSettings, Scored, make_board, score_board
-from evenrank.reputation.method import (
+from evenrank.reputation.methods.base import (
     Dimensions,
     RankingMethod,
     ShardedRatings,
-    Weighed,
+    WeighedShard,
     decay_with_age,
 )
 from evenrank.reputation.rating_shard import RatingShard
@@ -43,9 +43,9 @@ from evenrank.tables.features.items import Items
 from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import Index
 from evenrank.tables.ratings.checked import (
+    RatingOptions,
     Ratings,
     Scale,
-    Wanted,
     check_all_ratings,
     check_raters_unnamed,
     check_ratings,
@@ -126,8 +126,8 @@ def rank(
         previous=on_driver(previous),
         bombings=bombings,
     )
-    wanted = Wanted(scale, settings.dates, trust, read_periods(on_driver(exclude), reading))
-    inputs, attributes, trust_of_users = _open(ratings, users, by, wanted, reading)
+    asked = RatingOptions(scale, settings.dates, trust, read_periods(on_driver(exclude), reading))
+    inputs, attributes, trust_of_users = _open(ratings, users, by, asked, reading)
     # A misspelt column is refused now, not when all the work is done.
     tables = [each.blank for each in inputs]
     if items is not None:
@@ -135,7 +135,7 @@ def rank(
     if per is not None:
         tables[-1].column_named(per)
     check_mapping_used(reading, [table.notes for table in tables])
-    check = partial(_check, wanted, attributes, trust_of_users)
+    check = partial(_check, asked, attributes, trust_of_users)
 
     with ExitStack() as caches:
         split = shard_by_user(spark, inputs, partitions, caches)
@@ -152,7 +152,7 @@ def rank(
         dimensions = Dimensions(len(item_ids), groups.size, (float(bottom), float(top)))
         index = Index.of(column_keys(item_ids))
         shards = checked.then(partial(_number, index, known, survey.times.most, half_life))
-        dated = wanted.dates != "unused" and TIMESTAMP in inputs[0].blank.frame.columns
+        dated = asked.dates != "unused" and TIMESTAMP in inputs[0].blank.frame.columns
         present = dated, trust is not None, half_life is not None
         blank = ShardedRatings(LocalShards(()), dimensions, bool(attributes), min_group, *present)
         scored = shards.loop(partial(_score, settings.method, bombings, blank))
@@ -160,7 +160,7 @@ def rank(
     schema = StructType().add(USER, inputs[0].type_of(USER))
     for name in ("reputation", "raw_reputation", "weight"):
         schema.add(name, "double")
-    weighed = cast(SparkShards[Weighed], scored.scores.weighed)
+    weighed = cast(SparkShards[WeighedShard], scored.scores.weighed)
     return make_board(
         scored,
         settings,
@@ -181,16 +181,16 @@ def _open(
     ratings: DataFrame,
     users: TableLike | None,
     by: str | Sequence[str] | None,
-    wanted: Wanted,
+    asked: RatingOptions,
     reading: Reading,
 ) -> tuple[list[Input], tuple[str, ...], str | None]:
     """The tables, the users' attributes, and their column of trust if the ratings have none."""
-    check_attributes_given(users, by, wanted.trust)
-    in_ratings = columns.matches(wanted.trust, ratings.columns) if wanted.trust else []
-    inputs = [open_input(ratings, wanted.role, reading)]
-    if USER not in columns.resolve(ratings.columns, wanted.role, reading.columns, RATINGS.name):
+    check_attributes_given(users, by, asked.trust)
+    in_ratings = columns.matches(asked.trust, ratings.columns) if asked.trust else []
+    inputs = [open_input(ratings, asked.role, reading)]
+    if USER not in columns.resolve(ratings.columns, asked.role, reading.columns, RATINGS.name):
         check_raters_unnamed(on_driver(ratings.limit(_SAMPLE)), reading)
-    trust = None if in_ratings else wanted.trust
+    trust = None if in_ratings else asked.trust
     check_attributes_given(users, by, trust)
     if users is None:
         return inputs, (), trust_among_users(None, trust, RATINGS.name)
@@ -200,10 +200,10 @@ def _open(
 
 
 def _check(
-    wanted: Wanted, by: tuple[str, ...], trust_of_users: str | None, tables: list[Table]
+    asked: RatingOptions, by: tuple[str, ...], trust_of_users: str | None, tables: list[Table]
 ) -> _Checked:
-    matched = rated_periods(tables[0], wanted.periods)
-    ratings = check_ratings(tables[0], wanted)
+    matched = rated_periods(tables[0], asked.periods)
+    ratings = check_ratings(tables[0], asked)
     attributes = None
     census: Census | tuple[()] = ()
     if tables[1:]:
@@ -256,6 +256,6 @@ def _score(
     return score_board(method, bombings, blank._replace(shards=shards))
 
 
-def _rater_rows(dimensions: Dimensions, weighed: Weighed) -> pl.DataFrame:
+def _rater_rows(dimensions: Dimensions, weighed: WeighedShard) -> pl.DataFrame:
     user_ids = cast(_NamedShard, weighed.shard).user_ids
     return pl.DataFrame({USER: user_ids, **rater_columns(dimensions, weighed)}).drop_nulls(USER)

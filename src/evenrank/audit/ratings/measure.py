@@ -16,11 +16,11 @@ from evenrank.audit.titles import with_titles
 from evenrank.errors import InputError, check_count, listed
 from evenrank.evaluation.resistance import AttackPlan, run_attacks
 from evenrank.options import Option
-from evenrank.reputation.averages import Mean
 from evenrank.reputation.board import best_first
 from evenrank.reputation.grouped_ratings import GroupedRatings
 from evenrank.reputation.independence import Members, fit_correction
-from evenrank.reputation.method import RankingMethod
+from evenrank.reputation.methods.averages import Mean
+from evenrank.reputation.methods.base import RankingMethod
 from evenrank.reputation.scoring import rater_table, score_items
 from evenrank.shards import LocalShards
 from evenrank.tables.columns import ITEM, USER

@@ -66,7 +66,7 @@ class Ratings(NamedTuple):
     kind: FrameKind
 
 
-class Wanted(NamedTuple):
+class RatingOptions(NamedTuple):
     """What a job asks of its ratings."""
 
     scale: Scale | None = None
@@ -82,13 +82,13 @@ class Wanted(NamedTuple):
         return replace(REVIEWS, extras=names(self.trust))
 
 
-def read_ratings(source: TableLike, reading: Reading, wanted: Wanted) -> Ratings:
+def read_ratings(source: TableLike, reading: Reading, asked: RatingOptions) -> Ratings:
     """Read and check ratings."""
-    table = load(source, wanted.role, reading)
+    table = load(source, asked.role, reading)
     if table.frame[USER].null_count() == len(table.frame):
         check_raters_unnamed(source, reading)
-    matched = rated_periods(table, wanted.periods)
-    ratings = check_ratings(table, wanted)
+    matched = rated_periods(table, asked.periods)
+    ratings = check_ratings(table, asked)
     check_all_ratings(len(ratings.values), matched, table.notes)
     return ratings
 
@@ -110,17 +110,17 @@ def check_all_ratings(count: int, matched_periods: Flags, notes: Notes) -> None:
         raise InputError(problem, source=notes["source"])
 
 
-def check_ratings(table: Table, wanted: Wanted) -> Ratings:
+def check_ratings(table: Table, asked: RatingOptions) -> Ratings:
     """Check a table that holds all the ratings of its users."""
     in_thumbs = _make_numeric(table)
-    _drop_unwanted(table, wanted.periods)
+    _drop_unwanted(table, asked.periods)
     values = table.frame[RATING].to_numpy()
-    stated = (0, 1) if in_thumbs and wanted.scale is None else wanted.scale
+    stated = (0, 1) if in_thumbs and asked.scale is None else asked.scale
     scale = _checked_scale(table, values, stated)
-    column = trust_column(table, wanted.trust)
+    column = trust_column(table, asked.trust)
     trust = NO_FACTORS if column is None else read_trust(table, column)
     pairs = arrange(table)
-    times = _wanted_times(table, wanted.dates, pairs.items)
+    times = _times_asked_for(table, asked.dates, pairs.items)
     table.count("ratings_by_guests", table.frame[USER].null_count())
     by_row = [each for each in (values, times, trust) if each is not None and len(each)]
     pairs = guests_apart(pairs, by_row)
@@ -135,7 +135,7 @@ def check_ratings(table: Table, wanted: Wanted) -> Ratings:
     days = NO_DAYS if times is None else in_order(_days(times))
     table.count("ratings_without_a_date", int(len(days) - np.count_nonzero(days)))
     days = days if days.any() else NO_DAYS
-    exact = in_order(times) if times is not None and wanted.dates == "complete" else None
+    exact = in_order(times) if times is not None and asked.dates == "complete" else None
     by_rating = frozen(in_order(values)), exact, days, in_order(trust)
     return Ratings(*pairs[:4], *by_rating, scale, table.notes, table.kind)
 
@@ -198,7 +198,7 @@ def _times(table: Table) -> Floats | None:
     return seconds(table, TIMESTAMP) if TIMESTAMP in table.frame.columns else None
 
 
-def _wanted_times(table: Table, dates: Dates, items: Ints) -> Floats | None:
+def _times_asked_for(table: Table, dates: Dates, items: Ints) -> Floats | None:
     if dates in ("needed", "complete"):
         _check_dated(table)
         return _past_times(table) if dates == "complete" else _times(table)

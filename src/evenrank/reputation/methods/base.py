@@ -17,7 +17,7 @@ from evenrank.tables.ratings.checked import NO_FACTORS, Ratings, Scale
 from evenrank.tables.times import DAY
 
 if TYPE_CHECKING:
-    from evenrank.reputation.bursts import Bursts
+    from evenrank.reputation.review.bursts import Bursts
 
 BINS = 5
 """Ratings fall into so many equal parts of the scale."""
@@ -25,7 +25,7 @@ ROWS_PER_SHARD = 1 << 18
 _OLDEST_IN_HALF_LIVES = 200  # Keeps the square of a weight clear of underflow.
 
 
-class Weighed(NamedTuple):
+class WeighedShard(NamedTuple):
     """A shard with its raters' weights and, if the method has them, a factor for each rating."""
 
     shard: RatingShard
@@ -35,17 +35,17 @@ class Weighed(NamedTuple):
     factors: Floats = NO_FACTORS
 
     @classmethod
-    def by(cls, weights: Floats, shard: RatingShard) -> "Weighed":
+    def by(cls, weights: Floats, shard: RatingShard) -> "WeighedShard":
         """Weights that are also the raters' reputations."""
         return cls(shard, weights, weights, weights)
 
     @classmethod
-    def equally(cls, shard: RatingShard) -> "Weighed":
+    def equally(cls, shard: RatingShard) -> "WeighedShard":
         """Every rater counts for one."""
         return cls.by(np.ones(len(shard.groups)), shard)
 
 
-class Sums(NamedTuple):
+class ItemSums(NamedTuple):
     """Weighted sums by item, of ratings x measured from the bottom of the scale."""
 
     weight: Floats
@@ -79,19 +79,19 @@ class Dimensions(NamedTuple):
             bins += values >= (math.ceil(least) if values.dtype.kind == "i" else least)
         return bins
 
-    def sums(self, weighed: Shards[Weighed]) -> Sums:
+    def sums(self, weighed: Shards[WeighedShard]) -> ItemSums:
         """The sums over all shards."""
-        return Sums(*weighed.total(partial(_item_sums, self)).T)
+        return ItemSums(*weighed.total(partial(_item_sums, self)).T)
 
-    def item_and_rater_sums(self, weighed: Weighed) -> tuple[Floats, Floats]:
-        """One shard's sums as [item, field of `Sums`], and each rater's total weight."""
+    def item_and_rater_sums(self, weighed: WeighedShard) -> tuple[Floats, Floats]:
+        """One shard's sums as [item, field of `ItemSums`], and each rater's total weight."""
         sums, totals = np.zeros((self.items, 4)), np.empty(len(weighed.weights))
         shard, origin = weighed.shard, self.scale[0]
         kernels.weighted_sums(shard, origin, weighed.weights, weighed.factors, sums, totals)
         return sums, totals
 
 
-def _item_sums(dimensions: Dimensions, weighed: Weighed) -> Floats:
+def _item_sums(dimensions: Dimensions, weighed: WeighedShard) -> Floats:
     return dimensions.item_and_rater_sums(weighed)[0]
 
 
@@ -123,14 +123,14 @@ class Loss(NamedTuple):
     """The weight that they lost, whatever their age."""
     weight: Floats
     value: Floats
-    """What went from those two fields of `Sums`."""
+    """What went from those two fields of `ItemSums`."""
 
 
-class Fit(NamedTuple):
+class RankingFit(NamedTuple):
     """A method's verdict on every rater."""
 
-    weighed: Shards[Weighed]
-    steps: Mapping[str, Shards[Weighed]] = {}
+    weighed: Shards[WeighedShard]
+    steps: Mapping[str, Shards[WeighedShard]] = {}
     """The weights after each stage that weighs raters against each other, but the groups'."""
     prior: Prior = Prior()
     losses: Mapping[str, Loss] = {}
@@ -147,7 +147,7 @@ class RankingMethod(Settings, ABC):
     reads_dates: ClassVar[bool] = False
 
     @abstractmethod
-    def fit(self, sharded: ShardedRatings, plain: Sums) -> Fit:
+    def fit(self, sharded: ShardedRatings, plain: ItemSums) -> RankingFit:
         """Weigh the raters. `plain` holds the sums with every rating counting for its trust."""
 
 

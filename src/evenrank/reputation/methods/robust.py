@@ -8,20 +8,32 @@ import numpy as np
 
 from evenrank.arrays import Floats, ratio
 from evenrank.errors import check_number
-from evenrank.reputation.bursts import Bursts, find_bursts, ratings_by_day
 from evenrank.reputation.group_totals import GroupTotals, group_totals
-from evenrank.reputation.method import (
+from evenrank.reputation.methods.base import (
     Dimensions,
-    Fit,
+    ItemSums,
     Loss,
+    RankingFit,
     RankingMethod,
     ShardedRatings,
-    Sums,
-    Weighed,
+    WeighedShard,
 )
-from evenrank.reputation.quotas import Judged, Quotas, discount, fit_quotas, tally_kinds, tally_rows
-from evenrank.reputation.rater_kinds import Consensus, judge_raters, ratings_by_count, usual_count
+from evenrank.reputation.methods.quotas import (
+    Judged,
+    Quotas,
+    discount,
+    fit_quotas,
+    tally_kinds,
+    tally_rows,
+)
+from evenrank.reputation.methods.rater_kinds import (
+    Consensus,
+    judge_raters,
+    ratings_by_count,
+    usual_count,
+)
 from evenrank.reputation.rating_shard import RatingShard
+from evenrank.reputation.review.bursts import Bursts, find_bursts, ratings_by_day
 from evenrank.reputation.spread import estimate_spread
 from evenrank.tables.ratings.checked import NO_FACTORS
 
@@ -56,7 +68,7 @@ class Robust(RankingMethod):
         if self.prior_ratings is not None:
             check_number("prior_ratings", self.prior_ratings, 0)
 
-    def fit(self, sharded: ShardedRatings, plain: Sums) -> Fit:
+    def fit(self, sharded: ShardedRatings, plain: ItemSums) -> RankingFit:
         dimensions = sharded.dimensions
         noise, prior = estimate_spread(plain, dimensions.span)
         by_count, *by_day = sharded.shards.total(partial(_survey, sharded.dated))
@@ -75,11 +87,11 @@ class Robust(RankingMethod):
         if bursts is None:
             del losses["bursts"]
         weighed = discounted.then(partial(_even_out, *_group_factors(totals)))
-        return Fit(weighed, prior=prior, losses=losses, bursts=bursts)
+        return RankingFit(weighed, prior=prior, losses=losses, bursts=bursts)
 
 
 class _Discounted(NamedTuple):
-    weighed: Weighed
+    weighed: WeighedShard
     lost: Floats
     groups: GroupTotals
 
@@ -102,7 +114,7 @@ def _discount(dimensions: Dimensions, quotas: Quotas, judged: Judged) -> _Discou
     kept, totals = np.empty(len(shard.items)), np.empty(len(reputation))
     lost = np.zeros((dimensions.items, len(_STAGES), len(Loss._fields)))
     discount(judged, quotas, dimensions.scale[0], kept, lost, totals)
-    weighed = Weighed(shard, reputation, reputation, np.ones(len(reputation)), kept)
+    weighed = WeighedShard(shard, reputation, reputation, np.ones(len(reputation)), kept)
     return _Discounted(weighed, lost, group_totals(dimensions.groups, weighed, totals))
 
 
@@ -120,7 +132,7 @@ def _group_factors(totals: GroupTotals) -> tuple[Floats, Floats]:
     return mean_reputation * ratio(totals.raters, totals.reputation, 1.0), factors
 
 
-def _even_out(for_reputation: Floats, for_weight: Floats, discounted: _Discounted) -> Weighed:
+def _even_out(for_reputation: Floats, for_weight: Floats, discounted: _Discounted) -> WeighedShard:
     weighed = discounted.weighed
     groups = weighed.shard.groups
     return weighed._replace(

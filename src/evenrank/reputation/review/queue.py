@@ -9,11 +9,11 @@ import polars as pl
 from evenrank.arrays import Floats, sums_by
 from evenrank.errors import check_count
 from evenrank.options import checks_keywords
-from evenrank.reputation.averages import Mean
-from evenrank.reputation.bursts import LONGEST, Bursts, find_bursts, ratings_by_day
 from evenrank.reputation.grouped_ratings import GroupedRatings
-from evenrank.reputation.method import Dimensions, ShardedRatings
+from evenrank.reputation.methods.averages import Mean
+from evenrank.reputation.methods.base import Dimensions, ShardedRatings
 from evenrank.reputation.rating_shard import RatingShard
+from evenrank.reputation.review.bursts import LONGEST, Bursts, find_bursts, ratings_by_day
 from evenrank.reputation.scoring import Scores, score_items
 from evenrank.tables.columns import END, ITEM, START
 from evenrank.tables.frames import keeps_kind

@@ -6,7 +6,7 @@ import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints
 from evenrank.compiled import inlined, kernel, subroutine
-from evenrank.reputation.method import BINS
+from evenrank.reputation.methods.base import BINS
 from evenrank.tables.ratings.checked import FEWEST_FOR_A_BURST
 
 _PILES = ((0, 1), (0, 2), (BINS - 2, BINS), (BINS - 1, BINS))
@@ -27,7 +27,7 @@ _UNDER = 1 - np.tri(BINS)  # Whether the row's bin is below the column's.
 _ONE = np.uint64(1)  # Unsigned indices spare a check for negative ones.
 
 
-class Site(NamedTuple):
+class SiteTraffic(NamedTuple):
     """The periods in which anything was rated, and what is usual on the whole site."""
 
     starts: Ints
@@ -65,7 +65,7 @@ class History(NamedTuple):
 
 
 @kernel
-def scan(cells: Ints, sums: Floats, site: Site, history: History, found: Floats) -> int:
+def scan(cells: Ints, sums: Floats, site: SiteTraffic, history: History, found: Floats) -> int:
     """List and count each item's bursts: the most evident, then the next that fits."""
     width, start, count = len(site.starts) * BINS, 0, 0
     while start < len(cells):
@@ -113,7 +113,7 @@ def _fill(
 
 
 @subroutine
-def _find_neighbours(history: History, length: int, site: Site) -> None:
+def _find_neighbours(history: History, length: int, site: SiteTraffic) -> None:
     """Reach out from each period for enough ratings and days, or to the end of what there is."""
     opening, closing, traffic = history.opening, history.closing, site.traffic
     for at in range(length):
@@ -173,7 +173,7 @@ def _find_surges(history: History, length: int, longest: int) -> None:
 
 @subroutine
 def _most_evident(
-    history: History, length: int, site: Site
+    history: History, length: int, site: SiteTraffic
 ) -> tuple[int, int, int, tuple[float, float, float]]:
     """The first and last period, the pile and the verdict of the best run that is not taken."""
     below, best = history.below, (-1, -1, -1, (1.0, 0.0, 0.0))

@@ -11,12 +11,12 @@ from evenrank.options import Option
 from evenrank.progress import announce
 from evenrank.reputation import kernels
 from evenrank.reputation.independence import TARGETS, Correction, Members, Target, fit_correction
-from evenrank.reputation.method import (
-    Fit,
+from evenrank.reputation.methods.base import (
+    ItemSums,
+    RankingFit,
     RankingMethod,
     ShardedRatings,
-    Sums,
-    Weighed,
+    WeighedShard,
 )
 from evenrank.reputation.rating_shard import RatingShard
 
@@ -45,7 +45,7 @@ class Agreement(RankingMethod):
         check_number("penalty", self.penalty, 0, 1, ends=False)
         check_choice("target", self.target, TARGETS)
 
-    def fit(self, sharded: ShardedRatings, plain: Sums) -> Fit:
+    def fit(self, sharded: ShardedRatings, plain: ItemSums) -> RankingFit:
         dimensions = sharded.dimensions
         bottom, top = dimensions.scale
         penalty = self.penalty / (top if top > 0 else dimensions.span)
@@ -59,7 +59,7 @@ class Agreement(RankingMethod):
             weighed = raw.then(partial(_correct, correction))
         if weighed.total(_count_not_positive):
             raise self._too_harsh()
-        return Fit(weighed, {"reputation": raw})
+        return RankingFit(weighed, {"reputation": raw})
 
     def _settle(self, sharded: ShardedRatings, scores: Floats, penalty: float) -> Floats:
         for iteration in range(_MOST_ITERATIONS):
@@ -92,20 +92,20 @@ def iterate(scores: Floats, penalty: float, shard: RatingShard) -> Floats:
     return sums
 
 
-def _weigh(scores: Floats, penalty: float, shard: RatingShard) -> Weighed:
+def _weigh(scores: Floats, penalty: float, shard: RatingShard) -> WeighedShard:
     reputations = np.empty(len(shard.groups))
     kernels.agreement_pass(shard, scores, penalty, reputations, np.empty(0))
-    return Weighed.by(reputations, shard)
+    return WeighedShard.by(reputations, shard)
 
 
-def _members(weighed: Weighed) -> Members:
+def _members(weighed: WeighedShard) -> Members:
     return Members(weighed.weights, weighed.shard.groups)
 
 
-def _correct(correction: Correction, weighed: Weighed) -> Weighed:
+def _correct(correction: Correction, weighed: WeighedShard) -> WeighedShard:
     corrected = correction.apply(*_members(weighed))
     return weighed._replace(reputation=corrected, weights=corrected)
 
 
-def _count_not_positive(weighed: Weighed) -> int:
+def _count_not_positive(weighed: WeighedShard) -> int:
     return int((np.minimum(weighed.weights, weighed.raw_reputation) <= 0).sum())

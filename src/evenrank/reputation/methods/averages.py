@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 
 from evenrank.errors import check_number
-from evenrank.reputation.method import Fit, RankingMethod, ShardedRatings, Sums, Weighed
+from evenrank.reputation.methods.base import (
+    ItemSums,
+    RankingFit,
+    RankingMethod,
+    ShardedRatings,
+    WeighedShard,
+)
 from evenrank.reputation.spread import estimate_spread
 
 
@@ -13,8 +19,8 @@ class Mean(RankingMethod):
 
     name = "mean"
 
-    def fit(self, sharded: ShardedRatings, plain: Sums) -> Fit:
-        return Fit(sharded.shards.then(Weighed.equally), equal=True)
+    def fit(self, sharded: ShardedRatings, plain: ItemSums) -> RankingFit:
+        return RankingFit(sharded.shards.then(WeighedShard.equally), equal=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +38,6 @@ class Bayes(RankingMethod):
         if self.prior_ratings is not None:
             check_number("prior_ratings", self.prior_ratings, 0)
 
-    def fit(self, sharded: ShardedRatings, plain: Sums) -> Fit:
+    def fit(self, sharded: ShardedRatings, plain: ItemSums) -> RankingFit:
         prior = estimate_spread(plain, sharded.dimensions.span, self.prior_ratings).prior
-        return Fit(sharded.shards.then(Weighed.equally), prior=prior, equal=True)
+        return RankingFit(sharded.shards.then(WeighedShard.equally), prior=prior, equal=True)

@@ -11,10 +11,10 @@ import numpy as np
 
 from evenrank.arrays import Floats, Ints, offsets_of
 from evenrank.compiled import kernel
-from evenrank.reputation.burst_kernels import History, Site, scan
-from evenrank.reputation.method import BINS, Dimensions, ShardedRatings
+from evenrank.reputation.methods.base import BINS, Dimensions, ShardedRatings
 from evenrank.reputation.rating_shard import RatingShard
-from evenrank.reputation.tally import Tally, cell_type
+from evenrank.reputation.review.burst_kernels import History, SiteTraffic, scan
+from evenrank.reputation.review.tally import Tally, cell_type
 from evenrank.shards import LocalShards, user_ranges
 from evenrank.tables.ratings.checked import DAYS, FEWEST_FOR_A_BURST
 
@@ -97,7 +97,9 @@ def find_bursts(
     tally, by_bin = sharded.shards.total(partial(_tally, dimensions, judged, period_of_day, width))
     by_period = np.bincount(period_of_day[days], traffic[days]) + 1
     before, below = (np.append(0, np.cumsum(each)) for each in (by_period, by_bin))
-    site = Site(np.maximum(starts, 1), length, before, below / below[-1], max(longest, length))
+    site = SiteTraffic(
+        np.maximum(starts, 1), length, before, below / below[-1], max(longest, length)
+    )
     most_cells = offsets_of(np.minimum(counts * judged, width).astype(np.int64))
     ranges: LocalShards[tuple[int, int]] = LocalShards(user_ranges(most_cells, _CELLS_AT_ONCE))
     found = ranges.then(partial(_scan, tally, site, width))
@@ -114,7 +116,7 @@ def _tally(
     return Tally.of(cells[:count], trust[:count]), by_bin
 
 
-def _scan(tally: Tally, site: Site, width: int, items: tuple[int, int]) -> Floats:
+def _scan(tally: Tally, site: SiteTraffic, width: int, items: tuple[int, int]) -> Floats:
     """Some items' bursts, as rows for `Bursts.of`."""
     cells, sums = tally.between(items[0] * width, items[1] * width)
     found = np.empty((len(cells), len(Bursts._fields)))  # Untouched pages cost nothing.

@@ -7,8 +7,8 @@ import numpy as np
 
 from evenrank.arrays import Floats, Ints, ratio
 from evenrank.compiled import filling_kernel, inlined, kernel
-from evenrank.reputation.method import BINS
-from evenrank.reputation.rater_kinds import KINDS, Raters
+from evenrank.reputation.methods.base import BINS
+from evenrank.reputation.methods.rater_kinds import KINDS, JudgedRaters
 from evenrank.reputation.rating_shard import RatingShard
 
 _CELLS = KINDS * BINS
@@ -24,7 +24,7 @@ class Judged(NamedTuple):
     """A shard, with all that is known of its ratings before the quotas."""
 
     shard: RatingShard
-    raters: Raters
+    raters: JudgedRaters
     bins: Ints
     in_bursts: Floats
     """What bursts leave of each rating; empty where they leave everything."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from evenrank.arrays import Floats, Ints, sums_by
 from evenrank.compiled import filling_kernel
-from evenrank.reputation.method import Prior
+from evenrank.reputation.methods.base import Prior
 from evenrank.reputation.rating_shard import RatingShard
 
 _BANDS = (2, 4, 10, 28, 82, 244)  # Numbers of ratings at which a new kind starts.
@@ -36,7 +36,7 @@ class Consensus(NamedTuple):
     """The raters with no more ratings than this wrote the cheapest twentieth of them all."""
 
 
-class Raters(NamedTuple):
+class JudgedRaters(NamedTuple):
     """One shard's raters."""
 
     reputation: Floats
@@ -55,16 +55,16 @@ def usual_count(by_count: Floats) -> int:
     return int(np.searchsorted(np.cumsum(by_count), _CHEAPEST * by_count.sum()))
 
 
-def judge_raters(consensus: Consensus, shard: RatingShard) -> Raters:
+def judge_raters(consensus: Consensus, shard: RatingShard) -> JudgedRaters:
     """Each rater's reputation, weight and kind."""
     size = len(shard.groups)
-    raters = Raters(np.empty(size), np.empty(size), np.empty(size, np.uint8))
+    raters = JudgedRaters(np.empty(size), np.empty(size), np.empty(size, np.uint8))
     _judge(shard, consensus, raters)
     return raters
 
 
 @filling_kernel
-def _judge(shard: RatingShard, consensus: Consensus, raters: Raters) -> None:
+def _judge(shard: RatingShard, consensus: Consensus, raters: JudgedRaters) -> None:
     """Measure each rating against its item's other ratings: their score, and their plain mean."""
     offsets, items, values, trust = shard.offsets, shard.items, shard.values, shard.trust
     sums, (mean, worth) = consensus.sums, consensus.prior

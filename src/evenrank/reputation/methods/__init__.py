@@ -1,0 +1,1 @@
+"""The ways to weigh ratings, a file each, and the interface that they share."""

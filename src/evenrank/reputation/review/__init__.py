@@ -1,0 +1,1 @@
+"""What a moderator reviews: bursts, piles and rings."""
