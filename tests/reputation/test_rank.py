@@ -196,3 +196,8 @@ def test_no_group_large_enough_to_set_the_targets():
     _, ratings, users = random_case(0)
     with pytest.raises(er.InputError, match="min_group"):
         er.rank(ratings, users=users, by="a", method=er.Agreement(), min_group=100)
+
+
+def test_a_tie_goes_to_more_ratings_and_then_to_the_lower_id():
+    ratings = table((1, 9, 4), (2, 9, 4), (1, 5, 4), (1, 3, 4), (1, 1, 2))
+    assert er.rank(ratings, method=er.Mean()).items["item_id"].to_list() == [9, 3, 5, 1]

@@ -185,3 +185,8 @@ def test_the_command_line_says_what_was_discounted(market_folder, cli):
     ran = cli("rank", "ratings.csv", "--explain", "5")
     assert "% of all ratings: bursts " in ran.err
     assert pl.read_csv(io.StringIO(ran.out))["reason"][-1].startswith("Its place is ")
+
+
+def test_an_empty_row_at_the_same_moment_withdraws_nothing(save):
+    path = save("user_id,item_id,rating,date", "1,1,1,2024-01-01", "1,1,,2024-01-01", "2,1,5,")
+    assert means(path)[0] == {1: (3, 2)}

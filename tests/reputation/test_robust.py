@@ -165,3 +165,13 @@ def test_intervals_cover_the_truth(method, raters):
     board = er.rank(ratings, method=method).items.sort("item_id")
     covered = pl.Series(1 + 4 * chances).is_between(board["low"], board["high"]).mean()
     assert 0.93 < covered < 0.99
+
+
+def test_a_group_factor_is_at_most_two():
+    raters = pl.DataFrame({"user_id": range(1_010)}).with_columns(few=pl.col("user_id") < 10)
+    ratings = raters.with_columns(
+        item_id=pl.col("user_id") % 10, rating=3, trust=pl.when("few").then(0.1).otherwise(1.0)
+    )
+    weights = er.rank(ratings, users=raters, by="few", trust="trust").raters["weight"]
+    # Evening out would take a factor of ten. The large group's own factor is 0.99.
+    assert weights[0] / weights[-1] == pytest.approx(0.1 * 2, rel=0.02)
