@@ -18,6 +18,7 @@ nav:
       - docs/evaluation.md
       - docs/recommenders.md
       - docs/data.md
+      - docs/extending.md
   - Methods:
       - docs/pricing.md
       - docs/attacks.md

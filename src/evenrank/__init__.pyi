@@ -19,7 +19,9 @@ from .reputation.independence import make_independent as make_independent
 from .reputation.methods.agreement import Agreement as Agreement
 from .reputation.methods.averages import Bayes as Bayes
 from .reputation.methods.averages import Mean as Mean
+from .reputation.methods.base import RankingFit as RankingFit
 from .reputation.methods.base import RankingMethod as RankingMethod
+from .reputation.methods.base import WeighedShard as WeighedShard
 from .reputation.methods.robust import Robust as Robust
 from .reputation.review.queue import find_bombings as find_bombings
 from .reranking.live import LiveReranker as LiveReranker

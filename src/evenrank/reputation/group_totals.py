@@ -36,8 +36,8 @@ def group_totals(groups: int, weighed: WeighedShard, rater_weights: Floats) -> G
         np.ones(len(shard.groups)),
         shard.counts,
         shard.decayed_counts,
-        weighed.raw_reputation,
-        weighed.reputation,
+        np.asarray(weighed.raw_reputation),
+        np.asarray(weighed.reputation),
         rater_weights,
     )
     if groups == 1:

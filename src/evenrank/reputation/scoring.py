@@ -23,6 +23,7 @@ from evenrank.reputation.methods.base import (
     ShardedRatings,
     WeighedShard,
 )
+from evenrank.reputation.methods.checks import checked_fit
 from evenrank.reputation.methods.robust import Robust
 from evenrank.reputation.rating_shard import RatingShard
 from evenrank.reputation.review.bursts import Bursts
@@ -69,7 +70,7 @@ def score_items(sharded: ShardedRatings, method: RankingMethod) -> Scores:
     announce("Weighing raters")
     dimensions = sharded.dimensions
     plain, recent, trusted, losses = _before_weighing(sharded)
-    fit = method.fit(sharded, trusted)
+    fit = checked_fit(method, sharded, trusted)
     by_item, groups = fit.weighed.total(partial(item_and_group_totals, dimensions))
     sums, prior = ItemSums(*by_item.T), fit.prior
     score = _shrunk(sums, prior)
@@ -77,7 +78,7 @@ def score_items(sharded: ShardedRatings, method: RankingMethod) -> Scores:
     losses |= fit.losses
     stages = {"recency": recent.mean, **_means_after(recent, losses)}
     for name, weighed in fit.steps.items():
-        stages[name] = (sums if weighed is fit.weighed else dimensions.sums(weighed)).mean
+        stages[name] = dimensions.sums(weighed).mean
     last = next(reversed(stages.values()))
     stages |= {"groups": np.where(sums.weight > 0, sums.mean, last), "prior": score}
     changes = np.diff([plain.mean, *stages.values()], axis=0)
@@ -116,7 +117,7 @@ def compare_methods(
     plain, _, trusted, _ = _before_weighing(sharded)
     bottom, scores = sharded.dimensions.scale[0], []
     for method in methods:
-        fit = method.fit(sharded, trusted)
+        fit = checked_fit(method, sharded, trusted)
         known = fit.equal and not sharded.decayed
         sums = trusted if known else sharded.dimensions.sums(fit.weighed)
         scores.append(bottom + _shrunk(sums, fit.prior))
@@ -125,6 +126,8 @@ def compare_methods(
 
 def _shrunk(sums: ItemSums, prior: Prior) -> Floats:
     """Scores from the bottom of the scale. An item with no weight gets the overall mean."""
+    if not sums.weight.any():
+        raise InputError("The method gave every rating a weight of 0.")
     overall = sums.value.sum() / sums.weight.sum()
     return ratio(sums.value + prior.worth * prior.mean, sums.weight + prior.worth, overall)
 
@@ -178,8 +181,8 @@ def rater_columns(dimensions: Dimensions, weighed: WeighedShard) -> dict[str, Fl
     if len(weighed.factors) or len(weighed.shard.trust):
         weights = dimensions.item_and_rater_sums(weighed)[1] / weighed.shard.decayed_counts
     return {
-        "reputation": weighed.reputation,
-        "raw_reputation": weighed.raw_reputation,
+        "reputation": np.asarray(weighed.reputation),
+        "raw_reputation": np.asarray(weighed.raw_reputation),
         "weight": weights,
         "count": weighed.shard.counts,
     }

@@ -95,7 +95,7 @@ def iterate(scores: Floats, penalty: float, shard: RatingShard) -> Floats:
 def _weigh(scores: Floats, penalty: float, shard: RatingShard) -> WeighedShard:
     reputations = np.empty(len(shard.groups))
     kernels.agreement_pass(shard, scores, penalty, reputations, np.empty(0))
-    return WeighedShard.by(reputations, shard)
+    return WeighedShard(shard, reputations, raw_reputation=reputations)
 
 
 def _members(weighed: WeighedShard) -> Members:
@@ -108,4 +108,4 @@ def _correct(correction: Correction, weighed: WeighedShard) -> WeighedShard:
 
 
 def _count_not_positive(weighed: WeighedShard) -> int:
-    return int((np.minimum(weighed.weights, weighed.raw_reputation) <= 0).sum())
+    return int((np.minimum(weighed.weights, np.asarray(weighed.raw_reputation)) <= 0).sum())

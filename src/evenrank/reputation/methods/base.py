@@ -26,23 +26,26 @@ _OLDEST_IN_HALF_LIVES = 200  # Keeps the square of a weight clear of underflow.
 
 
 class WeighedShard(NamedTuple):
-    """A shard with its raters' weights and, if the method has them, a factor for each rating."""
+    """A shard with a weight for each of its raters.
+
+    Attributes:
+        shard: The shard that the method was given.
+        weights: A finite number of 0 or more for each rater.
+        factors: The same for each rating, or empty. It multiplies the rater's weight.
+        raw_reputation: What `Board.raters` reports; by default, the weights.
+        reputation: The same once groups are evened out.
+    """
 
     shard: RatingShard
-    raw_reputation: Floats
-    reputation: Floats
     weights: Floats
     factors: Floats = NO_FACTORS
-
-    @classmethod
-    def by(cls, weights: Floats, shard: RatingShard) -> "WeighedShard":
-        """Weights that are also the raters' reputations."""
-        return cls(shard, weights, weights, weights)
+    raw_reputation: Floats | None = None
+    reputation: Floats | None = None
 
     @classmethod
     def equally(cls, shard: RatingShard) -> "WeighedShard":
         """Every rater counts for one."""
-        return cls.by(np.ones(len(shard.groups)), shard)
+        return cls(shard, np.ones(len(shard.groups)))
 
 
 class ItemSums(NamedTuple):
@@ -141,7 +144,38 @@ class RankingFit(NamedTuple):
 
 
 class RankingMethod(Settings, ABC):
-    """A way to weigh raters. An item's score is the weighted mean of its ratings and a prior."""
+    """A way to weigh raters. An item's score is the weighted mean of its ratings and a prior.
+
+    Subclass it as a frozen dataclass with a `name` and a `fit`. It then runs wherever a built-in
+    method does, on Spark too.
+
+    Attributes:
+        name: What tables of results call the method.
+        reads_dates: Whether the shards should have the ratings' `days`.
+
+    Raises:
+        InputError: From `rank`, if `fit` gives weights of the wrong shape or type, or ones that
+            are negative, not finite or all 0.
+
+    Examples:
+        >>> from dataclasses import dataclass
+        >>> import polars as pl
+        >>> import evenrank as er
+        >>> @dataclass(frozen=True)
+        ... class Regulars(er.RankingMethod):
+        ...     name = "regulars"
+        ...
+        ...     def fit(self, sharded, plain):
+        ...         return er.RankingFit(sharded.shards.then(self.weigh))
+        ...
+        ...     def weigh(self, shard):
+        ...         return er.WeighedShard(shard, weights=shard.counts)
+        >>> ratings = pl.DataFrame(
+        ...     {"user_id": [1, 1, 2], "item_id": ["a", "b", "a"], "rating": [5, 3, 2]}
+        ... )
+        >>> er.rank(ratings, method=Regulars()).items.select("item_id", "score").rows()
+        [('a', 4.0), ('b', 3.0)]
+    """
 
     name: ClassVar[str]
     reads_dates: ClassVar[bool] = False

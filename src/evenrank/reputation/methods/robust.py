@@ -114,7 +114,7 @@ def _discount(dimensions: Dimensions, quotas: Quotas, judged: Judged) -> _Discou
     kept, totals = np.empty(len(shard.items)), np.empty(len(reputation))
     lost = np.zeros((dimensions.items, len(_STAGES), len(Loss._fields)))
     discount(judged, quotas, dimensions.scale[0], kept, lost, totals)
-    weighed = WeighedShard(shard, reputation, reputation, np.ones(len(reputation)), kept)
+    weighed = WeighedShard(shard, np.ones(len(reputation)), kept, reputation, reputation)
     return _Discounted(weighed, lost, group_totals(dimensions.groups, weighed, totals))
 
 

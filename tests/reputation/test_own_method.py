@@ -1,0 +1,61 @@
+"""A user's own ranking method runs like any other, and what it returns is checked."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pytest
+
+import evenrank as er
+
+RATINGS = pl.DataFrame({"user_id": [1, 1, 2], "item_id": [7, 8, 7], "rating": [5, 3, 2]})
+
+
+@dataclass(frozen=True)
+class Own(er.RankingMethod):
+    name = "own"
+    weigh: object
+
+    def fit(self, sharded, plain):
+        return er.RankingFit(sharded.shards.then(self.weigh))
+
+
+def giving(weights):
+    return Own(lambda shard: er.WeighedShard(shard, weights))
+
+
+@pytest.mark.parametrize("weights", [[2, 1], np.array([1, 0.5], np.float32)])
+def test_any_real_numbers_will_do(weights):
+    board = er.rank(RATINGS, method=giving(weights))
+    assert board.items["score"].to_list() == [4, 3]
+    assert board.raters["weight"].to_list() == list(weights)
+
+
+@pytest.mark.parametrize(
+    "run", [er.rank, lambda ratings, method: er.attack(ratings, methods=[method])]
+)
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        (giving(np.ones(3)), r"Own gave weights of shape \(3,\), for a shard with 2 raters"),
+        (giving(np.ones((2, 1))), r"shape \(2, 1\)"),
+        (giving(["a", "b"]), "Give real numbers"),
+        (giving([1, np.nan]), "gave nan among its weights"),
+        (giving([1, np.inf]), "gave inf among its weights"),
+        (giving([1, -1]), "gave -1 among its weights"),
+        (giving([0, 0]), "every rating a weight of 0"),
+        (Own(lambda shard: shard.counts), "into an er.WeighedShard, not ndarray"),
+    ],
+)
+def test_wrong_weights_are_refused(run, method, message):
+    with pytest.raises(er.InputError, match=message):
+        run(RATINGS, method=method)
+
+
+def test_fit_must_return_a_fit():
+    class Bare(er.RankingMethod):
+        def fit(self, sharded, plain):
+            return np.ones(2)
+
+    with pytest.raises(er.InputError, match=r"Bare\.fit must return er\.RankingFit"):
+        er.rank(RATINGS, method=Bare())
