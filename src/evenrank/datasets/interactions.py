@@ -40,4 +40,5 @@ def read_interactions(source: TableLike, reading: Reading) -> Interactions:
     check_all_ratings(len(ratings.values), rated_periods(table, None), table.notes)
     # The check narrows ratings for the kernels, and these rows go back to the user.
     table.frame = table.frame.cast({RATING: given if given.is_numeric() else pl.Float64})
-    return Interactions(table, Pairs(*ratings[:4], None), ratings.values)
+    pairs = Pairs(ratings.user_ids, ratings.item_ids, ratings.offsets, ratings.items, rows=None)
+    return Interactions(table, pairs, ratings.values)

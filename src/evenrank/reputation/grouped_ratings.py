@@ -69,7 +69,7 @@ class GroupedRatings(NamedTuple):
         counts, source = np.diff(read.offsets), read.notes["source"]
         column = trust_among_users(table, None if len(read.trust) else trust, source)
         check_attributes_given(users, by, column)
-        (groups, of_user, notes), of_rater = group_raters(
+        groups, of_user, notes, of_rater = group_raters(
             table, by, column, read.user_ids, counts, source
         )
         if of_rater is not None:

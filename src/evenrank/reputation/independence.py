@@ -105,10 +105,9 @@ def make_independent(
     """
     check_count("min_group", min_group)
     check_choice("target", target, TARGETS)
-    table, corrected, (groups, of_user, _) = read_grouped_weights(
-        weights, users, by, Reading(**options)
-    )
-    for codes in [of_user] if jointly else groups.classes[of_user].T:
+    table, corrected, membership = read_grouped_weights(weights, users, by, Reading(**options))
+    of_user = membership.of_user
+    for codes in [of_user] if jointly else membership.groups.classes[of_user].T:
         members: Shards[Members] = LocalShards([Members(corrected, codes)])
         correction = fit_correction(members, int(codes.max()) + 1, min_group, target)
         corrected = correction.apply(corrected, codes)

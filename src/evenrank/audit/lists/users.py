@@ -97,7 +97,7 @@ def compare_users(
             source=table.source,
         )
     ids = table.frame[USER][log.read.first_rows[log.units.first_rows[kept]]]
-    groups, of_user, notes = read_membership(
+    groups, of_user, notes, _ = read_membership(
         users, by, ids, np.ones(len(ids), np.int64), table.source, reading
     )
     segments = Segments(groups, of_user)

@@ -26,7 +26,7 @@ from evenrank.tables.loading import load
 from evenrank.tables.pairs import arrange
 from evenrank.tables.ratings.guests import check_no_rater_column, check_no_shared_id, guests_apart
 from evenrank.tables.ratings.periods import in_periods, rated_periods
-from evenrank.tables.ratings.repeats import Votes, latest_votes, withdrawn
+from evenrank.tables.ratings.repeats import latest_votes, withdrawn
 from evenrank.tables.ratings.trust import read_trust, trust_column
 from evenrank.tables.reading import Reading, names
 from evenrank.tables.table import Notes, Table, TableLike
@@ -127,7 +127,7 @@ def check_ratings(table: Table, asked: RatingOptions) -> Ratings:
     if (repeats := pairs.repeats()).any():
         check_no_shared_id(table, pairs, repeats)
         moments = _times(table) if times is None else times
-        pairs, values = latest_votes(table, Votes(pairs, values), repeats, moments, trust)
+        pairs, values = latest_votes(table, pairs, values, repeats, moments, trust)
 
     def in_order(by_row: Floats) -> Floats:
         return by_row if pairs.rows is None or not len(by_row) else take(by_row, pairs.rows)
@@ -136,8 +136,19 @@ def check_ratings(table: Table, asked: RatingOptions) -> Ratings:
     table.count("ratings_without_a_date", int(len(days) - np.count_nonzero(days)))
     days = days if days.any() else NO_DAYS
     exact = in_order(times) if times is not None and asked.dates == "complete" else None
-    by_rating = frozen(in_order(values)), exact, days, in_order(trust)
-    return Ratings(*pairs[:4], *by_rating, scale, table.notes, table.kind)
+    return Ratings(
+        user_ids=pairs.user_ids,
+        item_ids=pairs.item_ids,
+        offsets=pairs.offsets,
+        items=pairs.items,
+        values=frozen(in_order(values)),
+        times=exact,
+        days=days,
+        trust=in_order(trust),
+        scale=scale,
+        notes=table.notes,
+        kind=table.kind,
+    )
 
 
 def _make_numeric(table: Table) -> bool:
@@ -153,12 +164,12 @@ def _make_numeric(table: Table) -> bool:
 
 def _drop_unwanted(table: Table, periods: pl.DataFrame | None) -> None:
     """Drop the rows that hold no rating, the ratings that they withdraw, and excluded periods."""
-    cells, mark = table.frame[RATING], table.reading.unrated
+    cells = table.frame[RATING]
     reasons = {}
     if cells.has_nulls() or cells.dtype.is_float():
         reasons["rows_without_a_rating_dropped"] = np.isnan(cells.to_numpy())
-    if mark is not None:
-        reasons["unrated_rows_dropped"] = cells.to_numpy() == float(mark)
+    if table.reading.unrated is not None:
+        reasons["unrated_rows_dropped"] = cells.to_numpy() == float(table.reading.unrated)
     unrated = np.logical_or.reduce(list(reasons.values()))
     if unrated.any() and table.frame[USER].count() and TIMESTAMP in table.frame.columns:
         reasons["withdrawn_ratings_dropped"] = withdrawn(table, unrated, seconds(table, TIMESTAMP))
@@ -219,7 +230,7 @@ def _times_asked_for(table: Table, dates: Dates, items: Ints) -> Floats | None:
 
 
 def _days(times: Floats) -> Ints:
-    """Sites write 0, or a year such as 9999, where they have no date."""
+    """Days since 1970; 0 for the marks that sites use for no date, such as 0 or the year 9999."""
 
     def days_of(part: slice) -> Floats:
         days = times[part] / DAY
@@ -239,7 +250,7 @@ def _check_dated(table: Table) -> None:
 
 
 def _past_times(table: Table) -> Floats:
-    """Ages count from the newest rating, so one mistyped year would make all the others ancient."""
+    """Complete times, with none in the future: ages count from the newest rating."""
     times = complete_seconds(table, TIMESTAMP)
     if len(late := np.flatnonzero(times > time.time() + 366 * DAY)):
         row = int(late[0])

@@ -51,9 +51,11 @@ class Membership(NamedTuple):
     groups: Groups
     of_user: Ints
     notes: Notes
+    trust: Floats | None = None
+    """Each rater's, if a column of trust was named."""
 
 
-class Matched(NamedTuple):
+class MatchedRaters(NamedTuple):
     """The raters' rows of a users table, followed by one for whoever is not listed."""
 
     labels: tuple[list[str], ...]
@@ -76,7 +78,7 @@ def read_membership(
     """Group the given raters by the attributes in a users table."""
     check_attributes_given(users, by)
     table = None if users is None else load(users, USERS, reading)
-    return group_raters(table, by, None, user_ids, rows_per_user, source)[0]
+    return group_raters(table, by, None, user_ids, rows_per_user, source)
 
 
 def group_raters(
@@ -86,10 +88,10 @@ def group_raters(
     user_ids: pl.Series,
     rows_per_user: Ints,
     source: str,
-) -> tuple[Membership, Floats | None]:
+) -> Membership:
     """The raters' groups and, if its column is named, their trust."""
     if table is None:
-        return Membership(Groups(), np.zeros(len(user_ids), np.uint32), {}), None
+        return Membership(Groups(), np.zeros(len(user_ids), np.uint32), {})
     attributes = attribute_columns(table, by)
     matched = match_raters(table, attributes, trust, user_ids)
     named = int(rows_per_user.sum()) - user_ids.null_count()
@@ -99,7 +101,7 @@ def group_raters(
     groups, of_user = form_groups(table, attributes, matched.labels, matched.classes[matched.rows])
     check_not_alone(groups, np.bincount(of_user))
     of_rater = None if matched.trust is None else matched.trust[matched.rows]
-    return Membership(groups, of_user, table.notes), of_rater
+    return Membership(groups, of_user, table.notes, of_rater)
 
 
 def check_raters_named(ratings_with_a_user: int, source: str) -> None:
@@ -115,9 +117,10 @@ def check_raters_named(ratings_with_a_user: int, source: str) -> None:
 
 def match_raters(
     table: Table, attributes: Sequence[str], trust: str | None, user_ids: pl.Series
-) -> Matched:
+) -> MatchedRaters:
     """Keep the raters' rows of a users table, and read them."""
-    raters, keys = column_keys(user_ids), column_keys(table.frame[USER])
+    raters = column_keys(user_ids)
+    keys = column_keys(table.frame[USER])
     index = Index.of(raters)
     rates = index.find(keys) < len(index.keys)
     table.drop(~rates, "users_without_ratings")
@@ -139,7 +142,7 @@ def match_raters(
     rows = np.append(listed.first_rows, len(first))[Index.of(listed.keys).find(raters)]
     unlisted = (rows == len(first)) & user_ids.is_not_null().to_numpy()
     table.count("raters_not_listed", int(unlisted.sum()))
-    return Matched(labels, classes, trusted, rows, unlisted)
+    return MatchedRaters(labels, classes, trusted, rows, unlisted)
 
 
 def trust_among_users(table: Table | None, trust: str | None, source: str) -> str | None:
@@ -206,7 +209,8 @@ def form_groups(
 
 def check_not_alone(groups: Groups, sizes: Ints) -> None:
     """Refuse attributes so fine that most raters have nobody to be compared with."""
-    alone, raters = int((sizes == 1).sum()), int(sizes.sum())
+    alone = int((sizes == 1).sum())
+    raters = int(sizes.sum())
     if groups.attributes and 2 * alone > raters:
         finest = max(zip(map(len, groups.labels), groups.attributes, strict=True))[1]
         raise InputError(

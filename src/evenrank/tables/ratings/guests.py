@@ -36,8 +36,8 @@ def guests_apart(pairs: Pairs, by_row: Sequence[Floats]) -> Pairs:
     sortable = pl.DataFrame(keys, orient="col")
     order = sortable.select(pl.arg_sort_by(sortable.columns)).to_series()
     rows[start:end] = rows[start:end][order.to_numpy()]
-    offsets = pairs.offsets[:shared], np.arange(start, end), pairs.offsets[shared + 1 :]
-    ids = pairs.user_ids[:shared], pairs.user_ids.clear(end - start), pairs.user_ids[shared + 1 :]
+    offsets = [pairs.offsets[:shared], np.arange(start, end), pairs.offsets[shared + 1 :]]
+    ids = [pairs.user_ids[:shared], pairs.user_ids.clear(end - start), pairs.user_ids[shared + 1 :]]
     return pairs._replace(user_ids=pl.concat(ids), offsets=np.concatenate(offsets), rows=rows)
 
 
@@ -48,7 +48,8 @@ def check_no_shared_id(table: Table, pairs: Pairs, repeats: Flags) -> None:
     repeated = np.flatnonzero(repeats)
     users = np.searchsorted(pairs.offsets, repeated, side="right") - 1
     user = int(np.bincount(users).argmax())
-    its, given = repeated[users == user], pairs.user_ids[user]
+    its = repeated[users == user]
+    given = pairs.user_ids[user]
     spelt = str(given).removesuffix(".0")
     if _NAMES_NOBODY.fullmatch(spelt):
         shared = True
@@ -78,7 +79,8 @@ def check_no_rater_column(table: Table) -> None:
         if name in (USER, ITEM, RATING, TIMESTAMP) or not _could_be_ids(cells):
             continue
         filled = frame.select(ITEM, name).drop_nulls()
-        distinct, once_an_item = filled[name].n_unique(), filled.n_unique() >= 0.9 * len(filled)
+        distinct = filled[name].n_unique()
+        once_an_item = filled.n_unique() >= 0.9 * len(filled)
         named = _NAMES_PEOPLE.search(columns.fold(name))
         if distinct < len(filled) and (named or (once_an_item and distinct > 2)):
             raise InputError(

@@ -1,7 +1,5 @@
 """One vote for each user and item: the latest."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, ratio, sums_by
@@ -14,17 +12,11 @@ from evenrank.tables.pairs import Pairs
 from evenrank.tables.table import Table
 
 
-class Votes(NamedTuple):
-    """Distinct pairs, and the ratings by row of the table."""
-
-    pairs: Pairs
-    values: Floats
-
-
 def withdrawn(table: Table, unrated: Flags, times: Floats) -> Flags:
     """The ratings that their user later replaced with none."""
     users, items = (long_column_keys(table.frame[name]) for name in (USER, ITEM))
-    pairs, blank = paired_keys(users, items), unrated & (users != NOBODY)
+    pairs = paired_keys(users, items)
+    blank = unrated & (users != NOBODY)
     numbered = number(pairs[blank])
     latest = np.full(len(numbered.keys), -np.inf)
     np.fmax.at(latest, numbered.codes, times[blank])
@@ -33,19 +25,24 @@ def withdrawn(table: Table, unrated: Flags, times: Floats) -> Flags:
 
 
 def latest_votes(
-    table: Table, votes: Votes, repeats: Flags, times: Floats | None, trust: Floats
-) -> Votes:
-    """Keep each pair's latest rating or, where several share that moment, their mean."""
-    pairs, values = votes
+    table: Table, pairs: Pairs, values: Floats, repeats: Flags, times: Floats | None, trust: Floats
+) -> tuple[Pairs, Floats]:
+    """Keep each pair's latest rating or, where several share that moment, their mean.
+
+    `values`, `times` and `trust` are by row of the table, and so are the values returned.
+    """
     involved = np.flatnonzero(repeats | np.roll(repeats, -1))
     rows = pairs.table_rows()[involved]
     pair = np.cumsum(~repeats[involved]) - 1
     moments = np.full(len(rows), np.nan) if times is None else times[rows]
-    order = np.lexsort((*([trust[rows]] if len(trust) else []), values[rows], moments, pair))
+    trusted = trust[rows] if len(trust) else np.ones(len(rows))
+    order = np.lexsort((trusted, values[rows], moments, pair))
     involved, rows, moments = involved[order], rows[order], moments[order]
     lasts = np.flatnonzero(np.append(pair[1:] != pair[:-1], True))
-    latest, given = lasts[pair], values[rows]
-    differs, tied = given != given[latest], moments == moments[latest]
+    latest = lasts[pair]
+    given = values[rows]
+    differs = given != given[latest]
+    tied = moments == moments[latest]
     if len(unsettled := np.flatnonzero(differs & ~(moments <= moments[latest]))):
         other, row = sorted((int(rows[unsettled[0]]), int(rows[latest[unsettled[0]]])))
         advice: tuple[str, *tuple[Option, ...]] = ("Keep one row, or give both a date.",)
@@ -70,4 +67,4 @@ def latest_votes(
     table.count("repeated_rows_merged", int(repeats.sum() - replaced - averaged.sum()))
     superseded = np.zeros(len(repeats), bool)
     superseded[involved] = np.arange(len(rows)) != latest
-    return Votes(pairs.without(superseded), frozen(values))
+    return pairs.without(superseded), frozen(values)
