@@ -63,11 +63,38 @@ def targets_for_loss(
     margin for chance, so that the true loss is within the budget about nine times in ten.
 
     Args:
+        candidates: `user_id`, `item_id`, and `score` or `rank`.
+        items: `item_id` and features.
         test: The held-out `user_id` and `item_id`.
         max_loss: The relative loss of nDCG to spend, such as 0.02.
         k: The length of a list, or several; the loss is measured at the first.
         start: A `Targets` whose other floors and settings are kept.
-        options: `protect`, `history` and the other arguments of `Reranker`.
+        seed: The seed of the bootstrap.
+        **options: `protect`, `history` and the other arguments of `Reranker`.
+
+    Returns:
+        The `targets` that were found, a `reranker` that is fitted with them, and a `summary` with
+        the `share`, and the `held_out_loss` with its 95% interval.
+
+    Raises:
+        InputError: The caps and floors alone lose more than `max_loss`, too few lists have a test
+            item, or the test table is the history.
+
+    Examples:
+        >>> import evenrank as er
+        >>> from evenrank.datasets import Marketplace
+        >>> market = Marketplace(n_users=200, n_items=100, candidates_per_user=30)
+        >>> found = er.targets_for_loss(
+        ...     market.candidates,
+        ...     market.items,
+        ...     test=market.test,
+        ...     protect={"seller_size": "small"},
+        ...     max_loss=0.05,
+        ... )
+        >>> found.summary["held_out_loss"] <= 0.05
+        True
+        >>> len(found.reranker.rerank(market.candidates))
+        2000
     """
     check_number("max_loss", max_loss, 0, 1, ends=False)
     start = Targets(share=0) if start is None else start
@@ -84,6 +111,7 @@ def targets_for_loss(
     targets = replace(start, share=start.share or 0.0, at_least=at_least)
 
     def try_out(method: Targets) -> tuple[Policy, Floats]:
+        """The fitted policy, and its loss on the real users and then in each resample."""
         policy = evaluation.policy(method)
         return policy, evaluation.loss(evaluation.accuracy(evaluation.show(policy.select)).ndcg)
 
@@ -95,7 +123,8 @@ def targets_for_loss(
             Option("max_loss"),
         )
     began = evaluation.exposures(evaluation.unchanged)[measure][0]
-    affordable, too_much = max(float(began), start.share or 0.0), 1.0
+    affordable = max(float(began), start.share or 0.0)
+    too_much = 1.0
     for _ in track(range(_BISECTIONS), "Searching for the share"):
         share = round((affordable + too_much) / 2, 4)
         try:
@@ -106,7 +135,8 @@ def targets_for_loss(
         if its_losses[0] + _MARGIN * its_losses[1:].std() > max_loss:
             too_much = share
         else:
-            affordable, policy, losses = share, tried, its_losses
+            affordable = share
+            policy, losses = tried, its_losses
             targets = replace(targets, share=share)
 
     loss, low, high = map(float, with_interval(losses))

@@ -1,11 +1,10 @@
-"""A researcher's own re-ranker, written in plain Python, in an offline evaluation."""
+"""A researcher's own re-ranker, written as a Python function, in an offline evaluation."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from evenrank.arrays import Ints
 from evenrank.errors import InputError
 from evenrank.evaluation.offline import OfflineEvaluation
 from evenrank.evaluation.top_k_lists import TopKLists
@@ -24,22 +23,23 @@ def show_custom(
     evaluation: OfflineEvaluation, name: str, rerank: CustomReranker, weight: float
 ) -> TopKLists:
     """The lists that the function picks at one relevance weight."""
-    k, shards = evaluation.k, zip(evaluation.read.chunks, evaluation.batches, strict=True)
-    picked = ((its.lists, _picks(name, rerank, weight, k, rows, its.lists)) for rows, its in shards)
-    return TopKLists.of(picked, k)
+    return TopKLists.joined(
+        _picked(name, rerank, weight, evaluation.k, chunk, batch.lists)
+        for chunk, batch in zip(evaluation.read.chunks, evaluation.batches, strict=True)
+    )
 
 
-def _picks(
+def _picked(
     name: str, rerank: CustomReranker, weight: float, k: int, chunk: Chunk, lists: Lists
-) -> Ints:
-    frame, offsets = chunk.table.frame, lists.offsets.tolist()
-    users = frame[USER][chunk.first_rows()].to_list()
-    items = frame[ITEM][chunk.table_rows(lists.positions)].to_list()
-    relevance, picks = lists.relevance.tolist(), np.full((len(users), k), -1)
+) -> TopKLists:
+    users = chunk.table.frame[USER][chunk.first_rows()].to_list()
+    items = chunk.table.frame[ITEM][chunk.table_rows(lists.positions)].to_list()
+    picks = np.full((len(users), k), -1)
     for row, user in enumerate(users):
-        start, end = offsets[row : row + 2]
+        start, end = lists.offsets[row : row + 2].tolist()
         left = dict(zip(items[start:end], range(start, end), strict=True))
-        chosen = list(rerank(user, items[start:end], relevance[start:end], k, weight))
+        relevance = lists.relevance[start:end].tolist()
+        chosen = list(rerank(user, items[start:end], relevance, k, weight))
         found = [left.pop(item, -1) for item in chosen]
         if len(found) > k or -1 in found:
             raise InputError(
@@ -47,4 +47,4 @@ def _picks(
                 f"{k} of the user's item ids, each once."
             )
         picks[row, : len(found)] = found
-    return picks
+    return TopKLists.picked(lists.user_keys, lists.item_keys, picks, k)

@@ -24,7 +24,7 @@ from evenrank.tables.table import TableLike
 
 
 class ListMetrics(NamedTuple, Generic[Frame]):
-    """Metrics of a set of lists.
+    """Metrics of a set of lists, as `evaluate_lists` gives them.
 
     Attributes:
         overall: With a test table, `precision`, `recall` and `ndcg`. With items,
@@ -32,6 +32,13 @@ class ListMetrics(NamedTuple, Generic[Frame]):
             values, `share` and `exposure`.
         by_value: Each protected value's `share` and `exposure`.
         per_user: The per-list metrics for each list, by its user and request; null where undefined.
+
+    Examples:
+        >>> import evenrank as er, polars as pl
+        >>> lists = pl.DataFrame({"user_id": [1, 1], "item_id": ["a", "b"], "rank": [1, 2]})
+        >>> test = pl.DataFrame({"user_id": [1], "item_id": ["a"]})
+        >>> er.evaluate_lists(lists, test=test).per_user.to_dicts()
+        [{'user_id': 1, 'precision': 0.5, 'recall': 1.0, 'ndcg': 1.0}]
     """
 
     overall: dict[str, float]
@@ -50,31 +57,50 @@ def evaluate_lists(
     k: int | None = None,
     **options: Unpack[ReadOptions],
 ) -> ListMetrics[Frame]:
-    """Measure lists of `user_id`, `item_id`, and `rank` or `score`.
+    """Measure the accuracy, diversity, exposure and concentration of anybody's lists.
 
     Args:
+        lists: `user_id`, `item_id`, and `rank` or `score`.
         test: The held-out `user_id` and `item_id`. Accuracy is the mean over its users.
         items: `item_id` and features.
         protect: The protected values by feature.
         features: The features of diversity; by default, as in `Reranker`.
         k: Where to cut the lists; by default, at the longest.
+        **options: The reading options, such as `columns`.
+
+    Returns:
+        The metrics `overall`, `by_value` and `per_user`.
+
+    Raises:
+        InputError: There is neither `test` nor `items`, `protect` comes without `items`, or most
+            of the lists' ids are not in those tables.
+
+    Examples:
+        >>> import evenrank as er, polars as pl
+        >>> lists = pl.DataFrame({"user_id": [1, 1], "item_id": ["a", "b"], "rank": [1, 2]})
+        >>> items = pl.DataFrame({"item_id": ["a", "b"], "seller": ["large", "small"]})
+        >>> test = pl.DataFrame({"user_id": [1], "item_id": ["b"]})
+        >>> metrics = er.evaluate_lists(lists, test=test, items=items, protect={"seller": "small"})
+        >>> {name: round(metrics.overall[name], 2) for name in ("ndcg", "share", "exposure")}
+        {'ndcg': 0.63, 'share': 0.5, 'exposure': 0.39}
     """
     if items is None and (test is None or protect):
         raise InputError("Give items to measure diversity and exposure, or test for accuracy.")
     reading = Reading(**options)
     read = read_candidates(lists, reading, LISTS)
-    given, source = first_k(read, k), read.notes["source"]
-    shown, by_value = given.shown, pl.DataFrame()
+    given = first_k(read, k)
+    shown = given.shown
+    by_value = pl.DataFrame()
     overall: dict[str, float] = {}
     per_user: dict[str, Floats] = {}
     if test is not None:
         relevant = Relevant(test, reading)
-        scored = relevant.coverage(shown, source).scored
+        scored = relevant.coverage(shown, given.table.source).scored
         per_user = relevant.accuracy(shown)._asdict()
         overall = {name: float(np.nansum(each) / scored) for name, each in per_user.items()}
     if items is not None:
         catalogue = build_catalogue(Items(items, reading), protect=protect, features=features)
-        positions = given.positions_in(catalogue, source)
+        positions = given.positions_in(catalogue, given.table.source)
         for name, values in _diversity(catalogue, shown, positions).items():
             per_user[name] = values
             overall[name] = float(ratio(np.nansum(values), np.isfinite(values).sum()))
@@ -97,11 +123,8 @@ def value_table(catalogue: Catalogue, shown: TopKLists, items: Ints) -> pl.DataF
         name: Exposure.by_value(catalogue, items, weights).share()
         for name, weights in {"share": None, "exposure": shown.worth}.items()
     }
-    names = pl.DataFrame(
-        catalogue.describe(catalogue.protected),
-        {"feature": pl.String, "value": pl.String},
-        orient="row",
-    )
+    schema = {"feature": pl.String, "value": pl.String}
+    names = pl.DataFrame(catalogue.describe(catalogue.protected), schema, orient="row")
     return names.with_columns(**columns)
 
 
@@ -113,10 +136,12 @@ def gini(amounts: Floats | Ints) -> float:
 
 
 def _diversity(catalogue: Catalogue, shown: TopKLists, items: Ints) -> dict[str, Floats]:
+    """Each list's mean cosine distance between its items, and its entropy in each feature."""
     from scipy.sparse import csr_array
 
     offsets, values = catalogue.values
-    widths, lengths = np.diff(offsets), np.diff(shown.offsets)
+    widths = np.diff(offsets)
+    lengths = np.diff(shown.offsets)
     shape = len(widths), len(catalogue.value_features)
     unit_rows = csr_array((1 / np.sqrt(widths[owners(offsets)]), values, offsets), shape)
     chosen = csr_array((np.ones(len(items)), items, shown.offsets), (len(lengths), len(widths)))

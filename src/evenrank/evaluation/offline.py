@@ -12,6 +12,7 @@ from evenrank.errors import InputError
 from evenrank.evaluation.accuracy import Accuracy, Relevant
 from evenrank.evaluation.resampling import BLOCKS, Bootstrap
 from evenrank.evaluation.top_k_lists import TopKLists
+from evenrank.reranking.batches.exposure import Exposure
 from evenrank.reranking.batches.tables import checked_batches
 from evenrank.reranking.methods.base import Batch, Pick, RerankingMethod
 from evenrank.reranking.methods.targets import Targets
@@ -25,13 +26,20 @@ from evenrank.tables.table import TableLike
 
 
 class OfflineEvaluation:
-    """Lists of any method, and their metrics: the real one first, then each resample's."""
+    """Lists of any method, and their metrics.
+
+    A metric is an array: its value on the real users first, then that in each bootstrap resample.
+    """
 
     def __init__(
         self, reranker: Reranker, read: Candidates, relevant: Relevant, k: int, bootstrap: Bootstrap
     ) -> None:
-        self.reranker, self.read, self._relevant = reranker, read, relevant
-        self.catalogue, self.k, self._bootstrap = reranker.policy.catalogue, k, bootstrap
+        self.reranker = reranker
+        self.read = read
+        self.k = k
+        self.catalogue = reranker.policy.catalogue
+        self._relevant = relevant
+        self._bootstrap = bootstrap
         batches, self._scales = checked_batches(reranker.policy, read)
         self.batches = batches.then(self._scales.applied).cached()
         self.unchanged = self.show(Batch.top)
@@ -59,13 +67,14 @@ class OfflineEvaluation:
         **options: Unpack[RerankerOptions],
     ) -> "OfflineEvaluation":
         """Read everything once. `start` decides what profiles keep; `Targets` keeps the most."""
-        k, bootstrap, history = checked_k(k), Bootstrap(seed), options.get("history")
+        k = checked_k(k)
+        history = options.get("history")
         if history is test or (isinstance(history, str | PathLike) and str(history) == str(test)):
             raise InputError("The test table is the history. Its items must be kept apart.")
         reranker = Reranker(items, method=start, **options)
         reading = reranker.sources.reading
         read = read_candidates(candidates, reading)
-        return cls(reranker, read, Relevant(test, reading), k, bootstrap)
+        return cls(reranker, read, Relevant(test, reading), k, Bootstrap(seed))
 
     def policy(self, method: RerankingMethod, lengths: Sequence[int] = ()) -> Policy:
         """A method, fitted to the candidates if it learns; by default, for k alone."""
@@ -78,24 +87,31 @@ class OfflineEvaluation:
 
     def show(self, select: Pick) -> TopKLists:
         """The lists that a selector picks."""
-        picked = self.batches.then(lambda batch: (batch.lists, select(batch, self.k)))
-        return TopKLists.of(picked, self.k)
+        picked = self.batches.then(lambda batch: self._picked(batch, select(batch, self.k)))
+        return TopKLists.joined(picked)
+
+    def _picked(self, batch: Batch, picks: Ints) -> TopKLists:
+        return TopKLists.picked(batch.lists.user_keys, batch.lists.item_keys, picks, self.k)
 
     def at_any_prices(self, method: Targets) -> Callable[[Floats], TopKLists]:
         """The lists that prices for the method's constraints give."""
         select = cast(PricedSelector, self.policy(method).select)
-        valued = self.batches.then(lambda batch: (batch.lists, select.at_any_prices(self.k, batch)))
-        kept, k = valued.cached(), self.k
-        return lambda prices: TopKLists.of(kept.then(lambda each: (each[0], each[1](prices))), k)
+
+        def value(batch: Batch) -> Callable[[Floats], TopKLists]:
+            pick = select.at_any_prices(self.k, batch)
+            return lambda prices: self._picked(batch, pick(prices))
+
+        valued = self.batches.then(value).cached()
+        return lambda prices: TopKLists.joined(valued.then(lambda show: show(prices)))
 
     def positions(self, shown: TopKLists) -> Ints:
         """Each slot's item in the catalogue."""
         return self.catalogue.index.find(shown.item_keys)
 
     def accuracy(self, shown: TopKLists) -> Accuracy:
-        """The means. Heavy users weigh as they do in traffic."""
+        """The means over lists, so that heavy users weigh as they do in traffic."""
         by_list = map(np.nan_to_num, self._relevant.accuracy(shown))
-        return Accuracy(*self._totals(by_list) / self.coverage.scored)
+        return Accuracy._make(self._totals(by_list) / self.coverage.scored)
 
     def loss(self, ndcg: Floats) -> Floats:
         """The part of the unchanged lists' nDCG that is lost."""
@@ -104,8 +120,9 @@ class OfflineEvaluation:
     def exposures(self, shown: TopKLists) -> dict[str, Floats]:
         """The protected `share` and `exposure`."""
         by_list = shown.exposures(self.catalogue, self.positions(shown))
-        return {name: ratio(*self._totals(seen)) for name, seen in by_list.items()}
+        return {name: Exposure._make(self._totals(seen)).share() for name, seen in by_list.items()}
 
     def _totals(self, by_list: Iterable[Floats]) -> Floats:
+        """A row for each quantity: its total over all lists, then that in each resample."""
         sums = np.stack([sums_by(self._blocks, each, BLOCKS) for each in by_list])
         return self._bootstrap.totals(sums)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,10 @@ from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.options import Option
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.policy.policy import checked_k
-from evenrank.shards import LocalShards
 from evenrank.tables.candidates.chunks import Candidates, Chunk
 from evenrank.tables.candidates.cleaning_kernels import PADDING_KEY
 from evenrank.tables.columns import ITEM, RANK, USER
-from evenrank.tables.keys.long_columns import in_parts, long_column_keys
+from evenrank.tables.keys.long_columns import long_column_keys
 from evenrank.tables.limits import LIST_LENGTH, check_limit
 from evenrank.tables.table import Table, check_coverage
 
@@ -35,14 +34,13 @@ class ReadLists(NamedTuple):
 
     def first_of_each_list(self, column: str) -> Table:
         """One column, with a row for each list."""
-        table, rows = self.table, self.first_rows
-        kept = rows if table.kept_rows is None else table.kept_rows[rows]
-        return replace(table, frame=table.frame[column][rows].to_frame(), kept_rows=kept)
+        rows = self.first_rows
+        kept = rows if self.table.kept_rows is None else self.table.kept_rows[rows]
+        return replace(self.table, frame=self.table.frame.select(column)[rows], kept_rows=kept)
 
     def positions_in(self, catalogue: Catalogue, source: str) -> Ints:
         """Each slot's item in the catalogue; refused if most are not there."""
-        keys = self.shown.item_keys
-        items = np.concatenate(in_parts(len(keys), lambda part: catalogue.index.find(keys[part])))
+        items = catalogue.index.find(self.shown.item_keys)
         unknown = self.rows[items == catalogue.unknown]
         missing = self.table.frame[ITEM][unknown[:_EXAMPLES]]
         check_coverage(len(items) - len(unknown), len(items), missing, source, "the items table")
@@ -57,26 +55,31 @@ def first_k(read: Candidates, k: int | None) -> ReadLists:
 
 def cut_lists(read: Candidates, k: int = _NO_CUT) -> ReadLists:
     """The cleaned lists of a table that is in memory, of any length."""
-    tables, *parts = zip(*read.chunks.then(partial(_cut, read.first_rank, k)), strict=True)
-    users, lengths, items, at, first_rows, rows = LocalShards[Any](parts).then(np.concatenate)
-    shown = TopKLists(users, offsets_of(lengths), items, k, at)
-    return ReadLists(shown, tables[0], first_rows, rows)
+    parts = list(read.chunks.then(partial(_cut, read.first_rank, k)))
+    return ReadLists(
+        shown=TopKLists.joined([part.shown for part in parts]),
+        table=parts[0].table,
+        first_rows=np.concatenate([part.first_rows for part in parts]),
+        rows=np.concatenate([part.rows for part in parts]),
+    )
 
 
 def each_row(table: Table, k: int | None) -> ReadLists:
     """A log of ranks whose lists cannot be told apart, with each row as a list of one."""
-    ranks, items = table.numbers(RANK), long_column_keys(table.frame[ITEM])
+    ranks = table.numbers(RANK)
     if len(absent := np.flatnonzero(~np.isfinite(ranks))):
         raise table.error(int(absent[0]), "rank is not a finite number. Give every row a rank.")
     at = _places(ranks, min(ranks.min(), 1))
     k = _length(k, at)
+    items = long_column_keys(table.frame[ITEM])
     rows = np.flatnonzero((at < k) & (items != PADDING_KEY))
     users = long_column_keys(table.frame[USER])[rows]
     shown = TopKLists(users, np.arange(len(rows) + 1), items[rows], k, at[rows])
-    return ReadLists(shown, table, rows, rows)
+    return ReadLists(shown, table, first_rows=rows, rows=rows)
 
 
 def _length(k: int | None, at: Ints) -> int:
+    """The given k or, by default, the length that takes in every place."""
     if k is None:
         k = 1 + int(at.max(initial=0))
         check_limit(
@@ -86,20 +89,18 @@ def _length(k: int | None, at: Ints) -> int:
 
 
 def _places(ranks: Floats, first_rank: float) -> Ints:
+    """Ranks as places in a list, counted from 0."""
     return np.asarray(np.minimum(ranks - first_rank, _NO_CUT // 2).astype(np.int32))
 
 
-def _cut(
-    first_rank: float | None, k: int, chunk: Chunk
-) -> tuple[Table, Ints, Ints, Ints, Ints, Ints, Ints]:
-    """A gap in the ranks stays: it is a slot that others took."""
+def _cut(first_rank: float | None, k: int, chunk: Chunk) -> ReadLists:
+    """One chunk's lists, cut at k. A gap in the ranks stays: it is a slot that others took."""
     lists = chunk.clean()
-    at, lengths = places(lists.offsets).astype(np.int32), np.diff(lists.offsets)
+    at = places(lists.offsets).astype(np.int32)
     if first_rank is not None:
         at = np.maximum(at, _places(-chunk.raw.scores[lists.positions], first_rank))
-    items, positions = lists.item_keys, lists.positions
-    if not (kept := at < k).all():
-        lengths = np.diff(offsets_of(kept)[lists.offsets])
-        items, positions, at = items[kept], positions[kept], at[kept]
-    rows = chunk.table_rows(positions).astype(np.uint32)
-    return chunk.table, lists.user_keys, lengths, items, at, chunk.first_rows(), rows
+    kept = at < k
+    offsets = offsets_of(kept)[lists.offsets]
+    shown = TopKLists(lists.user_keys, offsets, lists.item_keys[kept], k, at[kept])
+    rows = chunk.table_rows(lists.positions[kept]).astype(np.uint32)
+    return ReadLists(shown, chunk.table, chunk.first_rows(), rows)

@@ -21,17 +21,29 @@ from evenrank.tables.table import TableLike
 
 _MOST_CLASSES = 100
 _TESTS = ("welch", "mann_whitney")
-_PAIRS = {"attribute": pl.String, "class_a": pl.String, "class_b": pl.String}
-_STATISTICS = ("raters_a", "raters_b", "difference", "effect_size", "welch_p", "mann_whitney_p")
+_SCHEMA = {
+    **dict.fromkeys(("attribute", "class_a", "class_b"), pl.String),
+    **dict.fromkeys(("raters_a", "raters_b"), pl.Int64),
+    **dict.fromkeys(("difference", "effect_size", "welch_p", "mann_whitney_p"), pl.Float64),
+}
 
 
 class Disparity(NamedTuple):
-    """Every pair of classes of every attribute.
+    """Every pair of classes of every attribute, as `disparity` compares them.
 
     Attributes:
-        table: The mean of `class_a` less that of `class_b` as `difference` and as Cohen's d
-            (`effect_size`), and the p-values of Welch's and the Mann-Whitney test, each raw and
-            corrected by Holm's method over all the pairs. A test that is undefined is null.
+        table: A Polars table. It has the mean of `class_a` less that of `class_b` as `difference`
+            and as Cohen's d (`effect_size`), and the p-values of Welch's and the Mann-Whitney
+            test, each raw and corrected by Holm's method over all the pairs. A test that is
+            undefined is null.
+        kind: The kind of table that the weights were, which `pairs` and `matrix` give back.
+
+    Examples:
+        >>> import evenrank as er, polars as pl
+        >>> weights = pl.DataFrame({"user_id": [1, 2, 3, 4], "weight": [0.5, 1.0, 0.25, 0.75]})
+        >>> users = pl.DataFrame({"user_id": [1, 2, 3, 4], "age": ["old", "old", "young", "young"]})
+        >>> round(er.disparity(weights, users, by="age").pairs["effect_size"].item(), 2)
+        0.71
     """
 
     table: pl.DataFrame
@@ -43,13 +55,31 @@ class Disparity(NamedTuple):
         return self.kind.give_back(self.table)
 
     def matrix(self, attribute: str) -> Any:
-        """The disparate reputation matrix: each row's mean less each column's."""
+        """The disparate reputation matrix of one attribute.
+
+        Args:
+            attribute: One of the attributes that were compared.
+
+        Returns:
+            A row and a column for each class. A cell is its row's mean less its column's.
+
+        Raises:
+            InputError: The attribute was not compared, or has only one class.
+
+        Examples:
+            >>> import evenrank as er, polars as pl
+            >>> weights = pl.DataFrame({"user_id": [1, 2, 3, 4], "weight": [0.5, 1.0, 0.25, 0.75]})
+            >>> users = pl.DataFrame({"user_id": [1, 2, 3, 4], "age": ["a", "a", "b", "b"]})
+            >>> er.disparity(weights, users, by="age").matrix("age").to_dicts()
+            [{'class': 'a', 'a': 0.0, 'b': 0.25}, {'class': 'b', 'a': -0.25, 'b': 0.0}]
+        """
         known = self.table["attribute"].unique().to_list()
         if not (found := matches(attribute, known)):
             raise InputError(f"No attribute {attribute!r}. {suggestion(attribute, known)}")
         its = self.table.filter(attribute=found[0])
         first = its.filter(class_a=its["class_a"][0])
-        labels, below_first = [first["class_a"][0], *first["class_b"]], [0, *first["difference"]]
+        labels = [first["class_a"][0], *first["class_b"]]
+        below_first = [0, *first["difference"]]
         gaps = np.subtract.outer(below_first, below_first)
         corner = "class" + "_" * ("class" in labels)
         return self.kind.give_back(
@@ -76,6 +106,22 @@ def disparity(
         users: `user_id` and the attributes.
         by: The attributes.
         column: Another column of `weights` to compare, such as `"raw_reputation"`.
+        **options: The reading options, such as `columns`.
+
+    Returns:
+        The gap between each two classes, with its effect size and tests.
+
+    Raises:
+        InputError: A column is missing, most raters are not in `users`, or an attribute has over
+            100 classes.
+
+    Examples:
+        >>> import evenrank as er, polars as pl
+        >>> weights = pl.DataFrame({"user_id": [1, 2, 3, 4], "weight": [0.5, 1.0, 0.25, 0.75]})
+        >>> users = pl.DataFrame({"user_id": [1, 2, 3, 4], "age": ["old", "old", "young", "young"]})
+        >>> gaps = er.disparity(weights, users, by="age")
+        >>> gaps.pairs.select("class_a", "class_b", "difference").rows()
+        [('old', 'young', 0.25)]
     """
     if column is not None:
         options["columns"] = {**options.get("columns", {}), WEIGHT: column}
@@ -96,9 +142,7 @@ def compare_classes(weights: Floats, groups: Groups, group_of_user: Ints) -> pl.
             (attribute, name, other_name, *compare_samples(sample, other))
             for (name, sample), (other_name, other) in combinations(samples, 2)
         ]
-    counts = dict.fromkeys(_STATISTICS[:2], pl.Int64)
-    schema = _PAIRS | dict.fromkeys(_STATISTICS, pl.Float64) | counts
-    table = pl.DataFrame(rows, schema, orient="row")
+    table = pl.DataFrame(rows, _SCHEMA, orient="row")
     corrected = {f"{test}_p_holm": holm(table[f"{test}_p"].to_numpy()) for test in _TESTS}
     return table.with_columns(**corrected).fill_nan(None)
 
@@ -107,9 +151,10 @@ def compare_samples(first: Floats, second: Floats) -> tuple[int, int, float, flo
     """Sizes, the difference of means, Cohen's d, and Welch's and the Mann-Whitney p-value."""
     from scipy import stats
 
-    sizes, difference = (len(first), len(second)), float(first.mean() - second.mean())
+    sizes = len(first), len(second)
+    difference = float(first.mean() - second.mean())
     squares = len(first) * first.var() + len(second) * second.var()
-    # Two flat samples that differ are the plainest gap of all; their joint spread then scales it.
+    # Two flat samples that differ are the clearest gap of all; their joint spread then scales it.
     squares = squares if squares > 1e-24 else sum(sizes) * np.append(first, second).var()
     if min(sizes) < 2 or not squares > 1e-24:
         return *sizes, difference, np.nan, np.nan, np.nan

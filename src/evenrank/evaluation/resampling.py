@@ -39,8 +39,8 @@ class Bootstrap:
 
 def with_interval(statistics: Floats) -> tuple[Floats, Floats, Floats]:
     """The real value and its percentile interval, from a last axis as `totals` gives it."""
-    resampled = np.ma.masked_invalid(statistics[..., 1:])
+    resampled = statistics[..., 1:]
     # A resample in which the statistic is undefined says nothing about it.
-    filled = np.where(resampled.mask, statistics[..., :1], resampled.data)
+    filled = np.where(np.isfinite(resampled), resampled, statistics[..., :1])
     low, high = np.quantile(filled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=-1)
     return statistics[..., 0], low, high

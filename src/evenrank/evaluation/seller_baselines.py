@@ -21,7 +21,8 @@ def fairrec(sellers: Sellers, part: float) -> TopKLists:
     lists, seller_of, scores = sellers.candidates
     taken = np.zeros(len(seller_of), np.bool_)
     left = np.append(np.floor(part * sellers.fair), 0).astype(np.int64)
-    _round_robin(lists.ordinary, seller_of, left, sellers.k, taken)
+    _round_robin(lists.ordinary[:, 0], lists.ordinary[:, 1], seller_of, left, sellers.k, taken)
+    # A price above any score puts what was taken first, and the best of the rest after it.
     first = sellers.candidates._replace(kinds=taken.astype(np.uint32))
     return sellers.lists(sellers.top_k(first, np.array([0, 2 * scores.max(initial=0) + 1])))
 
@@ -35,16 +36,18 @@ def lorenz(sellers: Sellers, seed: int, relevance_weight: float) -> TopKLists:
     """
     from scipy.optimize import isotonic_regression
 
-    offered, random = np.flatnonzero(sellers.offered), np.random.default_rng(seed)
-    fair, within_reach = sellers.fair[offered], sellers.within_reach.sum()
-    weights = (np.arange(len(offered)) < len(offered) - (1 - _WORST_OFF) * within_reach) * 1.0
-    prices, candidates = np.zeros(len(sellers.fair) + 1), sellers.candidates
+    random = np.random.default_rng(seed)
+    offered = np.flatnonzero(sellers.offered)
+    fair = sellers.fair[offered]
+    worst_off = len(offered) - (1 - _WORST_OFF) * sellers.within_reach.sum()
+    weights = (np.arange(len(offered)) < worst_off) * 1.0
+    prices = np.zeros(len(sellers.fair) + 1)
 
     def parts_of(picks: Ints) -> Floats:
-        slots = np.bincount(candidates.kinds[picks[picks >= 0]], minlength=len(prices))
+        slots = np.bincount(sellers.candidates.kinds[picks[picks >= 0]], minlength=len(prices))
         return np.asarray(slots[offered] / fair)
 
-    drawn = sellers.top_k(candidates, prices)
+    drawn = sellers.top_k(sellers.candidates, prices)
     scale = (1 - relevance_weight) / max(relevance_weight, 1e-6) * len(drawn) / weights.sum()
     parts = parts_of(drawn)
     for step in range(1, _ITERATIONS + 1):
@@ -53,21 +56,23 @@ def lorenz(sellers: Sellers, seed: int, relevance_weight: float) -> TopKLists:
         falling = -parts[order] * np.sqrt(step) / _SMOOTHING
         gradient = falling - isotonic_regression(falling - weights, increasing=False).x
         prices[offered[order]] = scale * gradient / fair[order]
-        picks, length = sellers.top_k(candidates, prices), 2 / (step + 2)
+        picks = sellers.top_k(sellers.candidates, prices)
+        length = 2 / (step + 2)
         parts += length * (parts_of(picks) - parts)
         drawn = np.where(random.random((len(picks), 1)) < length, picks, drawn)
     return sellers.lists(drawn)
 
 
 @kernel
-def _round_robin(ordinary: Ints, sellers: Ints, left: Ints, k: int, taken: Flags) -> None:
-    looked_at = ordinary[:, 0].copy()
+def _round_robin(starts: Ints, ends: Ints, sellers: Ints, left: Ints, k: int, taken: Flags) -> None:
+    """In each of k rounds, every user takes their next candidate whose seller has slots left."""
+    looked_at = starts.copy()
     for _ in range(k):
-        for user in range(len(ordinary)):
+        for user in range(len(starts)):
             at = looked_at[user]
-            while at < ordinary[user, 1] and left[sellers[at]] == 0:
+            while at < ends[user] and left[sellers[at]] == 0:
                 at += 1
-            if at < ordinary[user, 1]:
+            if at < ends[user]:
                 taken[at] = True
                 left[sellers[at]] -= 1
             looked_at[user] = at + 1

@@ -54,9 +54,14 @@ def _sweep(show: Callable[[float], TopKLists], settings: Floats) -> Sweep:
 
 
 def _sweep_shares(evaluation: OfflineEvaluation, step: float) -> Sweep:
-    """Any price gives the best lists for the share that it buys, so none needs a fit."""
+    """The lists of `Targets` at rising prices, chosen so that shares are about a step apart.
+
+    Any price gives the best lists for the share that it buys, so none needs a fit.
+    """
     show = evaluation.at_any_prices(Targets(share=0))
-    price, rise, reached, points = 0.0, step / 10, 0.0, 0
+    price = reached = 0.0
+    rise = step / 10
+    points = 0
     while price < _HIGHEST_PRICE:
         shown = show(np.array([price + rise * bool(points)]))
         share = float(Exposure.of(evaluation.catalogue, evaluation.positions(shown)).share())
@@ -66,10 +71,12 @@ def _sweep_shares(evaluation: OfflineEvaluation, step: float) -> Sweep:
         else:
             wanted = first_step if points <= 20 else step
             factor = np.clip(wanted / max(share - reached, 1e-9), 0.3, 3)
-            if share - reached > 2 * wanted and rise > 1e-9:
+            if share - reached > 2 * wanted and rise > 1e-9:  # It overshot: try a smaller rise.
                 rise *= factor
                 continue
-            price, rise = price + rise, rise * factor
+            price += rise
+            rise *= factor
         if not points or share > reached:
             yield float(np.floor(share * 1e4) / 1e4), shown
-            reached, points = share, points + 1
+            reached = share
+            points += 1

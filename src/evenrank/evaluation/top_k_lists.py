@@ -9,7 +9,6 @@ import numpy as np
 from evenrank.arrays import Flags, Floats, Ints, discounts, offsets_of, owners, places, sums_by
 from evenrank.reranking.batches.exposure import Exposure
 from evenrank.reranking.policy.catalogue import Catalogue
-from evenrank.tables.candidates.cleaning import Lists
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +23,24 @@ class TopKLists:
     """Each slot's position in its list, from 0."""
 
     @classmethod
-    def of(cls, parts: Iterable[tuple[Lists, Ints]], k: int) -> "TopKLists":
-        """Join shards' picks."""
-        pieces = [
-            (lists.user_keys, (picks >= 0).sum(axis=1), lists.item_keys[picks[picks >= 0]])
-            for lists, picks in parts
-        ]
-        users, lengths, items = map(np.concatenate, zip(*pieces, strict=True))
-        offsets = offsets_of(lengths)
-        return cls(users, offsets, items, k, places(offsets).astype(np.int32))
+    def picked(cls, user_keys: Ints, candidates: Ints, picks: Ints, k: int) -> "TopKLists":
+        """`picks` has a row for each list: positions among the candidates' keys, then -1s."""
+        filled = picks >= 0
+        offsets = offsets_of(filled.sum(axis=1))
+        at = places(offsets).astype(np.int32)
+        return cls(user_keys, offsets, candidates[picks[filled]], k, at)
+
+    @classmethod
+    def joined(cls, shards: Iterable["TopKLists"]) -> "TopKLists":
+        """The lists of several shards, laid end to end."""
+        parts = list(shards)
+        return cls(
+            user_keys=np.concatenate([part.user_keys for part in parts]),
+            offsets=offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
+            item_keys=np.concatenate([part.item_keys for part in parts]),
+            k=parts[0].k,
+            places=np.concatenate([part.places for part in parts]),
+        )
 
     @cached_property
     def owners(self) -> Ints:

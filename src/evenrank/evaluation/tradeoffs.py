@@ -26,6 +26,7 @@ from evenrank.tables.table import Notes, TableLike
 
 LOSSES = (0.01, 0.02, 0.03)
 UNTIL_LOSS = 0.1
+_INTERPOLATED = ("setting", "share", "exposure", "guarantee", "never_shown", "gini")
 _FOR_SELLERS = ("targets", "fairrec", "lorenz")
 
 
@@ -38,8 +39,10 @@ class TradeoffSummary(TypedDict):
 
 
 class Tradeoff(NamedTuple, Generic[Frame]):
-    """The result of a sweep. A `setting` is the method's `relevance_weight`, except that it is
-    the `share` of `Targets` and the `proportion` of `FairTopK`.
+    """What each re-ranker's exposure costs in accuracy, as `tradeoff` gives it.
+
+    A `setting` is the method's `relevance_weight`, except that it is the `share` of `Targets` and
+    the `proportion` of `FairTopK`.
 
     In the seller's view, `guarantee`, `never_shown` and `gini` take the place of `share` and
     `exposure`, and the `setting` of `Targets` and FairRec is the part of a fair share.
@@ -51,6 +54,21 @@ class Tradeoff(NamedTuple, Generic[Frame]):
         curve: `ndcg`, `precision`, `recall`, `loss`, `share` and `exposure` at every setting.
         by_value: Each protected value's `share` and `exposure` at every setting.
         summary: The inputs, and the metrics `before` any re-ranking.
+
+    Examples:
+        >>> import evenrank as er
+        >>> from evenrank.datasets import Marketplace
+        >>> market = Marketplace(n_users=200, n_items=100, candidates_per_user=30)
+        >>> result = er.tradeoff(
+        ...     market.candidates,
+        ...     market.items,
+        ...     test=market.test,
+        ...     protect={"seller_size": "small"},
+        ...     methods="boost",
+        ...     step=0.1,
+        ... )
+        >>> result.curve.select("method", "setting", "loss").row(0)
+        ('boost', 1.0, 0.0)
     """
 
     at_loss: Frame
@@ -78,23 +96,53 @@ def tradeoff(
     """Sweep re-rankers from no change until they lose `until_loss` of the nDCG.
 
     Args:
+        candidates: `user_id`, `item_id`, and `score` or `rank`.
+        items: `item_id` and features.
         test: The held-out `user_id` and `item_id`.
         methods: Names as on the command line; by default, all.
         custom: Your own re-rankers by name: functions of `(user_id, item_ids, relevance, k,
             relevance_weight)` that return item ids.
         each: Take the view of this feature's values, such as `"seller"`. The methods are then by
             default `targets` with a floor for each, and the baselines `fairrec` and `lorenz`.
+        k: The length of a list.
         losses: The relative nDCG losses to report on.
+        until_loss: The relative loss at which a sweep stops, once it has passed all the `losses`.
         step: The distance between two settings: 0.01, or 0.05 with `each`. A coarse one
             understates the gain.
-        options: `protect`, `history` and the other arguments of `Reranker`.
+        seed: The seed of the bootstrap, and of the draws of `lorenz`.
+        **options: `protect`, `history` and the other arguments of `Reranker`.
+
+    Returns:
+        Each method's whole `curve`, and its figures `at_loss`.
+
+    Raises:
+        InputError: A method is unknown, no list has a test item, the caps alone lose more than
+            one of the `losses`, or a custom re-ranker gives items that are not candidates.
+
+    Examples:
+        >>> import evenrank as er
+        >>> from evenrank.datasets import Marketplace
+        >>> market = Marketplace(n_users=200, n_items=100, candidates_per_user=30)
+        >>> result = er.tradeoff(
+        ...     market.candidates,
+        ...     market.items,
+        ...     test=market.test,
+        ...     protect={"seller_size": "small"},
+        ...     methods="boost",
+        ...     step=0.1,
+        ... )
+        >>> result.at_loss["loss"].to_list()
+        [0.01, 0.02, 0.03]
+        >>> result.at_loss["share"].min() > result.summary["before"]["share"]
+        True
     """
     usual = tuple(METHODS) if each is None else _FOR_SELLERS
     chosen = usual if methods is None else names(methods)
     for name in chosen:
         check_choice("A method", name, dict.fromkeys([*METHODS, *usual]))
     step = (0.01 if each is None else 0.05) if step is None else step
-    losses, custom = np.ravel(losses).tolist(), custom or {}
+    losses = np.ravel(losses).tolist()
+    custom = custom or {}
     if not (losses and (chosen or custom)):
         raise InputError("Give at least one method and one loss.")
     for loss in (*losses, until_loss):
@@ -144,7 +192,7 @@ def tradeoff(
 def _metrics(
     evaluation: OfflineEvaluation, shown: TopKLists, sellers: Sellers | None
 ) -> dict[str, Floats]:
-    """Each metric: the real one, then each resample's."""
+    """Each metric's value on the real users, followed by that in each resample."""
     precision, recall, ndcg = evaluation.accuracy(shown)
     accuracy = {"ndcg": ndcg, "precision": precision, "recall": recall}
     if sellers is None:
@@ -158,15 +206,14 @@ def _metrics(
 def _at_loss(points: list[dict[str, Floats]], loss: float) -> dict[str, Any]:
     """Interpolate linearly where the curve first passes the loss, in every resample."""
     losses = np.stack([point["loss"] for point in points])
-    reached, samples = (losses >= loss).any(axis=0), np.arange(losses.shape[1])
+    samples = np.arange(losses.shape[1])
+    reached = (losses >= loss).any(axis=0)
     after = np.where(reached, (losses >= loss).argmax(axis=0), len(points) - 1)
     prior = np.where(reached, np.maximum(after - 1, 0), after)
     start = losses[prior, samples]
     part = ratio(loss - start, losses[after, samples] - start, 0.0)
     row: dict[str, Any] = {}
-    for name in ("setting", "share", "exposure", "guarantee", "never_shown", "gini"):
-        if name not in points[0]:
-            continue
+    for name in [each for each in _INTERPOLATED if each in points[0]]:
         values = np.stack([point[name] for point in points])
         between = values[prior, samples] * (1 - part) + values[after, samples] * part
         row[name], low, high = map(float, with_interval(between))

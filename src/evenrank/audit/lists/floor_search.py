@@ -27,7 +27,7 @@ LOW = 0.995
 _MOST_RETREATS = 30
 
 
-class Reranked(NamedTuple):
+class FloorOutcome(NamedTuple):
     """What some floors give. Arrays have an entry for each group of the audit."""
 
     floors: Floats
@@ -45,7 +45,7 @@ class FloorSearch:
     groups: ItemGroups
 
     @cached_property
-    def unchanged(self) -> Reranked:
+    def unchanged(self) -> FloorOutcome:
         """The recommender's own order."""
         return self._measure(self.evaluation.unchanged, np.zeros(self.groups.count))
 
@@ -66,7 +66,7 @@ class FloorSearch:
 
         return ratio(*self.evaluation.batches.total(best_case))
 
-    def meet(self, wanted: Floats, low: Flags) -> Reranked:
+    def meet(self, wanted: Floats, low: Flags) -> FloorOutcome:
         """Floors for the groups that are low, and for any that would become so as others rise."""
         low = (low | (self.unchanged.exposure < LOW * wanted)) & (wanted > 0)
         while low.any():
@@ -78,7 +78,7 @@ class FloorSearch:
             low = low | fallen
         return self.unchanged
 
-    def as_near_as_possible(self, baseline: Floats, low: Flags) -> tuple[Floats, Reranked]:
+    def as_near_as_possible(self, baseline: Floats, low: Flags) -> tuple[Floats, FloorOutcome]:
         """The exposure to ask for each group, and what that gives."""
         now, wanted = self.unchanged.exposure, np.minimum(baseline, _SLACK * self.most)
         # The last of what the candidates allow costs the most, and would still fall short.
@@ -102,10 +102,10 @@ class FloorSearch:
         catalogue, own = self.evaluation.catalogue, floors[self.groups.single].tolist()
         return named_floors(catalogue, dict(zip(catalogue.protected.tolist(), own, strict=True)))
 
-    def _measure(self, shown: TopKLists, floors: Floats) -> Reranked:
+    def _measure(self, shown: TopKLists, floors: Floats) -> FloorOutcome:
         lists = ItemLists.discounted(shown, self.evaluation.positions(shown))
         exposure, share = (each.shares(self.groups)[:, 0] for each in (lists, lists.unweighted()))
-        return Reranked(floors, exposure, share, self.evaluation.accuracy(shown).ndcg)
+        return FloorOutcome(floors, exposure, share, self.evaluation.accuracy(shown).ndcg)
 
 
 def _round_down(share: float) -> float:
