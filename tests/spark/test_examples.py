@@ -1,5 +1,6 @@
 """The manual's examples, and MLlib's output."""
 
+import doctest
 import re
 import runpy
 from pathlib import Path
@@ -13,7 +14,7 @@ from spark.checks import (
 )
 
 import evenrank as er
-from evenrank.spark import rerank
+from evenrank.spark import fit, rank, rerank
 
 
 @pytest.mark.every_spark
@@ -47,6 +48,14 @@ def test_the_als_example_reaches_its_target(spark, capsys):
     before, after = (float(line.split()[-1][:-1]) for line in capsys.readouterr().out.splitlines())
     assert before < 25
     assert 30 <= after < 31
+
+
+@pytest.mark.parametrize("function", [fit, rank, rerank])
+def test_the_example_in_a_docstring_prints_what_it_shows(spark, function):
+    (example,) = doctest.DocTestFinder().find(function, globs={"spark": spark})
+    results = doctest.DocTestRunner(verbose=False).run(example)
+    assert results.attempted > 0
+    assert results.failed == 0
 
 
 def test_the_manual_s_examples_run(up, market_folder, market):

@@ -25,7 +25,7 @@ import evenrank as er
 from evenrank.shards import thread_count
 from evenrank.spark import inputs, rank, rerank, shards
 from evenrank.spark.frames import to_spark
-from evenrank.spark.parcels import opened, parcel, route_to
+from evenrank.spark.pickles import pickled_rows, route_to, unpickled
 from evenrank.tables.columns import RATINGS
 from evenrank.tables.reading import Reading
 
@@ -109,13 +109,22 @@ def test_each_shard_gets_a_partition_of_its_own(spark):
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 40_000)), max_size=6), st.randoms())
-def test_parcels_open_whatever_the_order_of_their_rows(sent, random):
+def test_values_are_unpickled_whatever_the_order_of_their_rows(sent, random):
     values = [(shard, place, random.randbytes(size)) for place, (shard, size) in enumerate(sent)]
-    batches = [each for shard, place, value in values for each in parcel(shard, value, place)]
+    batches = [each for shard, place, value in values for each in pickled_rows(shard, value, place)]
     rows = [batch.slice(row, 2) for batch in batches for row in range(0, len(batch), 2)]
     random.shuffle(rows)
-    found = [(shard, value) for shard, own in opened(rows) for value in own]
+    found = [(shard, value) for shard, own in unpickled(rows) for value in own]
     assert found == [(shard, value) for shard, _, value in sorted(values)]
+
+
+def test_a_table_travels_in_few_bytes_and_arrives_with_its_types():
+    frame = pl.DataFrame({"small": pl.repeat(7, 100_000, dtype=pl.Int64, eager=True)})
+    frame = frame.with_columns(nobody=None)
+    batches = list(pickled_rows(0, {"in a value": frame}))
+    assert sum(batch.nbytes for batch in batches) < 2 * len(frame)  # Eight bytes a row as it is.
+    ((_, (value,)),) = unpickled(batches)
+    assert_frame_equal(value["in a value"], frame)
 
 
 @pytest.mark.every_spark

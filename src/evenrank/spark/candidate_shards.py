@@ -21,7 +21,7 @@ from evenrank.tables.table import Notes, Table
 
 
 class CandidateShard(NamedTuple):
-    """Users' profiles come from their history or, with their scales, from a policy."""
+    """Some users' candidates. Profiles come from their history or, with scales, from a policy."""
 
     table: Table
     history: Pairs | None = None
@@ -36,26 +36,25 @@ class CandidateShard(NamedTuple):
         """From the candidates and any history."""
         if len(tables) == 1:
             return cls(_in_order(tables[0]))
-        return cls(_in_order(tables[0]), distinct_pairs(tables[1]), tables[1].notes)
+        candidates, history = tables
+        return cls(_in_order(candidates), distinct_pairs(history), history.notes)
 
     @classmethod
     def of_known_users(
         cls, nobody: Profiles, strangers: UserScales | None, tables: list[Table]
     ) -> "CandidateShard":
         """From the candidates, a policy's profiles, and its scales if it has any."""
-        scales = scales_of(tables[2].frame, strangers) if strangers else None
-        return cls(
-            _in_order(tables[0]), profiles=profiles_of(tables[1].frame, nobody), scales=scales
-        )
+        candidates, users, *rest = tables
+        scales = scales_of(rest[0].frame, strangers) if strangers else None
+        return cls(_in_order(candidates), profiles=profiles_of(users.frame, nobody), scales=scales)
 
     @property
     def chunk(self) -> Chunk:
         """All the lists. They are not kept, since that would treble the size of a cache."""
         if self.table.frame.is_empty():  # These users have a history, and no candidates.
             nothing = np.empty(0, np.int64)
-            return Chunk(
-                self.table, RawLists(nothing, offsets_of(nothing), nothing, np.empty(0)), 0
-            )
+            no_lists = RawLists(nothing, offsets_of(nothing), nothing, np.empty(0))
+            return Chunk(self.table, no_lists, rows=0)
         return split_by_user(self.table, len(self.table.frame))[0]
 
 
@@ -72,7 +71,8 @@ def _in_order(table: Table) -> Table:
 def history_totals(shard: CandidateShard) -> tuple[float, float, Counts, Counter[str]]:
     """The parts of `HistoryTotals`, and the notes on the history."""
     history = cast(Pairs, shard.history)
-    totals, by_item = HistoryTotals.of(history), Counts.of_items(history.item_ids, history.items)
+    totals = HistoryTotals.of(history)
+    by_item = Counts.of_items(history.item_ids, history.items)
     return totals.users, totals.log_sizes, by_item, Counter(shard.history_notes)
 
 

@@ -74,11 +74,34 @@ def fit(
 
     Args:
         candidates: A batch, or a log with `request_id`, like the traffic to come.
+        items: `item_id` and features, as a DataFrame, a path or a local table.
+        method: The re-ranking method; by default, that of `Reranker`.
         k: The length of a list, or several.
         max_profile_mb: The most that users' profiles may take on the driver and in a file. Beyond
             it, this warns and gives a re-ranker that treats every user as new, fitted as such.
         partitions: How many parts the users are split into; by default, one per two million rows.
-        options: `protect`, `history` and the other arguments of `Reranker`.
+        **options: `protect`, `history` and the other arguments of `Reranker`.
+
+    Returns:
+        The re-ranker that `Reranker(...).fit(...)` would give on one machine.
+
+    Raises:
+        InputError: The candidates are not a Spark DataFrame, a table or a setting is wrong, or a
+            floor is out of reach.
+
+    Examples:
+        >>> import evenrank as er, evenrank.spark, polars as pl
+        >>> from pyspark.sql import SparkSession
+        >>> spark = SparkSession.builder.getOrCreate()
+        >>> rows = [(1, "a", 0.9), (1, "b", 0.8), (1, "c", 0.7), (1, "d", 0.1)]
+        >>> candidates = spark.createDataFrame(rows, ["user_id", "item_id", "score"])
+        >>> items = pl.DataFrame({"item_id": [*"abcd"], "size": ["big", "big", "small", "big"]})
+        >>> reranker = evenrank.spark.fit(
+        ...     candidates, items, protect={"size": "small"}, method=er.Targets(share=0.5), k=2
+        ... )
+        >>> local = pl.DataFrame(rows, candidates.columns, orient="row")
+        >>> reranker.rerank(local)["item_id"].sort().to_list()
+        ['a', 'c']
     """
     lengths = checked_lengths(k)
     check_number("max_profile_mb", max_profile_mb, 0)
@@ -93,8 +116,9 @@ def fit(
             )
             job = _without_users(job)
             return Reranker.from_policy(fitted(job, lengths), job.sources)
-        policy, sources = fitted(job, lengths), job.sources
+        policy = fitted(job, lengths)
         profiles, scales = (_joined(parts) for parts in zip(*users, strict=True))
+    sources = job.sources
     if profiles is not None:
         policy = replace(policy, profiles=profiles_of(profiles, policy.profiles))
         sources = sources._replace(user_ids=profiles[USER])
@@ -115,8 +139,10 @@ def set_up(
     """Read the items, and bring each user's candidates and history together."""
     rest: dict[str, Any] = dict(options)
     settings = CatalogueSettings(*(rest.pop(name, None) for name in CatalogueSettings._fields))
-    history, reading = rest.pop("history", None), Reading(**rest)
-    spark, method = session_of(candidates, CANDIDATES), checked_method(method)
+    history = rest.pop("history", None)
+    reading = Reading(**rest)
+    spark = session_of(candidates, CANDIDATES)
+    method = checked_method(method)
     listed = Items(on_driver(items), reading)
     if not settings.protect_rare:  # Or a misspelt setting would be found only after the shuffle.
         _policy(settings, listed, method, None)
@@ -126,7 +152,8 @@ def set_up(
     shards = shard_by_user(spark, inputs, partitions, caches).then(CandidateShard.of)
     if history is not None or method.learns:
         shards = shards.cached()
-    notes, totals = {"items": listed.table.notes}, None
+    notes = {"items": listed.table.notes}
+    totals = None
     if history is not None:
         users, log_sizes, by_item, counts = shards.total(history_totals)
         notes["history"] = inputs[1].notes(counts)
@@ -164,7 +191,7 @@ def _policy(
 
 
 def _without_users(job: Job) -> Job:
-    """Prices that were fitted with the users' profiles would miss their floors without them."""
+    """The job with every user as new: prices fitted with profiles would miss floors without."""
     nobody = UserScales(Index.of(np.empty(0, np.int64)), np.zeros((1, 2)))
     policy = replace(job.policy, history=None, scales=nobody if job.policy.method.learns else None)
     return job._replace(policy=policy, shards=job.shards.then(_candidates_alone))
@@ -179,7 +206,7 @@ def _bytes(tables: tuple[pl.DataFrame | None, ...]) -> float:
 
 
 def _joined(parts: Sequence[pl.DataFrame | None]) -> pl.DataFrame | None:
-    """In order of key, as on one machine."""
+    """The shards' rows of users in order of key, as on one machine."""
     if not (tables := [part for part in parts if part is not None]):
         return None
     rows = pl.concat(tables)

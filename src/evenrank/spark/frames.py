@@ -9,23 +9,23 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 from pyspark.sql.types import StructType, TimestampType
 
-from evenrank.spark.parcels import PARCELS, collected, opened, parcel, uploaded
+from evenrank.spark.pickles import PICKLED_ROWS, collected, pickled_rows, unpickled, uploaded
 
 _MOMENT = pa.timestamp("us", "UTC")
 
 
 def from_spark(frame: DataFrame) -> pa.Table:
     """A DataFrame's rows, in its own order."""
-    batches = collected(by_position(frame).mapInArrow(_as_parcels, PARCELS))
+    batches = collected(by_position(frame).mapInArrow(_as_pickles, PICKLED_ROWS))
     if not batches:
         return arrow_schema(frame.schema).empty_table()
     return pa.Table.from_batches(batches).rename_columns(frame.columns)
 
 
-def _as_parcels(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _as_pickles(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     task = TaskContext.get()
     for place, batch in enumerate(batches):
-        yield from parcel(task.partitionId() if task else 0, batch, place)
+        yield from pickled_rows(task.partitionId() if task else 0, batch, place)
 
 
 def by_position(frame: DataFrame) -> DataFrame:
@@ -48,11 +48,13 @@ def to_spark(spark: SparkSession, frame: pl.DataFrame) -> DataFrame:
     if not frame.width:
         return spark.createDataFrame([], StructType())
     schema = from_arrow_schema(as_arrow(frame.clear()).schema)
-    return uploaded(spark, parcel(0, as_arrow(frame))).coalesce(1).mapInArrow(_as_rows, schema)
+    return (
+        uploaded(spark, pickled_rows(0, as_arrow(frame))).coalesce(1).mapInArrow(_as_rows, schema)
+    )
 
 
 def _as_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for _, (table,) in opened(batches):
+    for _, (table,) in unpickled(batches):
         yield from table.to_batches()
 
 

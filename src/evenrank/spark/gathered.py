@@ -16,17 +16,17 @@ from evenrank.shards import LocalShards, Part, Shard, Shards
 class _Gathered(Shards[Shard]):
     """Shards in memory, and the tasks that made them from those that the loop was given."""
 
-    held: Shards[Shard]
+    in_memory: Shards[Shard]
     tasks: tuple[Callable[[Any], Any], ...] = ()
 
     def then(self, task: Callable[[Shard], Part]) -> "_Gathered[Part]":
-        return _Gathered(self.held.then(task), (*self.tasks, task))
+        return _Gathered(self.in_memory.then(task), (*self.tasks, task))
 
     def cached(self) -> "_Gathered[Shard]":
-        return _Gathered(self.held.cached(), self.tasks)
+        return _Gathered(self.in_memory.cached(), self.tasks)
 
     def __iter__(self) -> Iterator[Shard]:
-        return iter(self.held)
+        return iter(self.in_memory)
 
 
 def run_loop(passes: Callable[[Shards[Shard]], object], shards: list[Shard]) -> bytes:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple, TypeGuard
 
 import numpy as np
@@ -18,7 +18,7 @@ from evenrank.arrays import Ints
 from evenrank.errors import InputError, check_count
 from evenrank.options import Option
 from evenrank.spark.frames import arrow_schema, by_position, from_spark
-from evenrank.spark.parcels import PARCELS, parcel, uploaded
+from evenrank.spark.pickles import PICKLED_ROWS, pickled_rows, uploaded
 from evenrank.spark.shards import SparkShards, shuffled
 from evenrank.tables import columns
 from evenrank.tables.arrow import from_arrow
@@ -50,26 +50,13 @@ class ShardTable(Table):
     def row_name(self, row: int) -> str:
         return "another row"
 
-    def __getstate__(self) -> tuple[dict[str, object], pl.Schema]:
-        return vars(self) | {"frame": _narrowed(self.frame)}, self.frame.schema
-
-    def __setstate__(self, state: tuple[dict[str, object], pl.Schema]) -> None:
-        vars(self).update(state[0])
-        self.frame = self.frame.cast(state[1])
-
-
-def _narrowed(frame: pl.DataFrame) -> pl.DataFrame:
-    """The JVM copies every byte several times, which costs more than all the arithmetic."""
-    return frame.with_columns(each.shrink_dtype() for each in frame if each.dtype.is_integer())
-
 
 class _Piece(NamedTuple):
     """Some rows of one of a job's tables, on their way to their shard."""
 
     table: int
+    """The table's place among the inputs."""
     frame: pl.DataFrame
-    schema: pl.Schema
-    """The types to give back to columns that travel narrowed."""
     counts: Counter[str]
     """The rows that were read, and what became of any that are not here."""
 
@@ -134,11 +121,9 @@ def open_input(
         wanted = attribute_columns(_standard(named, role, reading), by)
         used += [header for header in headers if columns.plain_name(header) in wanted]
     rows = by_position(source).select(*(f"c{headers.index(header)}" for header in used))
-    blank = _standard(
-        pl.DataFrame(arrow_schema(rows.schema).empty_table().rename_columns(used)), role, reading
-    )
+    no_rows = pl.DataFrame(arrow_schema(rows.schema).empty_table().rename_columns(used))
     types = dict(zip(standard, (column.dataType for column in rows.schema), strict=False))
-    return Input(role, blank, rows, used, types)
+    return Input(role, _standard(no_rows, role, reading), rows, headers=used, types=types)
 
 
 def _standard(frame: pl.DataFrame, role: Role, reading: Reading) -> Table:
@@ -155,11 +140,10 @@ def shard_by_user(
     size = _partitions_for(inputs) if partitions is None else partitions
     check_count("partitions", size, 1, _MOST_PARTITIONS)
     size = int(size)
-    parcels, *others = (_parcels(spark, each, place, size) for place, each in enumerate(inputs))
-    for other in others:
-        parcels = parcels.union(other)
+    sent = (_sent(spark, each, place, size) for place, each in enumerate(inputs))
+    rows = reduce(lambda rows, more: rows.union(more), sent)
     assemble = partial(_assemble, [each.blank for each in inputs])
-    return SparkShards(shuffled(parcels, size), assemble, size, caches, partitions is None)
+    return SparkShards(shuffled(rows, size), assemble, size, caches, may_gather=partitions is None)
 
 
 def with_one_spelling_of_times(
@@ -188,11 +172,12 @@ def _partitions_for(inputs: Sequence[Input]) -> int:
     return max(1, -(-rows // ROWS_PER_PARTITION))
 
 
-def _parcels(spark: SparkSession, table: Input, place: int, size: int) -> DataFrame:
+def _sent(spark: SparkSession, table: Input, place: int, size: int) -> DataFrame:
+    """An input in pieces, each addressed to one of `size` shards."""
     if isinstance(table.rows, pl.DataFrame):
         return uploaded(spark, _send(table.rows, table.blank.notes, place, size))
     send = partial(_check_and_send, table.role, table.blank.reading, table.headers, place, size)
-    return table.rows.mapInArrow(send, PARCELS)
+    return table.rows.mapInArrow(send, PICKLED_ROWS)
 
 
 def _check_and_send(
@@ -205,16 +190,16 @@ def _check_and_send(
 ) -> Iterator[pa.RecordBatch]:
     for rows in _in_bulk(batches):
         try:
-            table = _standard(
-                from_arrow(rows.rename_columns(headers), role, reading)[0], role, reading
-            )
+            frame, _ = from_arrow(rows.rename_columns(headers), role, reading)
+            table = _standard(frame, role, reading)
             yield from _send(table.frame, table.notes, place, size)
         except InputError as error:
             error.row = None  # It counts from the start of some partition.
-            yield from parcel(0, error)
+            yield from pickled_rows(0, error)
 
 
 def _in_bulk(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Spark's small batches, joined so that each shard gets few pieces."""
     waiting, rows = [], 0
     for batch in batches:
         waiting.append(batch)
@@ -227,15 +212,15 @@ def _in_bulk(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 
 def _send(frame: pl.DataFrame, notes: Notes, place: int, size: int) -> Iterator[pa.RecordBatch]:
+    """Each shard's rows of a frame. The counts of rows that were dropped go to the first shard."""
     counts = Counter({what: count for what, count in notes.items() if isinstance(count, int)})
     counts["rows"] -= len(frame)
     if +counts or frame.is_empty():
-        yield from parcel(0, _Piece(place, frame.clear(), frame.schema, +counts))
+        yield from pickled_rows(0, _Piece(place, frame.clear(), +counts))
     offsets, order = group_rows(_shard_of_rows(frame, size), size)
-    narrow = _narrowed(frame)
     for shard in np.flatnonzero(np.diff(offsets)).tolist():
-        rows = narrow[order[offsets[shard] : offsets[shard + 1]]]
-        yield from parcel(shard, _Piece(place, rows, frame.schema, Counter(rows=len(rows))))
+        rows = frame[order[offsets[shard] : offsets[shard + 1]]]
+        yield from pickled_rows(shard, _Piece(place, rows, Counter(rows=len(rows))))
 
 
 def _shard_of_rows(frame: pl.DataFrame, size: int) -> Ints:
@@ -244,15 +229,17 @@ def _shard_of_rows(frame: pl.DataFrame, size: int) -> Ints:
     if frame[USER].has_nulls():
         others = column_keys(frame[REQUEST if REQUEST in frame.columns else ITEM])
         keys = np.where(keys == NOBODY, others, keys)
+    # Multiplying by the golden ratio spreads ids that count up in steps evenly over the shards.
     mixed = keys.view(np.uint64) * _GOLDEN >> np.uint64(32)
     return (mixed * np.uint64(size) >> np.uint64(32)).astype(np.uint32)
 
 
 def _assemble(blanks: Sequence[Table], pieces: list[_Piece]) -> list[Table]:
+    """One shard's table for each input, from the pieces that were sent to it."""
     tables: list[Table] = []
     for place, blank in enumerate(blanks):
         own = [piece for piece in pieces if piece.table == place]
-        frames = [piece.frame.cast(piece.schema) for piece in own if len(piece.frame)]
+        frames = [piece.frame for piece in own if len(piece.frame)]
         frame = pl.concat(frames or [blank.frame], rechunk=True)
         notes = dict(sum((piece.counts for piece in own), Counter[str]()))
         tables.append(

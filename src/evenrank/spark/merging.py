@@ -1,4 +1,4 @@
-"""Partial results that are not plain sums, with the `+` that `Shards.total` needs."""
+"""Partial results that are not sums of numbers, with the `+` that `Shards.total` needs."""
 
 from dataclasses import dataclass
 

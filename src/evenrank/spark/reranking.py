@@ -47,17 +47,37 @@ def rerank(
         candidates: `user_id`, `request_id` or both, `item_id`, and `score` or `rank`; or what
             MLlib's `recommendForAllUsers` gives.
         items: The items table, or a `Reranker`, which is applied as it is, with no refit.
+        method: With an items table, the re-ranking method; by default, that of `Reranker`.
         k: The length of a list; by default that of the `Reranker`, or 10.
         explain: Add each item's `original_rank`, and the `reason` why it moved.
         partitions: How many parts the users are split into; by default, one per two million rows.
-        options: `protect`, `history` and the other arguments of `Reranker`.
+        **options: `protect`, `history` and the other arguments of `Reranker`.
 
     Returns:
         The ids, `rank` and `original_score`. It is lazy: using it reads the input again.
+
+    Raises:
+        InputError: The candidates are not a Spark DataFrame, a table or a setting is wrong, a
+            floor is out of reach, or settings come with a `Reranker`, which has its own.
+
+    Examples:
+        >>> import evenrank as er, evenrank.spark, polars as pl
+        >>> from pyspark.sql import SparkSession
+        >>> spark = SparkSession.builder.getOrCreate()
+        >>> rows = [(1, "a", 0.9), (1, "b", 0.8), (1, "c", 0.7), (1, "d", 0.1)]
+        >>> candidates = spark.createDataFrame(rows, ["user_id", "item_id", "score"])
+        >>> items = pl.DataFrame({"item_id": [*"abcd"], "size": ["big", "big", "small", "big"]})
+        >>> boost = er.Boost(relevance_weight=0.5)
+        >>> lists = evenrank.spark.rerank(
+        ...     candidates, items, protect={"size": "small"}, method=boost, k=2
+        ... )
+        >>> [row.item_id for row in lists.orderBy("rank").collect()]
+        ['c', 'a']
     """
     with ExitStack() as caches:
         if isinstance(items, Reranker):
-            k, reading = items.policy.length(k), _reading_of(items, {**options, "method": method})
+            k = items.policy.length(k)
+            reading = _reading_of(items, {**options, "method": method})
             job = _job_of(items, candidates, reading, partitions, caches)
             policy = job.policy
         else:
@@ -68,10 +88,10 @@ def rerank(
     check_coverage(policy, coverage)
     warn_of(policy.select.remarks(k, delivered))
 
-    table, schema = job.candidates, StructType()
-    for name in (*CandidateShard(table.blank).chunk.list_columns(), ITEM):
-        schema.add(name, table.type_of(name))
-    narrow = table.type_of(SCORE) == FloatType()
+    schema = StructType()
+    for name in (*CandidateShard(job.candidates.blank).chunk.list_columns(), ITEM):
+        schema.add(name, job.candidates.type_of(name))
+    narrow = job.candidates.type_of(SCORE) == FloatType()
     schema.add(RANK, "long").add(ORIGINAL_SCORE, FloatType() if narrow else DoubleType())
     if explain:
         schema.add("original_rank", "long").add("reason", "string")
@@ -93,7 +113,8 @@ def _job_of(
     caches: ExitStack,
 ) -> Job:
     """Each user's part of the policy goes to that user's shard, and not to every task."""
-    spark, policy = session_of(candidates, CANDIDATES), reranker.policy
+    spark = session_of(candidates, CANDIDATES)
+    policy = reranker.policy
     known = [profile_rows(policy.profiles, pl.Series(USER, policy.profiles.lookup.keys))]
     if policy.scales is not None:
         known.append(scale_rows(policy.scales))
@@ -107,4 +128,5 @@ def _job_of(
 
 
 def _lists(policy: Policy, k: int, explain: bool, shard: CandidateShard) -> pl.DataFrame:
-    return list_rows(policy, *selection_of(policy, k, shard), explain)
+    chunk, selection = selection_of(policy, k, shard)
+    return list_rows(policy, chunk, selection, explain)
