@@ -6,7 +6,7 @@ import inspect
 import io
 import shlex
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, wraps
+from functools import cache
 from typing import Any, NamedTuple, ParamSpec, Self, TypeVar, get_args
 
 Arguments = ParamSpec("Arguments")
@@ -56,19 +56,8 @@ def _spelt(value: object) -> str:
     return line.getvalue()
 
 
-def checks_keywords(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Have a public function refuse an unknown keyword in its own name, with the nearest one."""
-
-    @wraps(function)
-    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        check_keywords(function, keywords)
-        return function(*arguments, **keywords)
-
-    return checked
-
-
 class Settings:
-    """A class whose constructor refuses an unknown keyword as `checks_keywords` does."""
+    """A class whose constructor refuses an unknown keyword in its own name."""
 
     def __new__(cls, *_: object, **keywords: object) -> Self:
         check_keywords(cls.__init__, keywords, cls.__name__)
@@ -76,7 +65,7 @@ class Settings:
 
 
 def check_keywords(function: Callable[..., Any], given: Iterable[str], name: str = "") -> None:
-    """The check alone, for a function that is too quick to be wrapped."""
+    """Refuse an unknown keyword in a function's own name, and offer the nearest one."""
     known, name = _keywords(function), name or function.__qualname__.removesuffix(".__init__")
     for keyword in given:
         if known is not None and keyword not in known:

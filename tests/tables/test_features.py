@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import evenrank as er
+from evenrank.tables.features.cells import cell_labels, fold_label
 from evenrank.tables.features.items import Items
 from evenrank.tables.reading import Reading
 
@@ -86,3 +87,26 @@ def test_repeated_cells_give_each_item_its_values_in_the_commonest_spelling():
     cells = np.random.default_rng(0).choice(list(kinds), 300, p=[0.6, 0.1, 0.1, 0.1, 0.1]).tolist()
     assert list(map(sorted, values_of(cells))) == [kinds[cell] for cell in cells]
     assert values_of([7, None, 3, 7]) == [["7"], [], ["3"], ["7"]]
+
+
+@pytest.mark.parametrize(
+    ("cell", "options", "labels"),
+    [
+        (" Drama | WAR |", {}, {"drama", "war"}),
+        ("['Drama' 'War']", {}, {"drama", "war"}),
+        ('[{"id": 1, "name": "Drama"}, null]', {}, {"drama"}),
+        ("[REC]", {}, {"[rec]"}),
+        ("a|b;?", {"split": {"Genre": ";"}, "missing": ["?"]}, {"a|b"}),
+        ("n|a", {"missing": ["n|a"]}, set()),
+        (["Drama", None, " "], {}, {"drama"}),
+        (25.0, {}, {"25"}),
+        (float("nan"), {}, set()),
+        ("18", {"bins": {"genre": [18, 25]}}, {"18 to <25"}),
+    ],
+)
+def test_a_cell_has_the_same_labels_alone_and_in_a_table(cell, options, labels):
+    reading = Reading(**options)
+    assert cell_labels(cell, "genre", reading) == labels
+    items = Items(pl.DataFrame({"item_id": [1], "genre": [cell]}), reading)
+    feature = items.feature("genre")
+    assert {fold_label(feature.labels[value]) for value in feature.values} == labels

@@ -26,9 +26,8 @@ def means(path, **arguments):
 
 @pytest.fixture(params=["small", "large"])
 def save(request, write, monkeypatch):
-    """Write a file. A large one is read in several blocks, and its numbers by a kernel."""
+    """Write a file. A large one is read in several blocks."""
     if request.param == "large":
-        monkeypatch.setattr("evenrank.tables.files.cells._WORTH_A_KERNEL", 1)
         monkeypatch.setattr("evenrank.tables.files.delimited._BLOCK_BYTES", 96)
     return lambda content, name="ratings.csv": write(name, content)
 

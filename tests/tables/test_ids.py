@@ -57,9 +57,8 @@ def test_grouping_is_a_stable_sort_even_where_keys_differ_in_their_last_bits(key
 
 
 @pytest.mark.parametrize("prefix", ["", "u", "a prefix of several words "])
-def test_runs_and_gathers_across_parts(prefix, monkeypatch):
-    monkeypatch.setattr(long_columns, "ROWS_AT_ONCE", long_columns.PART_ROWS)
-    monkeypatch.setattr(ids, "ROWS_AT_ONCE", 50_000)
+def test_runs_and_keys_across_parts(prefix, monkeypatch):
+    monkeypatch.setattr(ids, "_ROWS_AT_ONCE", 50_000)
     random = np.random.default_rng(0)
     users = np.repeat(random.integers(0, 12, 3_000), random.integers(1, 200, 3_000))
     edge = long_columns.PART_ROWS  # One run crosses the end of a part, and one ends with it.
@@ -67,16 +66,10 @@ def test_runs_and_gathers_across_parts(prefix, monkeypatch):
     requests = np.arange(len(users)) // 1_001
     column = pl.concat([prefix + pl.Series(part).cast(str) for part in np.array_split(users, 9)])
     changed = np.append(True, (np.diff(users) != 0) | (np.diff(requests) != 0))
-    offsets, keys = long_columns.runs([column, pl.Series(requests)])
+    keys = long_columns.long_column_keys(column)
+    assert np.array_equal(keys, ids.listed_keys(column.to_list()))
+    offsets = long_columns.runs([keys, requests])
     assert np.array_equal(offsets, [*np.flatnonzero(changed), len(users)])
-    assert np.array_equal(
-        keys, [ids.listed_keys(column.filter(changed).to_list()), requests[changed]]
-    )
-    assert np.array_equal(long_columns.long_column_keys(column), ids.column_keys(column))
-    rows = random.permutation(len(users))[:500]
-    assert long_columns.gather(column, rows).to_list() == [
-        f"{prefix}{user}" for user in users[rows]
-    ]
 
 
 @pytest.mark.parametrize("users", ["sorted", "shuffled", "text"])

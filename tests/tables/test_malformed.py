@@ -98,7 +98,6 @@ def test_the_size_of_a_block_changes_nothing(path, rows):
     path.write_bytes(text.encode() + b"\n")
     careful = means(path)
     with (
-        mock.patch("evenrank.tables.files.cells._WORTH_A_KERNEL", 1),
         mock.patch("evenrank.tables.files.delimited._BLOCK_BYTES", 26),
     ):
         assert means(path) == careful

@@ -103,7 +103,6 @@ def test_shards_share_one_spelling():
 
 
 def test_a_long_file_may_change_its_spelling_late(write, monkeypatch):
-    monkeypatch.setattr("evenrank.tables.files.cells._WORTH_A_KERNEL", 1)
     monkeypatch.setattr("evenrank.tables.files.delimited._BLOCK_BYTES", 200)
     cells = ["2024-03-01 08:00:00"] * 20 + ["2024-03-01T10:00+02:00"] * 20 + ["1 Mar 2024 8:00"]
     for last in (20, 40, 41):

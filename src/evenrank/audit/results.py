@@ -17,7 +17,6 @@ from evenrank.audit.page.rendering import render_page
 from evenrank.audit.provenance import with_provenance
 from evenrank.audit.ratings.findings import rating_findings
 from evenrank.audit.ratings.measure import RatingAuditSettings, RatingsSummary, measure_ratings
-from evenrank.options import checks_keywords
 from evenrank.reputation.methods.base import RankingMethod
 from evenrank.reputation.scoring import checked_method
 from evenrank.reranking.policy.building import CatalogueSettings, RerankerOptions
@@ -26,6 +25,7 @@ from evenrank.tables.frames import Frame, Source
 from evenrank.tables.ratings.checked import Scale
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
+from evenrank.tables.usage import checks_keywords
 
 Table = TypeVar("Table")
 

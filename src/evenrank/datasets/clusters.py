@@ -8,12 +8,12 @@ import polars as pl
 
 from evenrank.arrays import Ints
 from evenrank.errors import InputError, check_count
-from evenrank.options import checks_keywords
 from evenrank.tables.columns import ITEM
 from evenrank.tables.features.items import Feature, Items
 from evenrank.tables.limits import check_limit
 from evenrank.tables.reading import Reading, ReadOptions, names
 from evenrank.tables.table import TableLike
+from evenrank.tables.usage import checks_keywords
 
 _MOST_PROFILES = 30_000  # Their distances, and SciPy's copy of those, take 7 GB.
 _SILHOUETTE_SAMPLE = 4_000

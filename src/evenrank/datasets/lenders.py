@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from evenrank.errors import check_count
-from evenrank.options import checks_keywords
 from evenrank.tables.columns import ITEM, USER
 from evenrank.tables.features.items import Items
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
+from evenrank.tables.usage import checks_keywords
 
 _BROWSED = 1_000
 _MOST_CHOOSY = 3.0

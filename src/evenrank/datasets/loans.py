@@ -15,7 +15,7 @@ from evenrank.datasets.lenders import generate_lenders
 from evenrank.datasets.public import KIVA, Folder
 from evenrank.datasets.splits import k_core
 from evenrank.errors import InputError, check_count
-from evenrank.options import Option, checks_keywords
+from evenrank.options import Option
 from evenrank.tables.columns import HISTORY, ITEM, ITEMS, USER, matches
 from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import Index
@@ -23,6 +23,7 @@ from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import Table, TableLike, check_coverage
 from evenrank.tables.times import DAY, seconds
+from evenrank.tables.usage import checks_keywords
 
 LENDERS_FILE = "lenders.csv"
 _MOMENTS = ("posted_time", "funded_time")

@@ -7,7 +7,7 @@ import numpy as np
 from evenrank.arrays import Floats, Ints, owners, places
 from evenrank.datasets.interactions import Interactions, read_interactions
 from evenrank.errors import InputError, check_count, check_number
-from evenrank.options import Option, checks_keywords
+from evenrank.options import Option
 from evenrank.tables.columns import TIMESTAMP, naming
 from evenrank.tables.frames import Frame, Source, keeps_kind
 from evenrank.tables.keys.numbering import group_rows
@@ -15,6 +15,7 @@ from evenrank.tables.pairs import arrange
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import Table, TableLike
 from evenrank.tables.times import complete_seconds
+from evenrank.tables.usage import checks_keywords
 
 
 class Split(NamedTuple, Generic[Frame]):

@@ -9,7 +9,7 @@ from evenrank.errors import InputError, check_number
 from evenrank.evaluation.list_metrics import value_table
 from evenrank.evaluation.offline import OfflineEvaluation
 from evenrank.evaluation.resampling import with_interval
-from evenrank.options import Option, checks_keywords
+from evenrank.options import Option
 from evenrank.progress import track
 from evenrank.reranking.fitting.refusals import OutOfReachError
 from evenrank.reranking.methods.base import RerankingMethod
@@ -20,6 +20,7 @@ from evenrank.reranking.policy.policy import Policy, checked_lengths
 from evenrank.reranking.reranker import Reranker
 from evenrank.tables.limits import FLOORS, check_limit
 from evenrank.tables.table import TableLike
+from evenrank.tables.usage import checks_keywords
 
 _BISECTIONS = 10
 # One-sided 90% is 1.28; the rest allows for stopping at a share that happens to look cheap.

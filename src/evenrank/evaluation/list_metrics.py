@@ -11,7 +11,6 @@ from evenrank.errors import InputError
 from evenrank.evaluation.accuracy import Relevant
 from evenrank.evaluation.read_lists import first_k
 from evenrank.evaluation.top_k_lists import TopKLists
-from evenrank.options import checks_keywords
 from evenrank.reranking.batches.exposure import Exposure
 from evenrank.reranking.policy.catalogue import Catalogue, Protect, build_catalogue
 from evenrank.reranking.policy.profiles import profile
@@ -21,6 +20,7 @@ from evenrank.tables.features.items import Items
 from evenrank.tables.frames import Frame, Source
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
+from evenrank.tables.usage import checks_keywords
 
 
 class ListMetrics(NamedTuple, Generic[Frame]):

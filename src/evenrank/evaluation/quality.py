@@ -8,7 +8,6 @@ import polars as pl
 
 from evenrank.arrays import Floats, ratio, sums_by
 from evenrank.errors import InputError, check_count, check_number
-from evenrank.options import checks_keywords
 from evenrank.reputation.grouped_ratings import GroupedRatings
 from evenrank.reputation.methods.base import RankingMethod
 from evenrank.reputation.scoring import checked_method, compare_methods
@@ -20,6 +19,7 @@ from evenrank.tables.loading import load
 from evenrank.tables.ratings.checked import Dates, Scale
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike, check_coverage
+from evenrank.tables.usage import checks_keywords
 
 
 def tau_b(first: Floats, second: Floats) -> float:

@@ -10,7 +10,6 @@ import polars as pl
 
 from evenrank.arrays import Floats, Ints
 from evenrank.errors import InputError, suggestion
-from evenrank.options import checks_keywords
 from evenrank.tables.columns import WEIGHT, matches
 from evenrank.tables.frames import FrameKind
 from evenrank.tables.limits import check_limit
@@ -18,6 +17,7 @@ from evenrank.tables.ratings.groups import Groups
 from evenrank.tables.ratings.weights import read_grouped_weights
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
+from evenrank.tables.usage import checks_keywords
 
 _MOST_CLASSES = 100
 _TESTS = ("welch", "mann_whitney")

@@ -13,7 +13,7 @@ from evenrank.arrays import Flags, Ints, take_rows
 from evenrank.errors import InputError, check_choice, check_count, check_number, suggestion
 from evenrank.evaluation.attacks import ATTACKS, BURST_DAYS, AttackSetting, HonestSite
 from evenrank.evaluation.quality import tau_b
-from evenrank.options import Option, checks_keywords
+from evenrank.options import Option
 from evenrank.progress import track
 from evenrank.reputation.grouped_ratings import GroupedRatings
 from evenrank.reputation.methods.agreement import Agreement
@@ -30,6 +30,7 @@ from evenrank.tables.ratings.checked import Scale
 from evenrank.tables.ratings.groups import Groups
 from evenrank.tables.reading import Reading, ReadOptions, names
 from evenrank.tables.table import Notes, TableLike
+from evenrank.tables.usage import checks_keywords
 
 STRENGTHS = (0.1, 0.2, 0.3, 0.4)
 _MOST_RATED = 50

@@ -15,7 +15,7 @@ from evenrank.evaluation.resampling import with_interval
 from evenrank.evaluation.sellers import Sellers
 from evenrank.evaluation.sweeps import sweeps
 from evenrank.evaluation.top_k_lists import TopKLists
-from evenrank.options import Option, checks_keywords
+from evenrank.options import Option
 from evenrank.progress import track
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.policy.building import RerankerOptions
@@ -23,6 +23,7 @@ from evenrank.reranking.policy.policy import METHODS
 from evenrank.tables.frames import Frame, Source
 from evenrank.tables.reading import names
 from evenrank.tables.table import Notes, TableLike
+from evenrank.tables.usage import checks_keywords
 
 LOSSES = (0.01, 0.02, 0.03)
 UNTIL_LOSS = 0.1

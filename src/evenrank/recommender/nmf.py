@@ -11,13 +11,14 @@ from evenrank.datasets.interactions import Interactions, read_interactions
 from evenrank.datasets.splits import random_split
 from evenrank.errors import InputError, check_count
 from evenrank.evaluation import evaluate_lists
-from evenrank.options import Option, checks_keywords
+from evenrank.options import Option
 from evenrank.progress import announce, track
 from evenrank.recommender.top_items import best_unseen
 from evenrank.tables.columns import ITEM, SCORE, USER
 from evenrank.tables.frames import Frame, Source, keeps_kind
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
+from evenrank.tables.usage import checks_keywords
 
 DEFAULT_FACTORS = 40
 FACTORS_TRIED = (5, 10, 20, 40, 80)

@@ -10,7 +10,7 @@ import polars as pl
 
 from evenrank.arrays import Floats
 from evenrank.errors import InputError, check_count, check_number, described
-from evenrank.options import Option, checks_keywords
+from evenrank.options import Option
 from evenrank.reputation import publishing
 from evenrank.reputation.explanation import explanation
 from evenrank.reputation.group_totals import class_table
@@ -26,7 +26,8 @@ from evenrank.tables.loading import load
 from evenrank.tables.ratings.checked import Dates, Scale
 from evenrank.tables.ratings.groups import Groups
 from evenrank.tables.reading import Reading, ReadOptions
-from evenrank.tables.table import Notes, TableLike, check_mapping_used
+from evenrank.tables.table import Notes, TableLike
+from evenrank.tables.usage import checks_keywords
 
 _COLUMNS = SCORE, "mean", "count", "low", "high", "discounted"
 
@@ -195,7 +196,7 @@ def rank(
     )
     read, sharded = data.ratings, data.sharded(half_life)
     scored = score_board(settings.method, bombings, sharded)
-    board = make_board(
+    return make_board(
         scored,
         settings,
         reading,
@@ -207,8 +208,6 @@ def rank(
         give_back=read.kind.give_back,
         raters=partial(_raters, scored.scores, sharded.dimensions, read.user_ids, read.kind),
     )
-    check_mapping_used(reading, board.summary["inputs"].values())
-    return board
 
 
 def _raters(scores: Scores, dimensions: Dimensions, user_ids: pl.Series, kind: FrameKind) -> Any:

@@ -9,13 +9,14 @@ import polars as pl
 
 from evenrank.arrays import Floats, Ints, ratio, sums_by
 from evenrank.errors import InputError, check_choice, check_count
-from evenrank.options import Option, checks_keywords
+from evenrank.options import Option
 from evenrank.shards import LocalShards, Shards
 from evenrank.tables.columns import USER, WEIGHT
 from evenrank.tables.frames import keeps_kind
 from evenrank.tables.ratings.weights import read_grouped_weights
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
+from evenrank.tables.usage import checks_keywords
 
 Target = Literal["least", "overall"]
 TARGETS = ("least", "overall")

@@ -10,7 +10,7 @@ from evenrank.tables.features.items import Items
 from evenrank.tables.keys.ids import column_keys, paired_keys
 from evenrank.tables.keys.numbering import Index, number, number_sorted
 from evenrank.tables.ratings.groups import UNKNOWN
-from evenrank.tables.table import Table, check_coverage, is_plain
+from evenrank.tables.table import Table, check_coverage, is_scalar
 
 PREVIOUS = Role("previous board", (ITEM, RANK), keeps_others=True, needs_rows=False)
 _TITLES = ("title", "name")
@@ -47,7 +47,7 @@ def item_titles(items: Items) -> pl.Series | None:
     The column is `title` or `name`, or else such as `Book-Title`: of several, the most varied.
     """
     frame = items.table.frame
-    plain = [name for name in items.table.other_columns() if is_plain(frame[name].dtype)]
+    plain = [name for name in items.table.other_columns() if is_scalar(frame[name].dtype)]
     exact = [name for name in plain if columns.fold(name) in _TITLES]
     ending = [name for name in plain if columns.fold(name).endswith(_TITLES)]
     if not ending:

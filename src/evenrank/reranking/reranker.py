@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from evenrank.arrays import Ints
 from evenrank.errors import InputError
-from evenrank.options import check_keywords, checks_keywords
+from evenrank.options import check_keywords
 from evenrank.reranking.batches.arrays import rerank_matrix
 from evenrank.reranking.batches.tables import Reranked, checked_batches, rerank_table
 from evenrank.reranking.fitting.results import price_table, shortfall_table
@@ -23,11 +23,12 @@ from evenrank.reranking.policy.policy import Policy, checked_lengths, checked_me
 from evenrank.reranking.requests.request import RequestOptions
 from evenrank.reranking.requests.reranker import RequestReranker
 from evenrank.tables.candidates.chunks import read_candidates
-from evenrank.tables.columns import USER
+from evenrank.tables.columns import CANDIDATES, ITEMS, USER
 from evenrank.tables.features.items import Items
 from evenrank.tables.frames import Frame, Source
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
+from evenrank.tables.usage import checks_keywords, will_read
 
 
 class Reranker:
@@ -60,6 +61,7 @@ class Reranker:
         protect_rare: Mapping[str, float] | None = None,
         **options: Unpack[ReadOptions],
     ) -> None:
+        will_read(CANDIDATES)
         settings = CatalogueSettings(protect, protect_rare, features, caps)
         self.policy, self.sources = set_up(
             items, history, settings, checked_method(method), Reading(**options)
@@ -234,6 +236,7 @@ class Reranker:
     @checks_keywords
     def load(cls, path: str | os.PathLike[str], **options: Unpack[ReadOptions]) -> Self:
         """Open a saved re-ranker. Reading options replace the saved ones."""
+        will_read(CANDIDATES, ITEMS)
         policy, sources = saving.load(path)
         return cls.from_policy(
             policy, sources._replace(reading=replace(sources.reading, **options))

@@ -12,7 +12,6 @@ import polars as pl
 from pyspark.sql import DataFrame
 
 from evenrank.errors import InputError, check_number
-from evenrank.options import checks_keywords
 from evenrank.reranking.batches.coverage import Coverage
 from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.policy.building import (
@@ -48,6 +47,7 @@ from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import ByKey, Index
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import TableLike
+from evenrank.tables.usage import checks_keywords
 
 
 class Job(NamedTuple):

@@ -119,7 +119,7 @@ def open_input(
     if by:
         named = pl.DataFrame(schema=dict.fromkeys(headers, pl.String))
         wanted = attribute_columns(_standard(named, role, reading), by)
-        used += [header for header in headers if columns.plain_name(header) in wanted]
+        used += [header for header in headers if columns.bare_name(header) in wanted]
     rows = by_position(source).select(*(f"c{headers.index(header)}" for header in used))
     no_rows = pl.DataFrame(arrow_schema(rows.schema).empty_table().rename_columns(used))
     types = dict(zip(standard, (column.dataType for column in rows.schema), strict=False))

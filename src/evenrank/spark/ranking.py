@@ -13,7 +13,6 @@ from pyspark.sql.types import StructType
 
 from evenrank.arrays import Flags
 from evenrank.errors import InputError
-from evenrank.options import checks_keywords
 from evenrank.reputation.board import Board, BoardSettings, Scored, make_board, score_board
 from evenrank.reputation.methods.base import (
     Dimensions,
@@ -37,7 +36,7 @@ from evenrank.spark.inputs import (
 )
 from evenrank.spark.merging import Counts, Extent
 from evenrank.spark.shards import SparkShards
-from evenrank.tables import columns
+from evenrank.tables import columns, usage
 from evenrank.tables.columns import RATINGS, TIMESTAMP, USER, USERS
 from evenrank.tables.features.items import Items
 from evenrank.tables.keys.ids import column_keys
@@ -58,7 +57,8 @@ from evenrank.tables.ratings.groups import (
 )
 from evenrank.tables.ratings.periods import rated_periods, read_periods
 from evenrank.tables.reading import Reading, ReadOptions, names
-from evenrank.tables.table import Table, TableLike, check_mapping_used
+from evenrank.tables.table import Table, TableLike
+from evenrank.tables.usage import checks_keywords
 
 _SAMPLE = 100_000
 
@@ -134,7 +134,8 @@ def rank(
         tables.append(Items(settings.items, reading).table)
     if per is not None:
         tables[-1].column_named(per)
-    check_mapping_used(reading, [table.notes for table in tables])
+    if previous is None:  # Otherwise an option may be meant for that table, which is read later.
+        usage.check()
     check = partial(_check, asked, attributes, trust_of_users)
 
     with ExitStack() as caches:

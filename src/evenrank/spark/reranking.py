@@ -10,7 +10,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import DoubleType, FloatType, StructType
 
 from evenrank.errors import InputError, listed
-from evenrank.options import checks_keywords
 from evenrank.reranking.batches.tables import ORIGINAL_SCORE, list_rows
 from evenrank.reranking.methods.base import RerankingMethod, warn_of
 from evenrank.reranking.policy.building import RerankerOptions
@@ -25,6 +24,7 @@ from evenrank.spark.mllib import open_candidates
 from evenrank.tables.columns import CANDIDATES, ITEM, RANK, SCORE, USER, USERS
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import Table, TableLike
+from evenrank.tables.usage import checks_keywords
 
 
 @checks_keywords

@@ -1,4 +1,4 @@
-"""Arrow tables as Polars frames, with the types that Polars lacks made plain, and back again."""
+"""Arrow tables as Polars frames, with the types that Polars lacks converted, and back again."""
 
 import json
 import uuid
@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from evenrank.tables import columns
@@ -47,7 +46,8 @@ def from_arrow(source: Any, role: Role, reading: Reading) -> tuple[pl.DataFrame,
     import pyarrow as pa
 
     stream = pa.RecordBatchReader.from_stream(source)
-    schema, ranges = stream.schema, _ranges(stream.schema)
+    schema = stream.schema
+    ranges = _ranges(schema)
     used = columns.used([*schema.names, *ranges], role, reading.columns)
     places = {name: schema.names.index(name) for name in used if name not in ranges}
     kept = pa.schema([schema.field(place) for place in places.values()])
@@ -78,19 +78,14 @@ def as_series(cells: Any, notes: Mapping[bytes, bytes] | None = None) -> pl.Seri
 
 
 def iso_moments(cells: Any) -> pl.Series | None:
-    """Text as moments in UTC, if every cell that is not empty is in ISO 8601."""
+    """Arrow text as moments in UTC, if every cell that is not null is in ISO 8601."""
     import pyarrow as pa
 
-    _, offsets, text = cells.buffers()
-    filled = np.diff(np.frombuffer(offsets, np.int32, len(cells) + 1)) > 0
-    if not filled.all():
-        valid = pa.py_buffer(np.packbits(filled, bitorder="little"))
-        cells = pa.StringArray.from_buffers(len(cells), offsets, text, valid)
-    for zone in (None, "UTC") if filled.any() else ():
+    for zone in (None, "UTC"):
         with suppress(pa.ArrowInvalid):
             kind = pa.timestamp("us", zone)
-            cells.slice(filled.argmax(), 1).cast(kind)  # A failure is slow, so try one first.
-            return pl.Series(cells.cast(kind).view(pa.timestamp("us")))
+            cells.drop_null()[:1].cast(kind)  # A failure is slow, so try one first.
+            return pl.Series(cells.cast(kind)).dt.replace_time_zone(None)
     return None
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -52,9 +51,6 @@ _SPELLINGS = {
 }
 STANDARD = tuple(_SPELLINGS)
 
-seen: ContextVar[set[str]] = ContextVar("seen")
-"""Where a command gathers the folded headers of all its tables."""
-
 
 @dataclass(frozen=True)
 class Role:
@@ -70,9 +66,7 @@ class Role:
     """What becomes of a row with no user. Where it is kept, the column may be absent too."""
     needs_rows: bool = True
     compact: bool = False
-    """Whether text is read into the narrowest numbers, to be widened again on the way out."""
-    keyed: bool = False
-    """Whether the caller finds ids that are empty text by their keys, which spares a pass."""
+    """Whether a file's ratings and dates are converted as it is read, to save memory."""
     needs_renamed: bool = True
     """Whether a column that the user names must be there, so that a typo cannot pass."""
     dat_header: tuple[str, ...] = (USER, ITEM, RATING, TIMESTAMP)
@@ -108,7 +102,7 @@ def naming(column: str) -> Option:
     return Option("columns", {column: "NAME"})
 
 
-def plain_name(header: str) -> str:
+def bare_name(header: str) -> str:
     """A header without surrounding spaces or RecBole's type suffix."""
     return re.sub(r":(token|float)(_seq)?$", "", header.strip())
 
@@ -116,7 +110,7 @@ def plain_name(header: str) -> str:
 @lru_cache(4096)
 def fold(header: str) -> str:
     """A header with letter case and punctuation ignored."""
-    return re.sub(r"[\W_]", "", plain_name(header).casefold())
+    return re.sub(r"[\W_]", "", bare_name(header).casefold())
 
 
 def matches(wanted: str, headers: Sequence[str]) -> list[str]:
@@ -163,7 +157,6 @@ def _is_optional(column: str, role: Role, renamed: Mapping[str, str]) -> bool:
 
 def used(headers: Sequence[str], role: Role, renamed: Mapping[str, str]) -> list[str]:
     """The headers worth reading. Where they do not fit the role, that is all, for the error."""
-    seen.get(set()).update(map(fold, headers))
     try:
         wanted = {*resolve(headers, role, renamed, "").values(), *others(headers, role)}
     except InputError:

@@ -111,10 +111,12 @@ def _from_polars(
     used = columns.used(source.collect_schema().names(), role, reading.columns)
     if isinstance(source, pl.LazyFrame):
         source = source.select(map(pl.selectors.by_name, used)).collect()
-    frame, id_types = pl.DataFrame([source[name] for name in used]), {}
+    frame = pl.DataFrame([source[name] for name in used])
+    id_types = {}
     for name, header in columns.id_headers(used, role, reading.columns).items():
         if frame[header].dtype == pl.Object and (kind := _id_object(cells := [*frame[header]])):
-            frame, id_types[name] = frame.with_columns(_as_text(cells).alias(header)), kind
+            frame = frame.with_columns(_as_text(cells).alias(header))
+            id_types[name] = kind
     return frame, FrameKind(id_types=id_types)
 
 
@@ -149,8 +151,8 @@ def _pandas_column(column: Any, *, is_time: bool) -> pl.Series:
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     # Neither Arrow nor Polars reads the classes of `cut`, or a period, as what they stand for.
-    plain = getattr(getattr(column.dtype, "categories", None), "dtype", column.dtype)
-    if not isinstance(plain, pd.IntervalDtype | pd.PeriodDtype):
+    kind = getattr(getattr(column.dtype, "categories", None), "dtype", column.dtype)
+    if not isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):
         with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
             cells = pa.array(column, from_pandas=True)
             if column.dtype != object or not pa.types.is_decimal(cells.type):

@@ -12,11 +12,11 @@ from evenrank.tables import columns, limits, usage
 from evenrank.tables.columns import REQUEST, USER, Role
 from evenrank.tables.files.delimited import Parsed
 from evenrank.tables.files.formats import read_file
-from evenrank.tables.frames import FrameKind, from_frame
+from evenrank.tables.frames import from_frame
 from evenrank.tables.keys.ids import column_keys, one_key
 from evenrank.tables.nested import unnested
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import Table, TableLike, is_plain
+from evenrank.tables.table import Table, TableLike, is_scalar
 
 _DAMAGED_IDS = {
     r"\x00": "has a NUL character. Remove it, or check the encoding.",
@@ -32,9 +32,6 @@ def load(source: TableLike, role: Role, reading: Reading) -> Table:
         announce(f"Reading {role.name}")
         parsed = read_file(Path(source), role, reading)
         table = standardise(parsed, role, reading, str(source))
-        if role.compact and parsed.separator:
-            narrow = [name for name in columns.IDS if table.frame.schema.get(name) == pl.Int32]
-            table.kind = FrameKind(id_types=dict.fromkeys(narrow, pl.Int64))
     else:
         frame, kind = from_frame(source, role, reading)
         table = standardise(Parsed(frame, f"{kind.library} table"), role, reading, role.name)
@@ -49,7 +46,7 @@ def standardise(parsed: Parsed, role: Role, reading: Reading, source: str) -> Ta
     frame, origins = unnested(parsed.frame, role, reading, source)
     limits.check_limit(f"Rows in {source}", len(frame), limits.ROWS_IN_MEMORY, "Use Spark.")
     standard = columns.resolve(frame.columns, role, reading.columns, source)
-    usage.note(role, frame.columns)
+    usage.note(usage.TableRead(role, standard, is_text=bool(parsed.separator)))
     chosen = {name: frame[header] for name, header in standard.items()}
     for name in standard.keys() & {*columns.IDS, REQUEST}:
         if chosen[name].dtype == pl.Binary:
@@ -58,7 +55,7 @@ def standardise(parsed: Parsed, role: Role, reading: Reading, source: str) -> Ta
             chosen[name] = _whole_ids(chosen[name])
     for header in columns.others(frame.columns, role):
         if header not in standard.values():
-            chosen.setdefault(columns.plain_name(header), frame[header])
+            chosen.setdefault(columns.bare_name(header), frame[header])
     table = Table(
         pl.DataFrame(chosen),
         source,
@@ -67,18 +64,18 @@ def standardise(parsed: Parsed, role: Role, reading: Reading, source: str) -> Ta
         decimal_comma=parsed.separator == ";",
         first_row=parsed.header_row + 1,
         kept_rows=origins,
-        sequences=frozenset(columns.plain_name(h) for h in frame.columns if h.endswith("_seq")),
+        sequences=frozenset(columns.bare_name(h) for h in frame.columns if h.endswith("_seq")),
     )
     if renamed := {name: header for name, header in standard.items() if name != header}:
         table.notes["columns"] = renamed
     if all(column.has_nulls() for column in table.frame):
         empty = table.frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
         table.drop(empty.to_numpy(), "empty_rows_dropped")
-    check_ids(table, role, odd=parsed.odd_ids)
+    _check_ids(table, role, odd=parsed.odd_ids)
     return table
 
 
-def check_ids(table: Table, role: Role, *, odd: bool = False) -> None:
+def _check_ids(table: Table, role: Role, *, odd: bool = False) -> None:
     """Mark guests, and refuse empty ids. `odd` has text searched for signs of damage."""
     if role.guests != "refuse":
         _mark_guests(table, role)
@@ -92,9 +89,9 @@ def _mark_guests(table: Table, role: Role) -> None:
     if USER not in table.frame.columns:
         table.frame = table.frame.select(pl.lit(None).alias(USER), pl.all())
     ids = table.frame[USER]
-    if not is_plain(ids.dtype):
+    if not is_scalar(ids.dtype):
         return
-    absent = _absent(ids, role)
+    absent = _absent(ids)
     if table.reading.guest is not None:
         absent |= pl.Series(column_keys(ids) == one_key(table.reading.guest))
     if role.guests == "drop":
@@ -103,10 +100,10 @@ def _mark_guests(table: Table, role: Role) -> None:
         table.frame = table.frame.with_columns(pl.when(~absent).then(USER).alias(USER))
 
 
-def _absent(ids: pl.Series, role: Role) -> pl.Series:
+def _absent(ids: pl.Series) -> pl.Series:
     if ids.dtype.is_float():
         return ids.is_null() | ids.is_nan()
-    if isinstance(ids.dtype, pl.String | pl.Categorical | pl.Enum) and not role.keyed:
+    if isinstance(ids.dtype, pl.String | pl.Categorical | pl.Enum):
         return ids.is_null() | (ids.cast(pl.String) == "")
     return ids.is_null()
 
@@ -128,14 +125,14 @@ def _whole_ids(ids: pl.Series) -> pl.Series:
 
 def _check_column(table: Table, name: str, role: Role, odd: bool) -> None:
     ids = table.frame[name]
-    if not is_plain(ids.dtype):
+    if not is_scalar(ids.dtype):
         raise InputError(
             f"{name} must hold whole numbers or text, not {ids.dtype}.", source=table.source
         )
     if ids.dtype.is_integer() and not ids.has_nulls():
         return
     optional = name == USER and role.guests == "keep"
-    if not optional and (absent := _absent(ids, role)).any():
+    if not optional and (absent := _absent(ids)).any():
         raise table.error(absent.arg_true()[0], f"{name} is empty. Fill it in or remove the row.")
     if odd and ids.dtype == pl.String:
         for pattern, problem in _DAMAGED_IDS.items():

@@ -16,8 +16,8 @@ def list_column(schema: pl.Schema, role: Role, reading: Reading) -> str | None:
     lists = [name for name, kind in schema.items() if isinstance(kind, pl.List | pl.Array)]
     if role.keeps_others or not lists or not {USER, ITEM} <= set(role.needs):
         return None
-    plain = [name for name in schema if name not in lists]
-    if ITEM in columns.id_headers(plain, role, reading.columns):
+    scalars = [name for name in schema if name not in lists]
+    if ITEM in columns.id_headers(scalars, role, reading.columns):
         return None
     records = [name for name in lists if schema[name].inner == pl.Struct]  # type: ignore[attr-defined]
     named = [name for name in lists if name == _MLLIB or _meaning(name, role, reading) == ITEM]

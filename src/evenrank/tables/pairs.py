@@ -11,13 +11,8 @@ from evenrank.errors import InputError
 from evenrank.options import Option
 from evenrank.shards import LocalShards, user_ranges
 from evenrank.tables.columns import CLICK, ITEM, RATING, RELEVANCE, TEST, USER, Role, naming
-from evenrank.tables.keys.long_columns import (
-    both,
-    gather,
-    group_by_key,
-    long_column_keys,
-    number_column,
-)
+from evenrank.tables.keys.long_columns import group_by_key, long_column_keys
+from evenrank.tables.keys.numbering import number_sorted
 from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Table, TableLike
@@ -52,41 +47,34 @@ class Pairs(NamedTuple):
 
 def arrange(table: Table) -> Pairs:
     """Sort a table's rows by user and item. Repeated pairs stay, in the order of their rows."""
-    users, number_items = table.frame[USER], partial(_numbered, table.frame[ITEM])
+    users = table.frame[USER]
+    items, _, first_rows = number_sorted(long_column_keys(table.frame[ITEM]))
+    items = items.astype(np.uint16) if len(first_rows) < 2**16 else items
+    item_ids = table.frame[ITEM][first_rows]
     if users.dtype in (pl.Int32, pl.Int64) and not users.has_nulls() and users.is_sorted():
-        (items, item_ids), runs = number_items(), users.rle()
+        runs = users.rle()
         offsets = offsets_of(runs.struct["len"].to_numpy())
         if not _within_user(offsets, items[1:] < items[:-1]).any():
-            return Pairs(runs.struct["value"].alias(USER), item_ids, offsets, items, None)
+            return Pairs(runs.struct["value"].alias(USER), item_ids, offsets, items, rows=None)
         rows = np.arange(len(items), dtype=np.uint32)
     else:
-        (items, item_ids), (offsets, rows) = both(
-            number_items, partial(_grouped, users), len(users)
-        )
+        offsets, rows = group_by_key(long_column_keys(users))
+    user_ids = users[rows[offsets[:-1]]]
     codes = np.empty_like(items)
     ranges: LocalShards[tuple[int, int]] = LocalShards(user_ranges(offsets, _ROWS_PER_SORT))
-    sorts = ranges.then(partial(_sort_by_item, offsets, items, rows, codes))
-    user_ids, _ = both(partial(gather, users, rows[offsets[:-1]]), partial(list, sorts), len(users))
+    list(ranges.then(partial(_sort_by_item, offsets, items, rows, codes)))
     return Pairs(user_ids, item_ids, offsets, codes, rows)
-
-
-def _numbered(items: pl.Series) -> tuple[Ints, pl.Series]:
-    numbered = number_column(items)
-    return numbered.codes, gather(items, numbered.first_rows)
-
-
-def _grouped(users: pl.Series) -> tuple[Ints, Ints]:
-    return group_by_key(long_column_keys(users))
 
 
 def _sort_by_item(
     offsets: Ints, items: Ints, rows: Ints, codes: Ints, users: tuple[int, int]
 ) -> None:
     """Put some users' part of `rows` in the order of their items, and those items in `codes`."""
-    offsets = offsets[users[0] : users[1] + 1]
+    first, last = users
+    offsets = offsets[first : last + 1]
     part = slice(offsets[0], offsets[-1])
     low = np.uint64(int(part.stop - part.start).bit_length())
-    # One number holds user, item and place, because NumPy sorts plain numbers far the fastest.
+    # One number holds user, item and place, because NumPy sorts values far faster than rows.
     packed = (offsets[:-1] - offsets[0]).astype(np.uint64).repeat(np.diff(offsets))
     own = items.take(rows[part])
     item_bits = np.uint64(int(own.max(initial=0)).bit_length())
@@ -96,7 +84,8 @@ def _sort_by_item(
         packed = (packed << item_bits | own) << low | np.arange(len(own), dtype=np.uint64)
         packed.sort()
         order = (packed & ((np.uint64(1) << low) - np.uint64(1))).view(np.int64)
-    rows[part], codes[part] = rows[part].take(order), own.take(order)
+    rows[part] = rows[part].take(order)
+    codes[part] = own.take(order)
 
 
 def _within_user(offsets: Ints, against_previous: Flags) -> Flags:
@@ -123,7 +112,8 @@ def distinct_pairs(table: Table, *, hits_only: bool = False) -> Pairs:
 
 def _hits(table: Table) -> Flags | None:
     """Which rows of a test table are relevant; None if all are. The notes say by what rule."""
-    rules, present = {}, [cells.name for cells in table.frame if cells.count()]
+    rules = {}
+    present = [cells.name for cells in table.frame if cells.count()]
     # Of two judgements, the one that the user named comes first.
     for name in sorted(
         {RELEVANCE, CLICK}.intersection(present),
@@ -132,8 +122,13 @@ def _hits(table: Table) -> Flags | None:
         rules[f"{table.notes.get('columns', {}).get(name, name)} above 0"] = table.numbers(name) > 0
     if (least := table.reading.min_rating) is not None:
         if RATING not in present:
-            advice = "{} needs one: name it with {}.", Option("min_rating"), naming(RATING)
-            raise InputError("no rating column.", *advice, source=table.source)
+            raise InputError(
+                "no rating column.",
+                "{} needs one: name it with {}.",
+                Option("min_rating"),
+                naming(RATING),
+                source=table.source,
+            )
         ratings = table.numbers(RATING)
         rules[f"a rating of at least {least:g}"] = ratings >= ratings.dtype.type(least)
     table.notes["hit"] = f"a row with {' and '.join(rules)}" if rules else "any row"

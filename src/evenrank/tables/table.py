@@ -1,6 +1,5 @@
 """A table under standard column names, which knows where each of its rows came from."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -88,10 +87,8 @@ class Table:
 
     def text(self, cells: pl.Series) -> pl.Series:
         """Cells as trimmed text, with null wherever the value is missing."""
-        if not is_plain(cells.dtype):
-            raise InputError(
-                f"{cells.name!r} must hold one plain value per row.", source=self.source
-            )
+        if not is_scalar(cells.dtype):
+            raise InputError(f"{cells.name!r} must hold one value per row.", source=self.source)
         text = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
         text = text.str.strip_chars()
         return text.set(text.is_in(["", *self.reading.missing]), None)
@@ -103,8 +100,6 @@ class Table:
             if self.reading.missing:
                 marks = pl.Series(self.reading.missing).cast(pl.Float64, strict=False).drop_nulls()
                 cells = cells.set(cells.cast(pl.Float64).is_in(marks.to_list()), None)
-            if cells.dtype in (pl.Int32, pl.Int64):  # Polars would make two copies.
-                return np.concatenate([each.to_numpy() for each in cells.get_chunks()], dtype=float)
             return (cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64)).to_numpy()
         if cells.dtype == pl.String and 10 * cells.head(_SAMPLE).n_unique() < min(
             len(cells), _SAMPLE
@@ -137,7 +132,8 @@ class Table:
             )
             for mark, other in (".,", ",.")
         )
-        points, commas = (by_point & ~by_comma).any(), (by_comma & ~by_point).any()
+        points = (by_point & ~by_comma).any()
+        commas = (by_comma & ~by_point).any()
         either = by_point & by_comma & text.str.contains("[,.]")
         # In a file of semicolons, a comma with no sign to the contrary is the decimal mark.
         unsure = either & ~(text.str.contains(",") & (self.decimal_comma and not points))
@@ -159,21 +155,9 @@ def _thumbs_as_digits(text: pl.Series) -> pl.Series:
     return text if digits.str.contains(r"^-?([2-9]|\d[\d.,]*[1-9]|1\d)").any() else digits
 
 
-def is_plain(dtype: pl.DataType) -> bool:
+def is_scalar(dtype: pl.DataType) -> bool:
     """Whether a cell of this type reads as one piece of text."""
     return not dtype.is_nested() and dtype not in (pl.Object, pl.Binary, pl.Duration)
-
-
-def check_mapping_used(reading: Reading, inputs: Iterable[Notes]) -> None:
-    """Refuse a name for an id column that no table has: the default column was read instead."""
-    used = {columns.fold(name) for notes in inputs for name in notes.get("columns", {}).values()}
-    for column in reading.columns.keys() & columns.IDS:
-        if columns.fold(name := reading.columns[column]) not in used | {columns.fold(column), ""}:
-            raise InputError(
-                f"{column} is mapped to {name!r}, but no table has that column.",
-                "Check {}.",
-                Option("columns"),
-            )
 
 
 def check_coverage(found: int, rows: int, missing: pl.Series, source: str, other: str) -> None:

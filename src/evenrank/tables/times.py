@@ -8,16 +8,16 @@ import polars as pl
 from evenrank.arrays import Floats, Ints
 from evenrank.errors import InputError
 from evenrank.options import Option
-from evenrank.tables.keys import text_kernels
-from evenrank.tables.keys.long_columns import gather, in_parts, mapped, number_parts
-from evenrank.tables.keys.numbering import Numbered
+from evenrank.tables.keys.ids import column_keys
+from evenrank.tables.keys.long_columns import mapped
+from evenrank.tables.keys.numbering import Numbered, number
 from evenrank.tables.table import Table
 
 DAY = 86_400.0
 _SPREADSHEET_DAY_OF_1970 = 25_569
 _SAMPLE = 1_000
 
-_PLAIN_DATES = (
+_UNAMBIGUOUS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%Y.%m.%d", "%Y%m%d"),
     *("%d %b %Y", "%b %d %Y", "%d-%b-%Y", "%d-%b-%y", "%Y-%m", "%b %Y"),
 )
@@ -35,15 +35,19 @@ _MAYBE_DATES = (
     r"^(\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])|\d{3,4}20\d\d|20\d\d[0-3]?(\d[1-9]|[1-9]0))$"
 )
 """Numbers such as 240131, 1312024, 202452 and 2024366, which as seconds would fall in 1970."""
-_CLOCK = r"(?i)T?\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[ap]\.?m\b\.?)?\s*(?:UTC|GMT|Z)?"
-_OFFSET = r"\s*(?:([+-])(\d\d?):?(\d\d)?\b)?"
+_CLOCK = (
+    r"(?i)(?:T|(?-u:\b))(?:[01]?[0-9]|2[0-3]):[0-5][0-9](?::[0-9][0-9](?:[.,][0-9]+)?)?"
+    r"(?:\s*[ap]\.?m(?-u:\b)\.?)?"
+)
+_ZONE = r"\s*(?:UTC|GMT|Z)?\s*(?:([+-])(\d\d?):?(\d\d)?\b)?"
 _LONG_MONTH = r"(?i)\b([a-z]{3})(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)\b"
 _NOISE = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?|\(.*\)$|\[.*\]$|\b(at|UTC|GMT)\b"
 
 
 def seconds(table: Table, column: str) -> Floats:
     """The column in seconds, with NaN wherever the value is missing."""
-    cells, spelling = table.frame[column], table.reading.time_format
+    cells = table.frame[column]
+    spelling = table.reading.time_format
     if isinstance(cells.dtype, pl.Datetime | pl.Date):
         return mapped(len(cells), float, lambda at: cells[at].dt.epoch("us").to_numpy() / 1e6)
     if spelling == "%s":
@@ -70,7 +74,7 @@ def spelling_sample(table: Table, column: str) -> pl.Series:
     cells = table.frame[column]
     if cells.dtype.is_temporal() or _holds_numbers(table, cells):
         return _spread(cells).head(10)
-    return cells[_days(cells)[0].first_rows]
+    return cells[_numbered_days(table, cells).first_rows]
 
 
 def _spread(cells: pl.Series) -> pl.Series:
@@ -120,45 +124,61 @@ def _from_numbers(table: Table, column: str) -> Floats:
     return numbers
 
 
-def _days(cells: pl.Series) -> tuple[Numbered, Ints]:
-    """The cells numbered by their text apart from the clock, and each one's clock."""
-    clocks = np.empty(len(cells), np.int64)
+def _numbered_days(table: Table, cells: pl.Series) -> Numbered:
+    """The cells numbered by their text apart from the clock.
+
+    Millions of moments fall on a few thousand days, and only those need their spelling found.
+    """
 
     def keys_of(part: slice) -> Ints:
-        keys = np.empty_like(clocks[part])
-        for rows, texts in text_kernels.pieces(cells[part].cast(pl.String)):
-            text_kernels.split_clocks(texts, keys[rows], clocks[part][rows])
-        return keys
+        return column_keys(table.text(cells[part]).str.replace(_CLOCK, ":"))
 
-    return number_parts(len(cells), keys_of), clocks
+    return number(mapped(len(cells), np.int64, keys_of))
 
 
-def _dates_and_offsets(table: Table, cells: pl.Series, clocks: Ints) -> tuple[pl.Series, Ints]:
-    """Each cell's bare date, and its zone's offset from UTC in microseconds."""
-    text, timed = table.text(cells), pl.Series(clocks != text_kernels.NO_CLOCK)
-    offsets = np.zeros(len(text), np.int64)
-    if text.str.contains(r":\d\d.*[+-]\d").any():
-        sign, hours, minutes = text.str.extract_groups(_CLOCK + _OFFSET).struct.unnest()
-        whole = hours.cast(pl.Int64) * 60 + minutes.cast(pl.Int64).fill_null(0)
-        offsets = (
-            (whole * 60_000_000).zip_with(sign == "+", whole * -60_000_000).fill_null(0).to_numpy()
+def _clocks(text: pl.Series) -> Ints:
+    """Each cell's time of day in microseconds; 0 where it has none."""
+    clock = text.str.extract(_CLOCK, 0)
+    figures = clock.str.extract("[0-9][0-9:.,]+", 0)
+    hour, minute, second = figures.str.splitn(":", 3).struct.unnest()
+    hour = hour.cast(pl.Int64)
+    if (twelve_hours := clock.str.contains("[Mm]")).any():
+        hour = (hour % 12 + 12 * clock.str.contains("[Pp]").cast(pl.Int64)).zip_with(
+            twelve_hours, hour
         )
-    text = text.str.replace(re.sub(r"\((?!\?)", "(?:", _CLOCK + _OFFSET), " ").zip_with(timed, text)
+    second = second.str.replace(",", ".", literal=True).str.head(len("59.999999")).cast(pl.Float64)
+    whole_minutes = 60 * hour + minute.cast(pl.Int64)
+    microseconds = (second.fill_null(0) * 1e6).round().cast(pl.Int64)
+    return (60_000_000 * whole_minutes + microseconds).fill_null(0).to_numpy()
+
+
+def _offsets(text: pl.Series) -> Ints:
+    """The offset of each cell's zone from UTC, in microseconds."""
+    sign, hours, minutes = text.str.extract_groups(_CLOCK + _ZONE).struct.unnest()
+    size = 60_000_000 * (60 * hours.cast(pl.Int64) + minutes.cast(pl.Int64).fill_null(0))
+    return size.zip_with(sign == "+", -size).fill_null(0).to_numpy()
+
+
+def _bare_dates(text: pl.Series) -> pl.Series:
+    """Each cell without its clock, zone and weekday, and with its month's name cut short."""
+    text = text.str.replace(_CLOCK + _ZONE, " ")
     if text.str.contains("[A-Za-z(]").any():
         text = text.str.replace_all(_NOISE, "").str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
         text = text.str.replace(_LONG_MONTH, "$1").str.replace(r"([a-z])\.", "$1")
-    return text.str.replace_all(r"[,\s]{2,}|,", " ").str.strip_chars(), offsets
+    return text.str.replace_all(r"[,\s]{2,}|,", " ").str.strip_chars()
 
 
 def _from_text(table: Table, cells: pl.Series) -> Floats:
-    days, clocks = _days(cells)
+    days = _numbered_days(table, cells)
     rows = days.first_rows
-    dates, offsets = _dates_and_offsets(table, gather(cells, rows), clocks[rows])
-    if (sample := table.time_sample) is not None:
-        dates = dates.append(_dates_and_offsets(table, sample, _days(sample)[1])[0])
-    parsed = _parse_any(dates, _PLAIN_DATES)
+    text = table.text(cells[rows])
+    dates = _bare_dates(text)
+    if table.time_sample is not None:
+        dates = dates.append(_bare_dates(table.text(table.time_sample)))
+    parsed = _parse_any(dates, _UNAMBIGUOUS)
     rest = dates.set(parsed.is_not_null(), None)
-    day_first, month_first = _parse_any(rest, _DAY_FIRST), _parse_any(rest, _MONTH_FIRST)
+    day_first = _parse_any(rest, _DAY_FIRST)
+    month_first = _parse_any(rest, _MONTH_FIRST)
     if day_first.count() == month_first.count() == rest.count():
         unsure = (day_first != month_first).fill_null(False).to_numpy()[: len(rows)]
         if unsure.any():
@@ -167,15 +187,14 @@ def _from_text(table: Table, cells: pl.Series) -> Floats:
             raise _unclear(table, row, cells.name, problem, _as_day_first(str(cells[row])))
     parsed = parsed.fill_null(max(day_first, month_first, key=pl.Series.count))[: len(rows)]
     _check_parsed(table, cells.name, dates[: len(rows)], parsed, rows)
-    # Without a clock the day starts at midnight.
-    starts = (parsed.to_numpy() - offsets) + (clocks[rows] == text_kernels.NO_CLOCK)
-    starts, times = starts.astype(np.float64), clocks.view(np.float64)
+    midnights = parsed.to_numpy() - _offsets(text)
 
-    def add_clocks(part: slice) -> None:
-        times[part] = (starts.take(days.codes[part]) + clocks[part]) / 1e6
+    def moments(part: slice) -> Floats:
+        return np.asarray(
+            (midnights.take(days.codes[part]) + _clocks(cells[part].cast(pl.String))) / 1e6
+        )
 
-    in_parts(len(times), add_clocks)
-    return times
+    return mapped(len(cells), float, moments)
 
 
 def _as_day_first(cell: str) -> str:
@@ -220,7 +239,8 @@ def _parse(text: pl.Series, spelling: str) -> pl.Series:
     spelling = spelling.replace(".%f", "%.f").replace("%z", "%#z")
     for code, (present, first) in _IMPLIED.items():
         if not re.search(present, spelling):
-            text, spelling = text + first, f"{spelling} {code}"
+            text += first
+            spelling += f" {code}"
     try:
         moments = text.str.to_datetime(spelling, time_unit="us", time_zone="UTC", strict=False)
     except pl.exceptions.PolarsError as error:

@@ -8,7 +8,6 @@ import polars as pl
 
 from evenrank.arrays import Floats, sums_by
 from evenrank.errors import check_count
-from evenrank.options import checks_keywords
 from evenrank.reputation.grouped_ratings import GroupedRatings
 from evenrank.reputation.methods.averages import Mean
 from evenrank.reputation.methods.base import Dimensions, ShardedRatings
@@ -20,6 +19,7 @@ from evenrank.tables.frames import keeps_kind
 from evenrank.tables.ratings.checked import Scale
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
+from evenrank.tables.usage import checks_keywords
 
 
 @keeps_kind

@@ -13,7 +13,8 @@ from evenrank.options import Option
 from evenrank.reranking.selection.bundles import Caps
 from evenrank.tables import limits
 from evenrank.tables.columns import ITEM, fold, matches
-from evenrank.tables.features.classes import check_bins_used, fold_label
+from evenrank.tables.features.cells import fold_label
+from evenrank.tables.features.classes import check_bins_used
 from evenrank.tables.features.items import Feature, Items, find_labels
 from evenrank.tables.keys.numbering import ByKey, Index
 from evenrank.tables.reading import names

@@ -10,7 +10,7 @@ from evenrank.arrays import Ints, Sparse, offsets_of, take_rows
 from evenrank.errors import InputError, check_mapping, suggestion
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.tables.columns import matches
-from evenrank.tables.features.classes import bin_labels, fold_label
+from evenrank.tables.features.cells import bin_labels, fold_label
 from evenrank.tables.keys.ids import array_keys, id_array
 from evenrank.tables.keys.numbering import Index
 from evenrank.tables.reading import Reading

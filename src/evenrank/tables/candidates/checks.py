@@ -57,9 +57,11 @@ def check_one_list_each(table: Table, rows: Ordered, order: Ints | None) -> None
     if REQUEST in table.frame.columns:
         return
     if rows.ranks is not None:
-        suspects, sign = _with_ranks_twice(rows, rows.ranks), "ranks start again"
+        suspects = _with_ranks_twice(rows, rows.ranks)
+        sign = "ranks start again"
     else:
-        suspects, sign = _with_scores_twice(rows), "scores start again, or many items repeat"
+        suspects = _with_scores_twice(rows)
+        sign = "scores start again, or many items repeat"
     if suspects:
         start = rows.offsets[suspects[0]]
         row = int(start if order is None else order[start])
@@ -81,7 +83,8 @@ def _with_ranks_twice(rows: Ordered, ranks: Floats) -> list[int]:
 
     def has_several(place: int) -> bool:
         part = slice(rows.offsets[place], rows.offsets[place + 1])
-        own, items = ranks[part], rows.items[part]
+        own = ranks[part]
+        items = rows.items[part]
         real = items != PADDING_KEY
         if len(set(zip(own[real], items[real], strict=True))) == len(set(own[real])):
             return False
@@ -99,14 +102,15 @@ def _with_scores_twice(rows: Ordered) -> list[int]:
     assert rows.scores is not None
     lengths = np.diff(rows.offsets)
     count = min(_LISTS_EXAMINED, len(lengths))
-    suspects, evidence = list[int](), 0
+    suspects: list[int] = []
+    evidence = 0
     for seen, place in enumerate(np.sort(np.argpartition(-lengths, count - 1)[:count])):
         if 2 * (seen - len(suspects)) >= count:
             break
         part = slice(rows.offsets[place], rows.offsets[place + 1])
-        items, scores = rows.items[part], rows.scores[part]
-        real = (items != PADDING_KEY) & (scores > PADDING_SCORE)
-        items, scores = items[real], scores[real]
+        real = (rows.items[part] != PADDING_KEY) & (rows.scores[part] > PADDING_SCORE)
+        items = rows.items[part][real]
+        scores = rows.scores[part][real]
         by_item = np.argsort(items)
         rescored = int(((np.diff(items[by_item]) == 0) & (np.diff(scores[by_item]) != 0)).sum())
         runs = np.diff(np.flatnonzero(np.concatenate([[True], scores[1:] > scores[:-1], [True]])))

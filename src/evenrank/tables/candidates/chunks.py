@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
 from pathlib import Path
@@ -32,10 +32,10 @@ from evenrank.tables.columns import (
 from evenrank.tables.files.delimited import Parsed
 from evenrank.tables.files.formats import reading_errors, scan_parquet
 from evenrank.tables.frames import FrameKind
-from evenrank.tables.keys.ids import NOBODY, paired_keys
+from evenrank.tables.keys.ids import paired_keys
 from evenrank.tables.keys.long_columns import long_column_keys, runs, take
 from evenrank.tables.keys.numbering import group_rows, number
-from evenrank.tables.loading import check_ids, load, standardise
+from evenrank.tables.loading import load, standardise
 from evenrank.tables.nested import list_column
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Notes, Table, TableLike
@@ -99,7 +99,7 @@ def read_candidates(source: TableLike, reading: Reading, role: Role = CANDIDATES
     if may_stream and (stream := _stream(Path(source), role, reading)):
         notes = {"source": str(source), "read_as": "Parquet, streamed", "rows": stream.length}
         return Candidates(LocalShards(stream), notes, FrameKind(), streamed=True)
-    table = load(source, replace(role, keyed=True), reading)
+    table = load(source, role, reading)
     ranked = role is LISTS and RANK in table.frame.columns and table.frame[RANK].count()
     if ranked:  # In a finished list the rank is the order shown, whatever the scores were.
         table.frame = table.frame.drop(SCORE, strict=False)
@@ -112,17 +112,18 @@ def read_candidates(source: TableLike, reading: Reading, role: Role = CANDIDATES
 def split_by_user(table: Table, rows_per_shard: int) -> list[Chunk]:
     """Cut a table into chunks, with lists in order of first appearance."""
     scores, ranks = _scores_and_ranks(table)
-    ids = [table.frame[name] for name in (USER, REQUEST) if name in table.frame.columns]
-    items, (offsets, whose) = long_column_keys(table.frame[ITEM]), runs(ids)
-    if NOBODY in whose or NOBODY in items:
-        check_ids(table, CANDIDATES)
-        _check_lists_named(table)
-    lists = number(reduce(paired_keys, whose))
-    users = whose[0][lists.first_rows]
+    _check_lists_named(table)
+    items = long_column_keys(table.frame[ITEM])
+    whose = [long_column_keys(table.frame[name]) for name in (USER, REQUEST) if name in table.frame]
+    offsets = runs(whose)
+    starts = offsets[:-1]
+    lists = number(reduce(paired_keys, (keys[starts] for keys in whose)))
+    users = whose[0][starts[lists.first_rows]]
     order = None
     if len(lists.keys) < len(lists.codes):
         offsets, order = group_rows(np.repeat(lists.codes, np.diff(offsets)), len(lists.keys))
-        items, scores = take(items, order), take(scores, order)
+        items = take(items, order)
+        scores = take(scores, order)
         ranks = None if ranks is None else take(ranks, order)
     check_list_length(int(np.diff(offsets).max()))
     if SCORE in table.frame.columns and table.frame[SCORE].count():
@@ -151,10 +152,14 @@ def split_by_user(table: Table, rows_per_shard: int) -> list[Chunk]:
 def _check_lists_named(table: Table) -> None:
     """A row may lack its user or its request, but not both."""
     if REQUEST not in table.frame.columns and (ids := table.frame[USER]).has_nulls():
-        advice = "Name a user or request column with {} or {}.", naming(USER), naming(REQUEST)
-        if not ids.count():
-            raise InputError("no column says whose list a row is in.", *advice, source=table.source)
-        raise table.error(ids.is_null().arg_true()[0], f"{USER} is empty.", *advice)
+        raise InputError(
+            f"{USER} is empty." if ids.count() else "no column says whose list a row is in.",
+            "Name a user or request column with {} or {}.",
+            naming(USER),
+            naming(REQUEST),
+            source=table.source,
+            row=table.row_number(ids.is_null().arg_true()[0]) if ids.count() else None,
+        )
 
 
 def _scores_and_ranks(table: Table) -> tuple[Floats, Floats | None]:
@@ -199,7 +204,8 @@ def _stream(path: Path, role: Role, reading: Reading) -> _Stream | None:
     with reading_errors(path):
         if (rows := scan_parquet(path, role, reading)) is None:
             return None
-        schema, height = rows.collect_schema(), rows.select(pl.len()).collect().item()
+        schema = rows.collect_schema()
+        height = rows.select(pl.len()).collect().item()
         headers = columns.id_headers(schema.names(), role, reading.columns)
         whose = [headers[name] for name in (USER, REQUEST) if name in headers]
         nested = list_column(schema, role, reading)

@@ -1,12 +1,6 @@
 """Cells of an attribute or feature as numbered classes, whatever their letter case."""
 
-import ast
-import json
-import re
-import unicodedata
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from itertools import pairwise
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,14 +10,19 @@ from evenrank.arrays import Ints, offsets_of, owners, take_rows
 from evenrank.errors import InputError, suggestion
 from evenrank.options import Option
 from evenrank.tables import columns
+from evenrank.tables.features.cells import (
+    SEPARATOR,
+    WHOLE_DECIMAL,
+    WRITTEN_LIST,
+    bin_labels,
+    bin_places,
+    cell_values,
+    fold_label,
+    setting_for,
+)
 from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import number
-from evenrank.tables.table import Table, is_plain
-
-# "25.0" is the class 25: spreadsheets and pandas turn whole numbers into decimals unasked.
-_WHOLE_DECIMAL = r"^(-?\d+)[.,]0+$"
-_IS_WHOLE_DECIMAL = re.compile(_WHOLE_DECIMAL).match
-_WRITTEN_LIST = r"""^(\[\s*(\]$|["'\[{]|u'|-?\d[^\]]*\]$)|[{(]\s*["'])"""
+from evenrank.tables.table import Table, is_scalar
 
 
 class Classes(NamedTuple):
@@ -32,12 +31,6 @@ class Classes(NamedTuple):
     rows: Ints
     codes: Ints
     labels: list[str]
-
-
-def fold_label(text: str) -> str:
-    """The form in which two spellings of one class are equal."""
-    tidy = " ".join(unicodedata.normalize("NFC", text).split())
-    return (whole[1] if (whole := _IS_WHOLE_DECIMAL(tidy)) else tidy).lower()
 
 
 def fold_values(values: pl.Series) -> pl.Series:
@@ -49,18 +42,18 @@ def fold_values(values: pl.Series) -> pl.Series:
 
 def read_classes(table: Table, column: str, *, several: bool = False) -> Classes:
     """Number a column's classes. With `several`, a cell may hold `a|b` or a list of any kind."""
-    for name, edges in table.reading.bins.items():
-        if columns.fold(name) == columns.fold(column):
-            return _binned(table, column, edges)
+    if edges := setting_for(column, table.reading.bins):
+        numbers = table.numbers(column)
+        rows = np.flatnonzero(~np.isnan(numbers))
+        return Classes(rows, bin_places(edges, numbers[rows]), bin_labels(edges))
     cells = table.frame[column]
-    whose = firsts = np.arange(len(cells))
+    cell_of_row = first_rows = np.arange(len(cells))
     if cells.dtype == pl.String or cells.dtype.is_integer():
-        whose, _, firsts = number(column_keys(cells))  # Each distinct cell is read once.
-    found = pl.DataFrame({"value": cells[firsts], "len": np.bincount(whose)}).with_row_index("cell")
+        cell_of_row, _, first_rows = number(column_keys(cells))  # Each distinct cell is read once.
+    found = pl.DataFrame({"value": cells[first_rows], "len": np.bincount(cell_of_row)})
+    found = found.with_row_index("cell")
     if several:
-        found = _one_value_a_row(
-            found if cells.dtype.is_nested() else _as_lists(table, found, column)
-        )
+        found = _one_value_a_row(found) if cells.dtype.is_nested() else _split(table, found, column)
     found = found.with_columns(value=table.text(found["value"].alias(column))).drop_nulls()
     spellings = found.group_by("value").agg(pl.col("len").sum())
     spellings = spellings.with_columns(folded=fold_values(spellings["value"]))
@@ -68,53 +61,32 @@ def read_classes(table: Table, column: str, *, several: bool = False) -> Classes
         spellings.sort("len", "value", descending=[True, False])
         .unique("folded", keep="first")
         .sort(pl.col("folded").cast(pl.Float64, strict=False), "folded", nulls_last=True)
-        .select("folded", label=pl.col("value").str.replace(_WHOLE_DECIMAL, "$1"))
+        .select("folded", label=pl.col("value").str.replace(WHOLE_DECIMAL, "$1"))
         .with_row_index("code")
     )
     coded = found.join(spellings.join(classes, on="folded"), on="value", maintain_order="left")
-    by_cell = offsets_of(np.bincount(coded["cell"].to_numpy(), minlength=len(firsts)))
-    offsets, entries = take_rows(by_cell, whose)
+    by_cell = offsets_of(np.bincount(coded["cell"].to_numpy(), minlength=len(first_rows)))
+    offsets, entries = take_rows(by_cell, cell_of_row)
     return Classes(owners(offsets), coded["code"].to_numpy()[entries], classes["label"].to_list())
 
 
 def separator_of(table: Table, column: str) -> str | None:
     """What the user, or RecBole's header, says is between a cell's several values."""
-    for name, mark in table.reading.split.items():
-        if columns.fold(name) == columns.fold(column):
-            return mark
-    return " " if column in table.sequences else None
+    return setting_for(column, table.reading.split) or (" " if column in table.sequences else None)
 
 
-def _as_lists(table: Table, found: pl.DataFrame, column: str) -> pl.DataFrame:
+def _split(table: Table, found: pl.DataFrame, column: str) -> pl.DataFrame:
+    """A row for each value of each cell. Only a cell that may hold several goes through Python."""
     text = table.text(found["value"].alias(column))
-    lists = text.str.split(separator_of(table, column) or "|")
-    spelt = text.filter(text.str.contains(_WRITTEN_LIST)).unique()
-    read = {cell: values for cell in spelt if (values := _written_values(cell)) is not None}
-    if read:
-        known = pl.Series(list(read.values()), dtype=pl.List(pl.String))
-        places = text.replace_strict(list(read), range(len(read)), default=None)
-        lists = known.gather(places).zip_with(places.is_not_null(), lists)
-    return found.with_columns(value=lists)
-
-
-def _written_values(cell: str) -> list[str] | None:
-    """The values in a list as JSON, Python or NumPy writes it; None if the cell is just text."""
-
-    def flat(value: object) -> list[str]:
-        if isinstance(value, dict):
-            return flat(value.get("name", value.get("Name", json.dumps(value, default=str))))
-        if isinstance(value, list | tuple | set):
-            return [each for part in value for each in flat(part)]
-        return [] if value is None else [str(value)]
-
-    # NumPy writes no commas, and Python would join the neighbours into one text.
-    for read, text in (
-        (json.loads, cell),
-        (ast.literal_eval, re.sub(r"""(['"])\s+(['"])""", r"\1, \2", cell)),
-    ):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return flat(read(text))
-    return None
+    separator = separator_of(table, column) or SEPARATOR
+    several = text.str.contains(separator, literal=True) | text.str.contains(WRITTEN_LIST)
+    lists = [cell_values(cell, separator, table.reading.missing) for cell in text.filter(several)]
+    values = pl.Series([value for each in lists for value in each], dtype=pl.String)
+    owner = several.arg_true().to_numpy().repeat(list(map(len, lists)))
+    singles = found.with_columns(value=text).filter(~several)
+    return pl.concat([singles, found[owner].with_columns(value=values)]).sort(
+        "cell", maintain_order=True
+    )
 
 
 def _one_value_a_row(found: pl.DataFrame) -> pl.DataFrame:
@@ -131,12 +103,12 @@ def _one_value_a_row(found: pl.DataFrame) -> pl.DataFrame:
 
 def holds_values(cells: pl.Series) -> bool:
     """Whether a column's type is one that classes can be read from."""
-    return is_plain(_one_value_a_row(pl.DataFrame({"value": cells.clear()}))["value"].dtype)
+    return is_scalar(_one_value_a_row(pl.DataFrame({"value": cells.clear()}))["value"].dtype)
 
 
 def check_not_joined(table: Table, column: str, labels: list[str]) -> None:
     """Refuse classes that are lists with commas or semicolons, where no option says so."""
-    if separator_of(table, column) or not is_plain(table.frame[column].dtype):
+    if separator_of(table, column) or not is_scalar(table.frame[column].dtype):
         return
     folded = fold_values(pl.Series(labels, dtype=pl.String))
     for mark in ",;":
@@ -158,18 +130,6 @@ def check_not_joined(table: Table, column: str, labels: list[str]) -> None:
                 Option("split", {column: "|"}),
                 source=table.source,
             )
-
-
-def _binned(table: Table, column: str, edges: Sequence[float]) -> Classes:
-    numbers = table.numbers(column)
-    rows = np.flatnonzero(~np.isnan(numbers))
-    return Classes(rows, np.searchsorted(edges, numbers[rows], side="right"), bin_labels(edges))
-
-
-def bin_labels(edges: Sequence[float]) -> list[str]:
-    """The names of the classes that these edges cut a number into."""
-    inner = [f"{low:.15g} to <{high:.15g}" for low, high in pairwise(edges)]
-    return [f"<{edges[0]:.15g}", *inner, f">={edges[-1]:.15g}"]
 
 
 def check_bins_used(table: Table, used: Iterable[str]) -> None:

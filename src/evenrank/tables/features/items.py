@@ -57,8 +57,8 @@ def find_labels(labels: list[str], wanted: Iterable[str], name: str, *, strict: 
                 folded[len(labels) + found.index(-1)] in map(str.strip, label.split(mark))
                 for label in places
             ):
-                advice = "If a cell holds several values, add {}.", Option("split", {name: mark})
-                raise InputError(problem, *advice)
+                advice = "If a cell holds several values, add {}."
+                raise InputError(problem, advice, Option("split", {name: mark}))
         raise InputError(f"{problem} {suggestion(value, labels)}")
     return found
 

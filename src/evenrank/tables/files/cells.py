@@ -11,11 +11,9 @@ from evenrank.tables import columns
 from evenrank.tables.arrow import iso_moments
 from evenrank.tables.columns import IDS, RATING, REQUEST, TIMES, Role
 from evenrank.tables.files.writing import FORMULA
-from evenrank.tables.keys import text_kernels
 from evenrank.tables.reading import Reading
 
-_WORTH_A_KERNEL = 20_000
-_FIRST_PLAIN_BYTE = ord("-")
+_HYPHEN = ord("-")
 """Below it are spaces, quotes and signs; as signed bytes, so is all that is not ASCII."""
 
 
@@ -24,7 +22,8 @@ class ColumnTypes:
 
     def __init__(self, headers: list[str], role: Role, reading: Reading, path: Path) -> None:
         standard = columns.resolve(headers, role, reading.columns, str(path))
-        self._compact, self.odd_ids = role.compact, False
+        self._compact = role.compact
+        self.odd_ids = False
         self._dates = role.compact and not reading.missing  # A date may be a mark of no value.
         self._meanings = {header: column for column, header in standard.items()}
         self._at = {h: str(headers.index(h)) for h in columns.used(headers, role, reading.columns)}
@@ -39,39 +38,22 @@ class ColumnTypes:
         return pl.DataFrame({h: self._typed(h, batch[at], unquote) for h, at in self._at.items()})
 
     def _typed(self, header: str, column: Any, unquote: bool) -> pl.Series:
-        if not len(column):
-            return pl.Series()
-        meaning, (cells,) = self._meanings.get(header), column.chunks
-        offsets = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
-        text = np.frombuffer(cells.buffers()[2], np.int8, offsets[-1])
-        if meaning and len(cells) >= _WORTH_A_KERNEL:
-            whole = np.empty(len(cells), np.int64)
-            if text_kernels.whole_numbers(offsets, text, whole):
-                return self._stored(pl.Series(whole), meaning)
-        # Whatever the batch's size, since one batch of text would turn all the others into text.
-        if self._dates and meaning in TIMES and (times := iso_moments(cells)) is not None:
-            return times
-        texts, is_id = pl.Series(cells), meaning in (*IDS, REQUEST)
-        odd = text.min(initial=127) < _FIRST_PLAIN_BYTE
-        edges = (text.take(each, mode="clip") for each in (offsets[:-1], offsets[1:] - 1))
-        if odd and any(each.min() < _FIRST_PLAIN_BYTE for each in edges):
+        meaning = self._meanings.get(header)
+        is_id = meaning in (*IDS, REQUEST)
+        texts = pl.Series(column)
+        if not texts.count():
+            return pl.Series().clear(len(texts))
+        if self._dates and meaning in TIMES and (moments := iso_moments(column)) is not None:
+            return moments
+        if any(_may_be_wrapped(cells) for cells in column.chunks):
             texts = _unwrapped(texts, unquote).replace("", None)
-        elif (offsets[1:] == offsets[:-1]).any():
-            texts = texts.replace("", None)
-        self.odd_ids |= bool(odd and is_id)
+            self.odd_ids |= is_id
         if meaning is None or _as_numbers(texts.head(1), is_id=is_id) is None:
             return texts
         numbers = _as_numbers(texts, is_id=is_id)
-        return texts if numbers is None else self._stored(numbers, meaning)
-
-    def _stored(self, numbers: pl.Series, meaning: str) -> pl.Series:
-        if self._compact and numbers.dtype == pl.Int64 and not numbers.has_nulls():
-            most = (whole := numbers.to_numpy()).max()
-            kind = np.int8 if meaning == RATING and most < 2**7 else np.int32
-            return pl.Series(whole.astype(kind)) if most < 2**31 else numbers
-        if self._compact and meaning == RATING:
-            return narrowed(numbers)
-        return numbers if meaning in (*IDS, REQUEST) else numbers.cast(pl.Float64)
+        if numbers is None:
+            return texts
+        return narrowed(numbers) if self._compact and meaning == RATING else numbers
 
     def joined(self, batches: list[pl.DataFrame]) -> pl.DataFrame:
         """All the batches, or just the columns if there are none."""
@@ -84,6 +66,12 @@ def joined(batches: list[pl.DataFrame]) -> pl.DataFrame:
         kinds = {each[name].dtype.is_temporal() for each in batches if each[name].dtype != pl.Null}
         batches = [each.cast({name: pl.String}) for each in batches] if len(kinds) > 1 else batches
     return pl.concat(batches, how="vertical_relaxed", rechunk=False)
+
+
+def _may_be_wrapped(cells: Any) -> bool:
+    """Whether Arrow text has a space, quote or sign. Most columns need no trimming."""
+    _, _, text = cells.buffers()
+    return bool(np.frombuffer(text, np.int8).min(initial=_HYPHEN) < _HYPHEN)
 
 
 def _unwrapped(cells: pl.Series, unquote: bool) -> pl.Series:

@@ -23,7 +23,6 @@ from evenrank.tables.files.layout import COLONS, SEPARATORS, Layout, as_cell, fi
 from evenrank.tables.reading import Reading
 
 _BLOCK_BYTES = 1 << 22
-_WORTH_A_LOOK = 1 << 14
 _LONGEST_ROW = 1 << 26
 _QUOTED = {"": '"(?:[^"]|"")*"', "\\": r'"(?:[^"\\]|""|\\(?s:.))*"'}
 """A quoted cell, by the character that escapes a quote."""
@@ -71,14 +70,15 @@ def read_delimited(file: IO[bytes], path: Path, role: Role, reading: Reading) ->
 
 def _as_utf8(file: IO[bytes], encodings: list[str], path: Path) -> Iterator[bytes]:
     """Whole lines. The first block that is not ASCII adds its encoding to an empty list."""
-    decoder, rest = None, ""
+    decoder = None
+    rest = ""
     while block := file.read(_BLOCK_BYTES) + file.readline():
         if not encodings and block.isascii() and b"\0" not in block:
             yield block
             continue
         encodings[:] = encodings or [_encoding(block, path)]
         if encodings == ["utf-8"]:
-            block.decode()  # A check.
+            block.decode()  # Raises where a byte is not UTF-8.
             yield block
             continue
         decoder = decoder or codecs.getincrementaldecoder(encodings[0])()
@@ -108,8 +108,10 @@ def _encoding(block: bytes, path: Path) -> str:
         )
     if found:
         return found.encoding
-    advice = "Name its encoding, as in {}.", Option("encoding", "cp1251")
-    raise InputError("not UTF-8, UTF-16 or Windows-1252 text.", *advice, source=path)
+    problem = "not UTF-8, UTF-16 or Windows-1252 text."
+    raise InputError(
+        problem, "Name its encoding, as in {}.", Option("encoding", "cp1251"), source=path
+    )
 
 
 def _blocks(texts: Iterable[bytes], layout: Layout) -> Iterator[_Block]:
@@ -117,13 +119,15 @@ def _blocks(texts: Iterable[bytes], layout: Layout) -> Iterator[_Block]:
     rest = b""
     for text, following in pairwise(chain(texts, [b""])):
         text = rest + text + b"\n" * (not following and not text.endswith(b"\n"))
-        block, rest = _Block(text, None), b""
+        block = _Block(text, escape=None)
+        rest = b""
         if b'"' in text and layout.separator != COLONS:
             if layout.separator not in "\t|" or not _lines_are_rows(text, layout):
                 block, rest = _well_quoted(text, layout.separator, bool(following))
             elif following:  # The last line may open a cell of several lines.
                 end = text.rfind(b"\n", 0, -1) + 1
-                block, rest = _Block(text[:end], None), text[end:]
+                block = _Block(text[:end], escape=None)
+                rest = text[end:]
         if block.text:
             yield block
         if rest and (not following or len(rest) > _LONGEST_ROW):
@@ -132,9 +136,7 @@ def _blocks(texts: Iterable[bytes], layout: Layout) -> Iterator[_Block]:
 
 
 def _lines_are_rows(text: bytes, layout: Layout) -> bool:
-    top = text[: text.rfind(b"\n", 0, len(text) >> 6) + 1]
-    if len(top) > _WORTH_A_LOOK and not _lines_are_rows(top, layout):
-        return False
+    """Whether every line that is not blank has one cell for each column."""
     lines = as_cell(text).str.split("\n" if b"\n" in text[:-1] else "\r").explode()
     separators = lines.str.count_matches(layout.separator, literal=True)
     return not lines.filter(separators != len(layout.headers) - 1).str.contains(r"\S").any()
@@ -143,9 +145,10 @@ def _lines_are_rows(text: bytes, layout: Layout) -> bool:
 def _well_quoted(text: bytes, separator: str, goes_on: bool) -> tuple[_Block, bytes]:
     """The leading rows whose quotes are right, by the escape that gives the most, and the rest."""
     codes = np.frombuffer(text, np.uint8)
-    quotes, bounds = np.flatnonzero(codes == ord('"')), f'"\r\n{separator}'.encode()
+    quotes = np.flatnonzero(codes == ord('"'))
+    bounds = f'"\r\n{separator}'.encode()
     outside = codes[quotes[::2] - 1].tobytes() + codes[quotes[1::2] + 1].tobytes()
-    if not outside.translate(None, bounds):  # Most files need no more.
+    if not outside.translate(None, bounds):  # Every quote is at the edge of a cell.
         end = len(text)
         while (before := quotes.searchsorted(end)) % 2:  # A cell goes on in the next block.
             end = text.rfind(b"\n", 0, quotes[before - 1]) + 1
@@ -157,7 +160,8 @@ def _well_quoted(text: bytes, separator: str, goes_on: bool) -> tuple[_Block, by
         rows = rf"^(?:{cell}(?:[{separator}]{cell})*(?:\r\n?|\n))*"
         rests[escape] = as_cell(text).str.replace(rows, "").item().encode()
     escape = min(rests, key=lambda each: len(rests[each]))
-    whole, start = as_cell(text.removesuffix(rests[escape])), rf"(^|[\r\n{separator}])"
+    whole = as_cell(text.removesuffix(rests[escape]))
+    start = rf"(^|[\r\n{separator}])"
     if whole.str.contains(f'{start} +"').item():  # The parser would keep such quotes.
         whole = whole.str.replace_all(f"{start} *({_QUOTED[escape]})", "$1$2")
     return _Block(whole.item().encode(), escape), rests[escape]
@@ -165,7 +169,8 @@ def _well_quoted(text: bytes, separator: str, goes_on: bool) -> tuple[_Block, by
 
 def _check_no_rows_quoted(block: _Block, layout: Layout, path: Path) -> None:
     """Two stray quotes can make one well-formed cell of all the rows between them."""
-    separator, least = layout.separator, max(len(layout.headers) - 1, 2)
+    separator = layout.separator
+    least = max(len(layout.headers) - 1, 2)
     if separator == "\t" or _lines_are_rows(block.text, layout):
         cells = as_cell(block.text).str.extract_all(_QUOTED[block.escape or ""]).explode()
         wide = cells.str.count_matches(separator, literal=True) >= least
@@ -178,7 +183,9 @@ def _parse(layout: Layout, types: ColumnTypes, path: Path, block: _Block) -> pl.
     import pyarrow as pa
     from pyarrow import csv
 
-    (text, escape), separator, width = block, layout.separator, len(layout.headers)
+    text, escape = block
+    separator = layout.separator
+    width = len(layout.headers)
     if not text:
         problem = 'a quote opens a cell and does not close it. Write a quote in a cell as "".'
         raise InputError(problem, source=path, row=1)
@@ -200,6 +207,8 @@ def _parse(layout: Layout, types: ColumnTypes, path: Path, block: _Block) -> pl.
             check_utf8=False,
             column_types=dict.fromkeys(types.places, pa.string()),
             include_columns=types.places,
+            null_values=[""],
+            strings_can_be_null=True,
         ),
         pa.system_memory_pool(),  # Arrow's own pool takes fresh pages for every block.
     )

@@ -76,8 +76,9 @@ def reading_errors(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except UnicodeError as error:
-        advice = "Give the right {}.", Option("encoding")
-        raise InputError(f"{error}.", *advice, source=path) from None
+        raise InputError(
+            f"{error}.", "Give the right {}.", Option("encoding"), source=path
+        ) from None
     except _UNREADABLE as error:
         raise unreadable(path, error) from None
 
@@ -125,13 +126,15 @@ def _read_part(path: Path, role: Role, reading: Reading) -> Parsed:
 
     with ExitStack() as opened:
         file: Any = opened.enter_context(path.open("rb"))
-        kinds, start = set(map(str.lower, path.suffixes)), file.peek(8)
+        kinds = set(map(str.lower, path.suffixes))
+        start = file.peek(8)
         if start.startswith(b"PK\3\4") and not kinds & _WORKBOOKS:
             archive = opened.enter_context(zipfile.ZipFile(file))
             names = [n for n in archive.namelist() if not re.search(f"/$|{_HIDDEN}", n)]
             if len(names) != 1:
                 raise InputError(f"this zip holds {listed(names)}. Unpack it first.", source=path)
-            file, kinds = archive.open(names[0]), set(Path(names[0].lower()).suffixes)
+            file = archive.open(names[0])
+            kinds = set(Path(names[0].lower()).suffixes)
         for magic in filter(start.startswith, _COMPRESSED):
             file = _COMPRESSED[magic](file)
         for magic in filter(start.startswith, _ARROW_CODECS):

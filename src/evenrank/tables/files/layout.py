@@ -54,14 +54,14 @@ def find_layout(text: bytes, role: Role, reading: Reading, path: Path) -> Layout
     tops = {each: _top_rows(top, each, cut=len(text) > _TOP_BYTES) for each in SEPARATORS}
 
     def fit(separator: str) -> tuple[bool, int]:
-        rows = tops[separator][0]
+        rows, _ = tops[separator]
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
         # Any title has spaces between its words.
         named = separator != " " and any(is_header(cells, role, reading) for cells in rows)
         return named, max(widths.values(), default=0)
 
     separator = max(tops, key=fit)
-    if not fit(separator)[1]:
+    if not any(fit(separator)):
         separator = ","
     rows, ends = tops[separator]
     headers, row = find_header(rows, role, reading, path, movielens=separator == COLONS)
@@ -76,7 +76,8 @@ def _top_rows(top: bytes, separator: str, *, cut: bool) -> tuple[list[list[str]]
     """The first rows, and the byte at which each starts."""
     lines = one_apart(top, separator).splitlines(keepends=True)
     reader = csv.reader(map(bytes.decode, lines), delimiter=separator, skipinitialspace=True)
-    rows, ends = [], [0]
+    rows = []
+    ends = [0]
     for cells in islice(reader, TOP_ROWS):
         rows.append([cell.strip() for cell in cells])
         ends.append(sum(map(len, lines[: reader.line_num])))
@@ -102,7 +103,8 @@ def find_header(
 
     named = (row for row in filled if given or is_header(rows[row], role, reading))
     row = max(list(islice(named, 1)) or filled, key=merit)
-    cells, data = list(rows[row]), _like_data(rows[row], rows[row + 1 :])
+    cells = list(rows[row])
+    data = _like_data(rows[row], rows[row + 1 :])
     fits = not columns.lacking(cells, role, reading.columns)
     if fits and not data & set(reading.columns.values()):
         return cells, row + 1

@@ -17,24 +17,24 @@ from evenrank.arrays import Ints
 from evenrank.errors import InputError
 from evenrank.tables.keys import text_kernels
 
-ROWS_AT_ONCE = 1 << 20
-_MEMO_ROWS = 1 << 13
+_ROWS_AT_ONCE = 1 << 17
 NOBODY = -0x340D631B7BDDDCDB
 """The key of a missing id, which is that of the empty text."""
 
 
-def column_keys(ids: pl.Series, room: Ints | None = None) -> Ints:
-    """The key of each id in a checked column; those of text in `room`, if it is given."""
+def column_keys(ids: pl.Series) -> Ints:
+    """The key of each id in a checked column."""
     if ids.dtype.is_integer():
         numbers = ids.cast(pl.Int64, strict=False)
         if numbers.null_count() == ids.null_count():
             return (numbers.fill_null(NOBODY) if ids.has_nulls() else numbers).to_numpy()
-    keys = np.empty(len(ids), np.int64) if room is None else room
-    for start in range(0, len(ids), ROWS_AT_ONCE):
-        for part, texts in text_kernels.pieces(_as_text(ids.slice(start, ROWS_AT_ONCE))):
-            own = keys[start:][part]
-            memo = np.full((min(1 << (len(own) >> 3).bit_length(), _MEMO_ROWS), 4), -1)
-            text_kernels.column_keys(texts, memo, own)
+    keys = np.empty(len(ids), np.int64)
+    for start in range(0, len(ids), _ROWS_AT_ONCE):  # The text is copied, so a part at a time.
+        part = slice(start, start + _ROWS_AT_ONCE)
+        cells = _as_text(ids[part]).fill_null("").to_arrow(compat_level=pl.CompatLevel.oldest())
+        _, offsets, text = cells.buffers()
+        bounds = np.frombuffer(offsets, np.int64)[cells.offset :]
+        text_kernels.column_keys(frozen(bounds), frozen(np.frombuffer(text, np.uint8)), keys[part])
     return keys
 
 
@@ -100,7 +100,7 @@ def id_array(ids: Any) -> NDArray[Any]:
 
 
 def spelling(value: object) -> str:
-    """A value as text, with a whole number in its plain spelling."""
+    """A value as text, with no decimal point in a whole number."""
     if isinstance(value, float | np.floating) and value.is_integer() and abs(int(value)) <= 2**53:
         return str(int(value))
     if isinstance(value, Decimal):

@@ -33,7 +33,9 @@ def number_keys(
         if slots[slot] < 0:
             if count == len(known):
                 return row, count
-            slots[slot], known[count], first_rows[count] = count, key, row
+            slots[slot] = count
+            known[count] = key
+            first_rows[count] = row
             count += 1
         codes[np.uint64(row)] = slots[slot]
     return len(keys), count

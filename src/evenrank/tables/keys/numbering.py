@@ -18,7 +18,8 @@ class Index(NamedTuple):
     @classmethod
     def of(cls, keys: Ints) -> "Index":
         """Index keys by their order of first appearance."""
-        return _number(keys, len(keys))[0]
+        index, _, _ = _number(keys, len(keys))
+        return index
 
     def find(self, keys: Ints) -> Ints:
         """The position of each key; an unknown one gets the position after the last."""
@@ -53,25 +54,38 @@ def number_sorted(keys: Ints) -> Numbered:
 
 
 def _number(keys: Ints, room: int) -> tuple[Index, Ints, Ints]:
-    keys, codes, row, count = frozen(keys), np.empty(len(keys), np.uint32), 0, 0
-    known, first_rows = np.empty(room, np.int64), np.empty(room, np.int64)
+    """The index, each row's code and each key's first row. The table starts with `room` keys."""
+    keys = frozen(keys)
+    codes = np.empty(len(keys), np.uint32)
+    known = np.empty(room, np.int64)
+    first_rows = np.empty(room, np.int64)
+    row = count = 0
     while True:
         # A small table can afford to be emptier, which spares collisions.
         size = 1 << (room - 1).bit_length()
         slots = np.full(max(4 * size, min(16 * size, 1 << 17)), -1, np.int32)
-        if count:
-            spare = np.empty(count, np.int64), np.empty(count, np.uint32)
-            lookup_kernels.number_keys(frozen(known[:count]), slots, known, *spare, 0, 0)
+        if count:  # The keys so far go into the larger table.
+            lookup_kernels.number_keys(
+                frozen(known[:count]),
+                slots,
+                known,
+                np.empty_like(known),
+                codes[:count].copy(),
+                0,
+                0,
+            )
         row, count = lookup_kernels.number_keys(keys, slots, known, first_rows, codes, row, count)
         if row == len(keys):
             return Index(known[:count], slots), codes, first_rows[:count]
         room = min(4 * room, len(keys))
-        known, first_rows = np.resize(known, room), np.resize(first_rows, room)
+        known = np.resize(known, room)
+        first_rows = np.resize(first_rows, room)
 
 
 def group_rows(codes: Ints, groups: int) -> tuple[Ints, Ints]:
     """Offsets and row order that bring equal codes together, stably."""
-    offsets, order = np.zeros(groups + 2, np.int64), np.empty(len(codes), np.uint32)
+    offsets = np.zeros(groups + 2, np.int64)
+    order = np.empty(len(codes), np.uint32)
     lookup_kernels.counting_sort(codes, offsets, order)
     return offsets[:-1], order
 
