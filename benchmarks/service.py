@@ -29,7 +29,7 @@ import evenrank as er
 from evenrank.datasets import Marketplace
 from evenrank.serve import server
 from evenrank.serve.access import TOKEN_VARIABLE
-from evenrank.serve.gate import read_request, send_json
+from evenrank.serve.gate import read_request
 
 CANDIDATES = 200
 CONNECTIONS = 32
@@ -90,7 +90,7 @@ def serve_parsers() -> None:
             await app(scope, receive, send)
             return
         await read_request(dict(scope["headers"]), receive, 1_000_000)
-        await send_json(b"{}", send)
+        await Response(b"{}", media_type="application/json")(scope, receive, send)
 
     with server.listen("127.0.0.1", 0) as listener:
         print(server.url(listener), file=sys.stderr, flush=True)

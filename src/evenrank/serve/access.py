@@ -5,7 +5,6 @@ import ipaddress
 import os
 import re
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -69,7 +68,6 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-@lru_cache(maxsize=16)
 def _names_this_machine(header: bytes) -> bool:
     parts = _HOST_HEADER.fullmatch(header.decode("latin-1"))
     return parts is not None and is_loopback(parts[1] or parts[2])
@@ -78,16 +76,16 @@ def _names_this_machine(header: bytes) -> bool:
 def _read_token(file: Path | None) -> bytes | None:
     if file is not None:
         try:
-            source, token = str(file), file.read_bytes().strip()
+            token = file.read_bytes().strip()
         except OSError as error:
             raise InputError(f"--token-file {file}: {error.strerror}.") from None
     elif TOKEN_VARIABLE in os.environ:
-        source, token = TOKEN_VARIABLE, os.fsencode(os.environ[TOKEN_VARIABLE]).strip()
+        token = os.fsencode(os.environ[TOKEN_VARIABLE]).strip()
     else:
         return None
     if not _TOKEN.fullmatch(token):
         raise InputError(
-            f"{source} must hold a token of 16 to 1,024 ASCII characters with no spaces. "
-            "Make one with: openssl rand -hex 32"
+            f"{file or TOKEN_VARIABLE} must hold a token of 16 to 1,024 ASCII characters with no "
+            "spaces. Make one with: openssl rand -hex 32"
         )
     return token

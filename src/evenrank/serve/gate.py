@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, Response
 from pydantic import ValidationError
 from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -30,34 +30,32 @@ class Gate:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
             return
-        start, status, service = time.perf_counter_ns(), 500, self._service
-        path, headers, settings = scope["path"], dict(scope["headers"]), service.settings
+        start = time.perf_counter_ns()
+        status = 500
+        path = scope["path"]
+        headers = dict(scope["headers"])
         name = path.removeprefix("/rerank/") if path.startswith("/rerank/") else None
         for_a_list = name is not None or path == "/rerank"
         try:
-            settings.access.check(path, headers)
+            self._service.settings.access.check(path, headers)
             if not for_a_list:
                 await self._app(scope, receive, send)
                 return
             if scope["method"] != "POST":
                 raise RefusedError(405, "Send a POST.")
-            body = await read_request(headers, receive, settings.max_body)
-            await send_json(to_json(await service.answer(name, body)), send)
+            body = await read_request(headers, receive, self._service.settings.max_body)
+            answer = to_json(await self._service.answer(name, body))
+            await Response(answer, media_type="application/json")(scope, receive, send)
             status = 200
         except RefusedError as refused:
-            status, detail = refused.status, {"detail": str(refused)}
-            response = JSONResponse(detail, status, _HEADERS_OF_REFUSALS.get(status))
+            status = refused.status
+            response = JSONResponse(
+                {"detail": str(refused)}, status, _HEADERS_OF_REFUSALS.get(status)
+            )
             await response(scope, receive, send)
         finally:
             if for_a_list:
-                service.observe(status, time.perf_counter_ns() - start)
-
-
-async def send_json(body: bytes, send: Send) -> None:
-    """Answer with status 200."""
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-    await send({"type": "http.response.start", "status": 200, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
+                self._service.observe(status, time.perf_counter_ns() - start)
 
 
 async def read_request(
@@ -68,13 +66,15 @@ async def read_request(
     if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
         raise RefusedError(415, "Send JSON, with the header Content-Type: application/json.")
     _check_size(int(headers.get(b"content-length", 0)), most_bytes)
-    body, more = bytearray(), True
-    while more:
+    body = bytearray()
+    while True:
         if (message := await receive())["type"] != "http.request":
             raise RefusedError(400, "The body was cut off.")
-        part, more = message.get("body", b""), message.get("more_body", False)
+        part = message.get("body", b"")
         _check_size(len(body) + len(part), most_bytes)
         body += part
+        if not message.get("more_body"):
+            break
     try:
         return RerankRequest.model_validate_json(body)
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""Prometheus metrics, built from plain counts at each scrape. No label comes from a request."""
+"""Prometheus metrics, built from counts at each scrape. No label comes from a request."""
 
 import math
 from collections import defaultdict
@@ -68,13 +68,14 @@ class _Sample(NamedTuple):
 
 
 class Metrics(Collector):
-    """Those of all the machine's workers, whichever is asked."""
+    """The metrics of all the machine's workers, whichever of them is asked."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
 
     def collect(self) -> Iterator[Metric]:
-        counts, by_name = self._service.counts(), defaultdict(list)
+        counts = self._service.counts()
+        by_name = defaultdict(list)
         for sample in self._samples(counts):
             by_name[sample.name].append(sample)
         for name, samples in by_name.items():
@@ -109,7 +110,9 @@ class Metrics(Collector):
 
 
 def _of_policy(policy: LoadedPolicy, counts: Counts) -> Iterator[_Sample]:
-    counters, ever, now = policy.counters, (policy.name, ""), (policy.name, policy.sha256)
+    counters = policy.counters
+    ever = policy.name, ""  # How the keys start that count over all the versions of its file.
+    now = policy.name, policy.sha256
     for name in _COUNTS:
         yield _Sample(f"{name}_total", {}, counts[*ever, name])
     slots = counts[*now, "slots"] or math.nan
@@ -132,7 +135,9 @@ def _of_policy(policy: LoadedPolicy, counts: Counts) -> Iterator[_Sample]:
 
 
 def _of_constraints(pacer: Pacer) -> Iterator[_Sample]:
-    constraints, standing, length = pacer.constraints, pacer.standing(), {"k": str(pacer.k)}
+    constraints = pacer.constraints
+    length = {"k": str(pacer.k)}
+    standing = pacer.standing()
     before, after = standing.shares()
     columns = {
         "price": standing.prices,

@@ -18,7 +18,7 @@ from evenrank.options import Option
 from evenrank.reranking.pacing.pacer import Pacer
 from evenrank.reranking.pacing.replica import CommonDebts, Replica
 from evenrank.serve.reloading import WatchedPolicies
-from evenrank.serve.sharing import Unshared
+from evenrank.serve.sharing import WorkerState
 
 _SECONDS_BETWEEN_SYNCS = 0.05
 _REST_PER_WORK = 10  # With 100,000 floors a sync is slow, and must leave the processor to requests.
@@ -35,11 +35,13 @@ class RedisSync:
     """Every worker has one, and that of the leader works for the whole machine."""
 
     def __init__(
-        self, url: str, policies: WatchedPolicies, shared: Unshared, say: Callable[[str], None]
+        self, url: str, policies: WatchedPolicies, shared: WorkerState, say: Callable[[str], None]
     ) -> None:
         import redis
 
-        self._policies, self._shared, self._say = policies, shared, say
+        self._policies = policies
+        self._shared = shared
+        self._say = say
         timeouts = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), _SECONDS_TO_ANSWER)
         try:
             self._client = redis.Redis.from_url(url, **timeouts)
@@ -98,7 +100,7 @@ class RedisSync:
         def attempt(pipeline: Any) -> CommonDebts:
             common = merge(_decoded(pipeline.get(key), size))
             pipeline.multi()
-            pipeline.set(key, np.append(*common).astype("<f8").tobytes(), ex=_SECONDS_KEPT)
+            pipeline.set(key, np.hstack(common).astype("<f8").tobytes(), ex=_SECONDS_KEPT)
             return common
 
         transaction: Any = self._client.transaction

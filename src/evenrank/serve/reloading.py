@@ -20,7 +20,7 @@ from evenrank.reranking.requests.reranker import RequestReranker
 from evenrank.serve.answering import warm
 from evenrank.serve.counters import ExposureCounters
 from evenrank.serve.settings import ServiceSettings
-from evenrank.serve.sharing import Counts, Unshared
+from evenrank.serve.sharing import Counts, WorkerState
 
 SUFFIX = ".evenrank"
 Stamp = tuple[int, ...] | None
@@ -52,7 +52,7 @@ class LoadedPolicy(NamedTuple):
 class WatchedPolicies:
     """A request takes its policy from `loaded` once, so one version answers it wholly."""
 
-    def __init__(self, settings: ServiceSettings, shared: Unshared) -> None:
+    def __init__(self, settings: ServiceSettings, shared: WorkerState) -> None:
         self._settings, self._shared = settings, shared
         self.is_folder = settings.path.is_dir()
         self.stale: set[str] = set()

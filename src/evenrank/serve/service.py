@@ -18,7 +18,7 @@ from evenrank.serve.messages import Health, PolicyHealth, RerankRequest
 from evenrank.serve.redis_sync import RedisSync
 from evenrank.serve.reloading import LoadedPolicy, WatchedPolicies
 from evenrank.serve.settings import ServiceSettings
-from evenrank.serve.sharing import Counts, Unshared
+from evenrank.serve.sharing import Counts, WorkerState
 from evenrank.serve.shown_log import ShownLog
 
 LATENCY_BOUNDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
@@ -28,8 +28,9 @@ _SECONDS_BETWEEN_COUNTS = 0.2
 class Service:
     """Used from one event loop, so it needs no lock."""
 
-    def __init__(self, settings: ServiceSettings, shared: Unshared | None = None) -> None:
-        self.settings, self._shared = settings, shared or Unshared()
+    def __init__(self, settings: ServiceSettings, shared: WorkerState | None = None) -> None:
+        self.settings = settings
+        self._shared = shared or WorkerState()
         self.is_alone = shared is None
         self.policies = WatchedPolicies(settings, self._shared)
         self.sync = None
@@ -55,12 +56,13 @@ class Service:
 
     async def answer(self, name: str | None, body: RerankRequest) -> Answer:
         """The fields of a `RerankResponse`."""
-        policy, request = self.policy(name), body.request_id
+        policy = self.policy(name)
         try:
             answer = await answering.answer(policy.reranker, body, policy.counters.record)
         except InputError as error:
             raise RefusedError(422, str(error)) from None
         answer["policy"] = policy.name
+        request = body.request_id
         if self.log is not None:
             request = uuid.uuid4().hex if request in (None, "") else request
             self.log.write(policy.name, request, body.user_id, answer["item_ids"])
@@ -76,7 +78,7 @@ class Service:
             self._nanoseconds += nanoseconds
 
     def counts(self) -> Counts:
-        """Those of all the machine's workers. Keys that are no policy's start with ""."""
+        """The counts of all the machine's workers. A key starts with a policy's name, or ""."""
         return self._shared.total(self._own_counts())
 
     def _own_counts(self) -> Counts:
@@ -89,14 +91,13 @@ class Service:
 
     def health(self) -> Health:
         """The state of everything that can go wrong while lists still come."""
-        policies, log = self.policies, self.log
         return Health(
             status="ok",
-            policy_sha256=None if policies.is_folder else self.policy(None).sha256,
-            stale=bool(policies.stale),
-            policies={name: self._health_of(each) for name, each in policies.loaded.items()},
+            policy_sha256=None if self.policies.is_folder else self.policy(None).sha256,
+            stale=bool(self.policies.stale),
+            policies={each.name: self._health_of(each) for each in self.policies.loaded.values()},
             counters="local" if self.sync is None else self.sync.status,
-            log="off" if log is None else "failing" if log.failing else "on",
+            log="off" if self.log is None else "failing" if self.log.failing else "on",
         )
 
     def _health_of(self, policy: LoadedPolicy) -> PolicyHealth:
@@ -117,13 +118,12 @@ class Service:
     @asynccontextmanager
     async def running(self, _: object) -> AsyncIterator[None]:
         """Follow the files, and keep in step with other workers and machines, until the end."""
-        chores = [
-            (self.settings.poll, self.policies.refresh),
-            (self.settings.poll, self._follow_log),
-        ]
+        poll = self.settings.poll
+        chores = [_repeat(poll, self.policies.refresh), _repeat(poll, self._follow_log)]
         if not self.is_alone:
-            chores.append((_SECONDS_BETWEEN_COUNTS, self._publish))
-        tasks, stop = [asyncio.create_task(_repeat(*chore)) for chore in chores], threading.Event()
+            chores.append(_repeat(_SECONDS_BETWEEN_COUNTS, self._publish))
+        tasks = [asyncio.create_task(chore) for chore in chores]
+        stop = threading.Event()
         if self.sync is not None:
             threading.Thread(target=self.sync.run, args=[stop], daemon=True).start()
         yield

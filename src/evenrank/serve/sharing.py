@@ -21,8 +21,8 @@ from evenrank.reranking.pacing.pacer import Lock
 Counts: TypeAlias = Counter[tuple[str, ...]]
 
 
-class Unshared:
-    """For a service of one process, which needs no file."""
+class WorkerState:
+    """What a worker has in common with the others. A lone worker keeps it all in its memory."""
 
     def attach(self, name: str, state: NDArray[Any]) -> tuple[NDArray[Any], Lock]:
         """The bytes that every worker uses under this name, and their lock. The first sets them."""
@@ -47,17 +47,19 @@ class Unshared:
         return counts
 
 
-class SharedFolder(Unshared):
-    """For one of several workers."""
+class SharedFolder(WorkerState):
+    """The state of one of several workers, in files that they all open."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._own = folder, folder / f"{os.urandom(8).hex()}.counts"
+        self._folder = folder
+        self._own = folder / f"{os.urandom(8).hex()}.counts"
         self._leadership = _FileLock(os.open(folder / "leader", os.O_CREAT | os.O_RDWR))
         self._attached: weakref.WeakValueDictionary[str, _FileLock] = weakref.WeakValueDictionary()
         self._published: Counts = Counter()
 
     def attach(self, name: str, state: NDArray[Any]) -> tuple[NDArray[Any], Lock]:
-        path, draft = self._folder / name, self._own.with_suffix(".state")
+        path = self._folder / name
+        draft = self._own.with_suffix(".state")
         try:
             draft.write_bytes(state.tobytes())
             with suppress(FileExistsError):
@@ -97,7 +99,9 @@ class _FileLock:
     def __init__(self, descriptor: int) -> None:
         import fcntl  # Windows has none, and serves with one process.
 
-        self.descriptor, self._threads, self._fcntl = descriptor, threading.Lock(), fcntl
+        self.descriptor = descriptor
+        self._threads = threading.Lock()
+        self._fcntl = fcntl
         weakref.finalize(self, os.close, descriptor)
 
     def __enter__(self) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from evenrank.errors import InputError
-from evenrank.tables.columns import REQUEST, TIMESTAMP, USER
+from evenrank.tables.columns import ITEM, RANK, REQUEST, TIMESTAMP, USER
 
 _PRIVATE = 0o600
 
@@ -19,8 +19,10 @@ class ShownLog:
     """A list is one write to the file's end, so workers never mix their rows."""
 
     def __init__(self, path: Path, say: Callable[[str], None]) -> None:
-        self._path, self._say = path, say
-        self.failing, self.lists_lost = False, 0
+        self._path = path
+        self._say = say
+        self.failing = False
+        self.lists_lost = 0
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a file. Name a file to write.")
         try:
@@ -53,9 +55,8 @@ class ShownLog:
             REQUEST: str(request),
             USER: None if user is None else str(user),
         }
-        start, end = to_json(shared)[:-1], b',"policy":%s}\n' % to_json(policy)
         lines = b"".join(
-            b'%s,"item_id":%s,"rank":%d%s' % (start, to_json(str(item)), rank, end)
+            to_json(shared | {ITEM: str(item), RANK: rank, "policy": policy}) + b"\n"
             for rank, item in enumerate(items, 1)
         )
         try:
@@ -65,6 +66,7 @@ class ShownLog:
                 raise OSError(0, "No room is left")
             self.failing = False
         except OSError as error:
-            was_failing, self.failing, self.lists_lost = self.failing, True, self.lists_lost + 1
-            if not was_failing:
+            self.lists_lost += 1
+            if not self.failing:
+                self.failing = True
                 self._say(f"{self._path} cannot be written: {error.strerror}. Lists go on.")
