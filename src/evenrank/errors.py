@@ -15,8 +15,18 @@ class InputError(ValueError):
     Attributes:
         problem: What is wrong. Users' text goes here, never in `advice`.
         advice: What follows it, with `{}` where each of the `options` stands.
+        options: The keyword arguments that the advice names, with any values to give them.
         source: The file, or the name of the table, if the fault is in one.
         row: The row, as a spreadsheet numbers it, if the fault is in one.
+
+    Examples:
+        >>> import evenrank as er, polars as pl
+        >>> ratings = pl.DataFrame({"user_id": [1, 2], "item_id": "a", "rating": [4, 7]})
+        >>> try:
+        ...     er.rank(ratings, scale=(1, 5))
+        ... except er.InputError as error:
+        ...     print(error.source, error.row, error.option, error.problem, sep=" | ")
+        ratings | 2 | scale | rating 7 is outside the scale 1:5.
     """
 
     def __init__(
@@ -28,8 +38,11 @@ class InputError(ValueError):
         row: int | None = None,
     ) -> None:
         super().__init__(problem, advice, *options)
-        self.problem, self.advice, self.options = problem, advice, options
-        self.source, self.row = None if source is None else str(source), row
+        self.problem = problem
+        self.advice = advice
+        self.options = options
+        self.source = None if source is None else str(source)
+        self.row = row
 
     @property
     def option(self) -> str | None:
@@ -37,7 +50,22 @@ class InputError(ValueError):
         return self.options[0].keyword if self.options else None
 
     def worded(self, spell: Callable[[Option], str]) -> str:
-        """The message, with options spelt as one kind of caller writes them."""
+        """The message, with options spelt as one kind of caller writes them.
+
+        Args:
+            spell: Gives the text for an option, which has a `keyword` and perhaps a `value`.
+
+        Returns:
+            The place of the fault, the problem and the advice, as one line.
+
+        Examples:
+            >>> import evenrank as er
+            >>> try:
+            ...     er.Boost(relevance_weight=2)
+            ... except er.InputError as error:
+            ...     print(error.worded(lambda option: option.keyword.upper()))
+            RELEVANCE_WEIGHT must be a number from 0 to 1, not 2.
+        """
         place = ", ".join(filter(None, [self.source, f"row {self.row}" if self.row else None]))
         advice = self.advice.format(*map(spell, self.options)) if self.options else self.advice
         return " ".join(filter(None, [place and f"{place}:", self.problem, advice]))

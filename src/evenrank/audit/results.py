@@ -67,12 +67,42 @@ class Audit(Generic[Summary]):
         return render_page(self._template, self.findings, self._measurements)
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Write the report."""
+        """Write the report as one HTML page.
+
+        Args:
+            path: The file to write, or to replace.
+
+        Raises:
+            InputError: The file is one of the audit's inputs, or cannot be written.
+
+        Examples:
+            >>> import pathlib, tempfile
+            >>> import evenrank as er, polars as pl
+            >>> items = pl.DataFrame({"item_id": [*"abcd"], "size": ["big"] * 2 + ["small"] * 2})
+            >>> lists = pl.DataFrame({"user_id": 1, "item_id": [*"abc"], "rank": [1, 2, 3]})
+            >>> audit = er.audit_lists(lists, items, protect={"size": "small"})
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     audit.write(report := pathlib.Path(folder, "report.html"))
+            ...     report.read_text(encoding="utf-8") == audit.html
+            True
+        """
         check_outputs([Path(path)], self._files)
         write_text(self.html, path)
 
     def to_dict(self) -> dict[str, Any]:
-        """The findings, the summary and the `tables` as rows, which is what `--json` prints."""
+        """The whole audit as Python values, which is what `--json` prints.
+
+        Returns:
+            The `findings`, the entries of the summary, and the `tables`, each as a list of rows.
+
+        Examples:
+            >>> import evenrank as er, polars as pl
+            >>> items = pl.DataFrame({"item_id": [*"abcd"], "size": ["big"] * 2 + ["small"] * 2})
+            >>> lists = pl.DataFrame({"user_id": 1, "item_id": [*"abc"], "rank": [1, 2, 3]})
+            >>> audit = er.audit_lists(lists, items, protect={"size": "small"})
+            >>> round(audit.to_dict()["tables"]["groups"][0]["share"], 2)
+            0.33
+        """
         tables = {name: table.to_dicts() for name, table in self._measurements.tables.items()}
         return {"findings": self.findings, **self.summary, "tables": tables}
 
@@ -102,6 +132,16 @@ class ListsAudit(Audit[ListsSummary], Generic[Frame]):
         tradeoff: With `candidates` and `test`, the `loss` of nDCG from floors at each `level` of
             the baseline, and the `command` that sets them. One row is `chosen`.
         curve: Each protected value's `floor` and `exposure_ratio` at each of those levels.
+
+    Examples:
+        >>> import evenrank as er, polars as pl
+        >>> items = pl.DataFrame({"item_id": [*"abcd"], "size": ["big"] * 2 + ["small"] * 2})
+        >>> lists = pl.DataFrame({"user_id": 1, "item_id": [*"abc"], "rank": [1, 2, 3]})
+        >>> audit = er.audit_lists(lists, items, protect={"size": "small"})
+        >>> audit.groups.select(pl.col("share", "baseline").round(2)).row(0)
+        (0.33, 0.5)
+        >>> audit.periods is None
+        True
     """
 
     _template = "lists"
@@ -135,6 +175,14 @@ class RatingsAudit(Audit[RatingsSummary], Generic[Frame]):
         groups: The same for each intersection of the attributes.
         movers: The items that the correction moves furthest.
         attacks: How far each simulated attack shifts its target, beside the plain mean.
+
+    Examples:
+        >>> import evenrank as er
+        >>> from evenrank.datasets import Marketplace
+        >>> market = Marketplace(n_users=200, n_items=50)
+        >>> audit = er.audit_ratings(market.ratings, users=market.users, by="age", attacks=False)
+        >>> audit.classes["raters"].sum(), audit.attacks
+        (200, None)
     """
 
     _template = "ratings"
@@ -186,7 +234,26 @@ def audit_lists(
         step: The part of the baseline between two levels of floors that are priced.
         fail_under: The least ratio that passes; see `failed`. Needs a `baseline`.
         k: Where to cut the lists; by default, at the longest.
-        options: `protect`, `history` and the other arguments of `Reranker`.
+        seed: The seed of the resamples and the random groups.
+        **options: `protect`, `history` and the other arguments of `Reranker`.
+
+    Returns:
+        The `findings` in words, their tables, and a report to `write`.
+
+    Raises:
+        InputError: Nothing is protected, most of the lists' items are not in `items`, or a
+            setting needs a table that was not given.
+
+    Examples:
+        >>> import evenrank as er, polars as pl
+        >>> items = pl.DataFrame({"item_id": [*"abcd"], "size": ["big"] * 2 + ["small"] * 2})
+        >>> shown = [(user, item, rank) for user in range(50) for rank, item in enumerate("abc", 1)]
+        >>> lists = pl.DataFrame(shown, ["user_id", "item_id", "rank"], orient="row")
+        >>> audit = er.audit_lists(
+        ...     lists, items, protect={"size": "small"}, baseline="catalogue", fail_under=0.8
+        ... )
+        >>> audit.failed
+        ['size: small']
     """
     rest: dict[str, Any] = dict(options)
     catalogue = CatalogueSettings(*(rest.pop(name, None) for name in CatalogueSettings._fields))
@@ -227,12 +294,34 @@ def audit_ratings(
 ) -> RatingsAudit[Frame]:
     """Find which raters count for less, and what correcting that would change.
 
-    The other arguments are those of `rank`.
-
     Args:
+        ratings: `user_id`, `item_id` and `rating`.
+        users: `user_id` and attributes.
+        by: The attributes whose classes are compared.
         weights: A platform's own `user_id` and `weight`, to audit in place of the method's.
         items: `item_id` and `title`, to name the items that move.
+        scale: The lowest and highest possible rating; by default, those that occur.
+        method: The method whose weights are audited; by default, as in `rank`.
+        min_group: The fewest raters that a group needs to be corrected, as in `rank`.
+        trust: A column that says what a rating counts for, as in `rank`.
         attacks: Whether to simulate attacks, which takes most of the time.
+        seed: The seed of the attacks and the random groups.
+        **options: The reading options, such as `columns`.
+
+    Returns:
+        The `findings` in words, their tables, and a report to `write`.
+
+    Raises:
+        InputError: `rank` would refuse the tables, such as where an attribute is missing or most
+            raters are not in `users`.
+
+    Examples:
+        >>> import evenrank as er
+        >>> from evenrank.datasets import Marketplace
+        >>> market = Marketplace(n_users=200, n_items=50)
+        >>> audit = er.audit_ratings(market.ratings, users=market.users, by="age", attacks=False)
+        >>> sorted(audit.classes["class"])
+        ['18-24', '25-39', '40-59', '60+']
     """
     sources = {"ratings": ratings, "users": users, "weights": weights, "items": items}
     settings = RatingAuditSettings(

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import App, Parameter
 
+import evenrank as er
 from evenrank.cli import delivery, terminal
 from evenrank.cli.item_options import ItemOptions
 from evenrank.cli.options import Output, Share, split_lists, value_shares
 from evenrank.cli.rater_options import Ranking, Raters
 from evenrank.cli.reading_options import Common
 from evenrank.errors import InputError
+from evenrank.tables.files.writing import check_outputs
 
 if TYPE_CHECKING:
     from evenrank.audit.results import Audit
@@ -72,13 +74,10 @@ def lists(
         k: Where to cut the lists; by default, at the longest.
         seed: The seed of the resamples and the random groups.
     """
-    from evenrank.audit.results import audit_lists
-
-    _check_output(
-        output, (lists, item_options.items, item_options.history, before, candidates, test, users)
-    )
+    inputs = lists, item_options.items, item_options.history, before, candidates, test, users
+    _check_output(output, inputs)
     named = len(baseline) == 1 and "=" not in baseline[0]
-    result = audit_lists(
+    result = er.audit_lists(
         lists,
         baseline=baseline[0].lower() if named else value_shares(baseline, "--baseline") or None,
         provider=provider,
@@ -132,10 +131,8 @@ def ratings(
         no_attacks: Leave out the simulated attacks, which take most of the time.
         seed: The seed of the attacks and the random groups.
     """
-    from evenrank.audit.results import audit_ratings
-
     _check_output(output, (ratings, raters.users, weights, items))
-    result = audit_ratings(
+    result = er.audit_ratings(
         ratings,
         weights=weights,
         items=items,
@@ -150,8 +147,6 @@ def ratings(
 
 
 def _check_output(output: Path | None, inputs: Iterable[Path | None]) -> None:
-    from evenrank.tables.files.writing import check_outputs
-
     check_outputs([output], inputs)
     if output is not None and output.suffix.lower() not in (".html", ".htm"):
         raise InputError("a report is a .html file. For its tables, use --json.", source=output)

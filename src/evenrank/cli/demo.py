@@ -12,8 +12,6 @@ from evenrank.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-    from evenrank.datasets.marketplace import Marketplace
-
 _PROTECT = {"seller_size": ["small"]}
 _AUDITED = _PROTECT | {"country": ["CA", "IN", "KE"]}
 _SHARE = 0.3
@@ -36,14 +34,13 @@ def demo(
     """
     import polars as pl
 
-    from evenrank.audit.results import audit_lists, audit_ratings
     from evenrank.datasets.marketplace import Marketplace
-    from evenrank.evaluation import evaluate_lists
     from evenrank.report.live_plot import live_plot
     from evenrank.report.plots import save_plot
     from evenrank.tables.files.writing import make_folder, write_table, write_text
 
-    market, folder = Marketplace(seed=seed, one_time_reviewers=6_000), make_folder(output)
+    market = Marketplace(seed=seed, one_time_reviewers=6_000)
+    folder = make_folder(output)
     # The demo's file names are those that real exports have too.
     if any(folder.iterdir()) and not (folder / _MARK).exists():
         raise InputError(f"{folder} holds other files. Name a new or empty folder with -o.")
@@ -79,21 +76,19 @@ def demo(
             market.items, protect=_PROTECT, history=market.ratings, method=method
         )
         lists = reranker.fit(market.candidates).rerank(market.candidates)
-        metrics = evaluate_lists(lists, items=market.items, protect=_PROTECT, test=market.test)
-        rows.append(
-            {"lists": name} | {m: metrics.overall[m] for m in ("share", "exposure", "ndcg")}
-        )
-    terminal.show_table(pl.DataFrame(rows), err=True)
+        metrics = er.evaluate_lists(lists, items=market.items, protect=_PROTECT, test=market.test)
+        rows.append({"lists": name, **metrics.overall})
+    terminal.show_table(pl.DataFrame(rows).select("lists", "share", "exposure", "ndcg"), err=True)
     write_table(board.items, folder / "board.csv")
     write_table(lists, folder / "lists.csv")
 
     terminal.say("", "3. That target on live traffic, where a new recommender sinks small sellers")
-    replayed = reranker.live().replay(_drifting_log(market))
+    replayed = reranker.live().replay(_drifting_log(market.candidates, market.items))
     save_plot(live_plot(replayed.shares), folder / "live.png")
     terminal.say(*replayed.summary["remarks"], f"  Open {folder / 'live.png'}")
 
     terminal.say("", "4. Audits of the recommender's own top ten, and of the ratings")
-    of_lists = audit_lists(
+    of_lists = er.audit_lists(
         folder / "candidates.csv",
         folder / "items.csv",
         k=10,
@@ -106,7 +101,7 @@ def demo(
         users=folder / "users.csv",
         by=["gender", "age"],
     )
-    of_ratings = audit_ratings(
+    of_ratings = er.audit_ratings(
         folder / "ratings.csv", users=folder / "users.csv", by=["gender", "age"], scale=(1, 5)
     )
     for name, audit in {"lists": of_lists, "ratings": of_ratings}.items():
@@ -116,13 +111,14 @@ def demo(
     terminal.say("", f"The tables are in {folder}, for you to try the other commands on.")
 
 
-def _drifting_log(market: "Marketplace") -> "pl.DataFrame":
+def _drifting_log(candidates: "pl.DataFrame", items: "pl.DataFrame") -> "pl.DataFrame":
     """Four visits by every user. Halfway through, small sellers' scores fall."""
     import polars as pl
 
-    users, request = market.candidates["user_id"].unique(maintain_order=True), pl.col("request_id")
+    users = candidates["user_id"].unique(maintain_order=True)
+    request = pl.col("request_id")
     visits = pl.concat([users] * 4).to_frame().with_row_index("request_id")
-    small = market.items.filter(seller_size="small")["item_id"].to_list()
+    small = items.filter(seller_size="small")["item_id"].to_list()
     sunk = (request >= len(visits) // 2) & pl.col("item_id").is_in(small)
-    log = visits.join(market.candidates, on="user_id", maintain_order="left_right")
+    log = visits.join(candidates, on="user_id", maintain_order="left_right")
     return log.with_columns(pl.col("score") - sunk * pl.col("score").std().over(request) / 2)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from evenrank.reranking.methods.base import RerankingMethod
     from evenrank.tables.reading import Reading
 
+_OUTCOMES = ("share", "at_least", "at_most", "each", "floors")
+
 
 @Parameter(name="*", group="Method")
 @dataclass(frozen=True, kw_only=True)
@@ -75,23 +77,20 @@ def chosen_method(
     from evenrank.tables.features.floors import read_floors
 
     settings = asdict(reranking) | asdict(targets)
-    name, max_loss, test = (settings.pop(each) for each in ("method", "max_loss", "test"))
+    del settings["method"], settings["max_loss"], settings["test"]
     settings["at_least"] = value_shares(targets.at_least, "--at-least") or None
     settings["at_most"] = value_shares(targets.at_most, "--at-most") or None
-    settings["each"] = (
-        dict(assignments(split_lists(targets.each), "--each seller=0.25", share)) or None
-    )
+    parts = assignments(split_lists(targets.each), "--each seller=0.25", share)
+    settings["each"] = dict(parts) or None
     settings["floors"] = targets.floors and read_floors(targets.floors, reading)
-    if (max_loss is None) != (test is None):
+    if (targets.max_loss is None) != (targets.test is None):
         raise InputError(
             "--max-loss and --test FILE go together: a loss of the recommender's own score is no "
             "stand-in for a loss of nDCG."
         )
-    if max_loss is not None:
-        if targets.share is not None or name not in (None, "targets"):
+    if targets.max_loss is not None:
+        if targets.share is not None or reranking.method not in (None, "targets"):
             raise InputError("--max-loss finds the share itself: leave out --share and --method.")
         settings["share"] = 0.0
-    stated = any(
-        settings[each] is not None for each in ("share", "at_least", "at_most", "each", "floors")
-    )
-    return build_method(METHODS, name or ("targets" if stated else "boost"), **settings)
+    stated = any(settings[name] is not None for name in _OUTCOMES)
+    return build_method(METHODS, reranking.method or ("targets" if stated else "boost"), **settings)

@@ -82,5 +82,4 @@ def build_method(methods: Mapping[str, type[Value]], name: str, **settings: obje
     given = {setting: value for setting, value in settings.items() if value is not None}
     for setting in sorted(given.keys() - {field.name for field in fields(method)}):
         raise InputError(f"--{setting.replace('_', '-')} does not apply to the method {name}.")
-    built: Value = method(**given)
-    return built
+    return methods[name](**given)

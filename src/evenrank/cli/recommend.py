@@ -91,7 +91,8 @@ def recommend(
         if path and frame is not None:
             delivery.deliver(frame, path, as_json=False)
     delivery.deliver(trained.candidates, output, as_json=common.json)
-    summary, lines = trained.summary, []
+    summary = trained.summary
+    lines = []
     if tune:
         scores = ", ".join(f"{row['factors']}: {row['ndcg']:.4f}" for row in summary["tried"])
         lines.append(f"Validation nDCG at 10 by factors: {scores}.")

@@ -38,12 +38,13 @@ def reproduce(
 
     delivery.folder_outputs(output, ["comparison.csv"], [])  # Fail before the long part.
     if paper == "reputation":
-        result, draw = experiments.reproduce_reputation(data, seed=seed), papers.reputation_figures
+        result = experiments.reproduce_reputation(data, seed=seed)
     else:
-        result, draw = experiments.reproduce_ofair(data, seed=seed), papers.ofair_figures
+        result = experiments.reproduce_ofair(data, seed=seed)
     lines = [*result.notes, *result.missing]
     paths = []
     if output is not None:
+        draw = papers.reputation_figures if paper == "reputation" else papers.ofair_figures
         drawn = draw(result)
         names = [f"{name}.csv" for name in result.tables] + [f"{name}.png" for name in drawn]
         paths = delivery.folder_outputs(output, names, result.inputs)

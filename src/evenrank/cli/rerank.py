@@ -11,10 +11,7 @@ import evenrank as er
 from evenrank.cli import delivery
 from evenrank.cli.item_options import ItemOptions
 from evenrank.cli.method_options import Reranking, TargetOptions, chosen_method
-from evenrank.cli.options import (
-    Output,
-    split_list,
-)
+from evenrank.cli.options import Output, split_list
 from evenrank.cli.reading_options import Common
 from evenrank.errors import InputError
 
@@ -108,7 +105,8 @@ def rerank(
     if shortfalls_out is not None:
         write_table(reranker.shortfalls, shortfalls_out)
     delivery.deliver(lists, output, as_json=common.json)
-    delivery.report({**summary, **budget}, describe({**summary, **budget}), as_json=common.json)
+    whole = {**summary, **budget}
+    delivery.report(whole, describe(whole), as_json=common.json)
     return 1 if summary["missed"] else 0
 
 

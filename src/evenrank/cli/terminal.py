@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _ROWS_ON_A_TERMINAL = 20
 _bars: list["Progress"] = []
+"""The progress bar that is on show, if any."""
 
 
 def printable(text: str) -> str:
@@ -50,7 +51,8 @@ def _show_progress(doing: str, done: int, total: int | None) -> None:
         _bars[0].add_task("")
         _bars[0].start()
     task = _bars[0].tasks[0]
-    task.description, task.completed, task.total = printable(doing), done, total
+    task.description = printable(doing)
+    task.completed, task.total = done, total
 
 
 def hide_progress() -> None:

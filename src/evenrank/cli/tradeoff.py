@@ -69,11 +69,9 @@ def tradeoff(
     if paths:
         from evenrank.report.plots import save_plot, tradeoff_plot
 
-        delivery.write_tables(result[:3], paths)
-        save_plot(
-            tradeoff_plot(result.curve, max(tradeoffs.UNTIL_LOSS, *result.at_loss["loss"])),
-            paths[-1],
-        )
+        delivery.write_tables([result.at_loss, result.curve, result.by_value], paths)
+        until_loss = max(tradeoffs.UNTIL_LOSS, *result.at_loss["loss"])
+        save_plot(tradeoff_plot(result.curve, until_loss), paths[-1])
     before = result.summary["before"]
     if each is None:
         main = ["share", "share_low", "share_high", "exposure"]

@@ -24,7 +24,19 @@ _HOME_NATIONS = ("england", "scotland", "wales", "northern ireland")
 
 
 def continents(countries: Iterable[str | None]) -> list[str | None]:
-    """Africa, Americas, Asia, Europe or Oceania for each country's name or code; else None."""
+    """The continent of each country, in any letter case and punctuation.
+
+    Args:
+        countries: Names or codes, as people write them.
+
+    Returns:
+        Africa, Americas, Asia, Europe or Oceania for each; None where it is no known country.
+
+    Examples:
+        >>> from evenrank.datasets import continents
+        >>> continents(["U.S.A.", "kenya", "n/a"])
+        ['Americas', 'Africa', None]
+    """
     known = _continent_by_spelling()
     return [known.get(_letters(country or "")) for country in countries]
 
@@ -49,10 +61,34 @@ def _continent_by_spelling() -> dict[str, str]:
 
 
 def load_book_crossing(folder: Folder) -> Rated:
-    """The ratings from 1 to 10, and each rater's `age` range, `location` and written `country`.
+    r"""Read Book-Crossing from its `BX-Book-Ratings.csv` and `BX-Users.csv`.
 
     A 0 means "not rated" and is left out. An age outside 5 to 100 is null, as is a location
     whose last part is no known country.
+
+    Args:
+        folder: The folder of its files, or one up to two levels above that.
+
+    Returns:
+        The ratings from 1 to 10, each rater's `age` range, `location` and written `country`, and
+        the scale.
+
+    Raises:
+        InputError: The files are missing, are in several folders, or are not of this layout.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> from evenrank.datasets import load_book_crossing
+        >>> files = {
+        ...     "BX-Book-Ratings.csv": "User-ID;ISBN;Book-Rating\n1;034X;8\n1;055X;0\n",
+        ...     "BX-Users.csv": "User-ID;Location;Age\n1;porto, norte, portugal;34\n",
+        ... }
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     for name, text in files.items():
+        ...         _ = pathlib.Path(folder, name).write_text(text)
+        ...     rated = load_book_crossing(folder)
+        >>> rated.ratings.rows(), rated.users.rows()
+        ([(1, '034X', 8.0)], [(1, '21-40', 'EU', 'portugal')])
     """
     ratings_file, users_file = BOOK_CROSSING.require(folder)
     votes = load(ratings_file, RATINGS, Reading())

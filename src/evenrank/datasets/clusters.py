@@ -21,13 +21,23 @@ _COUNTS_TRIED = 24
 
 
 class PseudoItems(NamedTuple):
-    """A clustering of items.
+    """A clustering of items, as `pseudo_items` gives it.
 
     Attributes:
         items: Each pseudo-item's `item_id`, from 1, and its members' commonest features.
         members: Each real `item_id` and its `pseudo_item`.
         silhouette: The silhouette coefficient of this clustering.
         tried: The `silhouette` at each number of `clusters`.
+
+    Examples:
+        >>> import polars as pl
+        >>> from evenrank.datasets import pseudo_items
+        >>> items = pl.DataFrame(
+        ...     {"item_id": [*"wxyz"], "sector": [*"aabb"], "land": [*"ccdd"], "size": [*"efgh"]}
+        ... )
+        >>> found = pseudo_items(items, features=["sector", "land", "size"])
+        >>> sorted(found.items.select("sector", "land").rows()), round(found.silhouette, 2)
+        ([('a', 'c'), ('b', 'd')], 0.67)
     """
 
     items: Any
@@ -56,6 +66,24 @@ def pseudo_items(
         clusters: The most clusters of each cut to try; by default, from a tenth of the
             distinct combinations up. Two clusters may score better, but are no catalogue.
         seed: Picks the 4,000 combinations of features that a silhouette is taken on, at most.
+        **options: The reading options, such as `columns`.
+
+    Returns:
+        The pseudo-`items` and their `members`, in tables of the kind given.
+
+    Raises:
+        InputError: An item has several values of a feature, there are over 30,000 combinations of
+            features, or they fall into no clusters.
+
+    Examples:
+        >>> import polars as pl
+        >>> from evenrank.datasets import pseudo_items
+        >>> items = pl.DataFrame(
+        ...     {"item_id": [*"wxyz"], "sector": [*"aabb"], "land": [*"ccdd"], "size": [*"efgh"]}
+        ... )
+        >>> found = pseudo_items(items, features=["sector", "land", "size"])
+        >>> sorted(found.members.group_by("pseudo_item").agg("item_id")["item_id"].to_list())
+        [['w', 'x'], ['y', 'z']]
     """
     check_count("seed", seed, 0)
     listed = Items(items, Reading(**options))

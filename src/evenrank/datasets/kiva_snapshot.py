@@ -49,7 +49,8 @@ def read_loans(path: Path, year: int | None) -> pl.DataFrame:
 
 def read_lent(path: Path, loan_ids: pl.Series) -> pl.DataFrame:
     """`user_id` and `item_id` of whoever lent to these loans. The file lists a loan's lenders."""
-    table, wanted = _read(path, ["lenders"]), Index.of(column_keys(loan_ids))
+    table = _read(path, ["lenders"])
+    wanted = Index.of(column_keys(loan_ids))
     rows = table.frame.filter(wanted.find(column_keys(table.frame[ITEM])) < len(wanted.keys))
     lenders = table.text(rows[table.column_named("lenders")]).str.extract_all(r"[^,\s]+")
     pairs = pl.DataFrame({USER: lenders, ITEM: rows[ITEM]})

@@ -25,20 +25,38 @@ def generate_lenders(
     seed: int = 0,
     **options: Unpack[ReadOptions],
 ) -> Any:
-    """Generated `user_id` and `item_id`. They exercise a method, and say nothing of real people.
+    """Generate lenders for some loans. They exercise a method, and say nothing of real people.
 
     Each lender has a random liking for every feature value, and is choosy about some features and
     not about others. That plants the varied tolerance which OFAiR assumes.
 
     Args:
         loans: `item_id` and features. Of a feature's several values, only one counts.
+        lenders: How many to generate.
         loans_each: The mean number of loans that a lender funds.
+        seed: The seed of the generator.
+        **options: The reading options, such as `columns`.
+
+    Returns:
+        The `user_id` and `item_id` of who funded what, in a table of the kind given.
+
+    Raises:
+        InputError: The table is malformed, or a number is under 1.
+
+    Examples:
+        >>> import polars as pl
+        >>> from evenrank.datasets import generate_lenders
+        >>> loans = pl.DataFrame({"item_id": range(10), "sector": ["Food", "Retail"] * 5})
+        >>> generate_lenders(loans, lenders=3, loans_each=1)["user_id"].to_list()
+        [0, 1, 2]
     """
     check_count("lenders", lenders)
     check_count("loans_each", loans_each)
     check_count("seed", seed, 0)
-    listed, random = Items(loans, Reading(**options)), np.random.default_rng(seed)
-    count, features = len(listed.keys), [listed.feature(name) for name in listed.telling_columns()]
+    random = np.random.default_rng(seed)
+    listed = Items(loans, Reading(**options))
+    count = len(listed.keys)
+    features = [listed.feature(name) for name in listed.telling_columns()]
     codes = np.full((len(features), count), -1)
     for row, feature in zip(codes, features, strict=True):
         row[feature.items] = feature.values

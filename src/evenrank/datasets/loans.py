@@ -30,12 +30,21 @@ _MOMENTS = ("posted_time", "funded_time")
 
 
 class Lending(NamedTuple):
-    """Lenders and pseudo-items.
+    """Lenders and pseudo-items, as `load_kiva` gives them.
 
     Attributes:
         ratings: `user_id` and `item_id` of each lender and pseudo-item that they funded.
         items: The pseudo-items' features.
-        summary: Counts, the `silhouette`, and whether the lenders are `generated`.
+        summary: The number of funded `loans`, the `silhouette`, and whether the lenders are
+            `generated`.
+
+    Examples:
+        >>> import polars as pl
+        >>> from evenrank.datasets import Lending, generate_lenders
+        >>> items = pl.DataFrame({"item_id": range(10), "sector": ["Food", "Retail"] * 5})
+        >>> lending = Lending(generate_lenders(items, lenders=3), items, {"generated": True})
+        >>> lending.ratings.columns
+        ['user_id', 'item_id']
     """
 
     ratings: pl.DataFrame
@@ -44,12 +53,40 @@ class Lending(NamedTuple):
 
 
 def funding_rate(days: ArrayLike) -> Floats:
-    """Eq. 7: the percentage of a loan that is funded per day. Under a day counts as one."""
+    """The percentage of a loan that is funded per day: Eq. 7 of the OFAiR paper.
+
+    Args:
+        days: The days that each loan took to fund. Under a day counts as one.
+
+    Returns:
+        100 / days, for each loan.
+
+    Examples:
+        >>> from evenrank.datasets import funding_rate
+        >>> funding_rate([0.5, 4, 50]).tolist()
+        [100.0, 25.0, 2.0]
+    """
     return np.asarray(100 / np.maximum(np.asarray(days, np.float64), 1))
 
 
 def equal_buckets(values: ArrayLike, count: int) -> Ints:
-    """Each number's bucket, from 1 to `count`. Sizes are equal, but ties stay together."""
+    """Put numbers in buckets of equal size, except that ties stay together.
+
+    Args:
+        values: The numbers.
+        count: How many buckets there are.
+
+    Returns:
+        Each number's bucket, from 1 for the lowest to `count`.
+
+    Raises:
+        InputError: A number is missing or infinite, or `count` is under 1.
+
+    Examples:
+        >>> from evenrank.datasets import equal_buckets
+        >>> equal_buckets([25, 900, 100, 50], 2).tolist()
+        [1, 2, 2, 1]
+    """
     check_count("The number of buckets", count)
     numbers = pl.Series(np.asarray(values, np.float64))
     if not numbers.is_finite().all():
@@ -60,11 +97,30 @@ def equal_buckets(values: ArrayLike, count: int) -> Ints:
 
 @checks_keywords
 def loan_features(loans: TableLike, **options: Unpack[ReadOptions]) -> Any:
-    """The funded loans' `gender`, `country`, `sector`, `amount` (1-10) and `funding_rate` (1-4).
+    """The features of funded loans, as in section 5.2 of the OFAiR paper.
 
     Args:
         loans: `id`, `gender` or `borrower_genders`, `country`, `sector`, `loan_amount`,
             `posted_time` and `funded_time`, which is empty for a loan that was not funded.
+        **options: The reading options, such as `columns`.
+
+    Returns:
+        Each funded loan's `item_id`, `gender`, `country`, `sector`, `amount` (1-10) and
+        `funding_rate` (1-4), in a table of the kind given.
+
+    Raises:
+        InputError: A column is missing, no loan was funded, or a funded loan has no amount.
+
+    Examples:
+        >>> import polars as pl
+        >>> from evenrank.datasets import loan_features
+        >>> loans = pl.DataFrame(
+        ...     {"id": [1, 2], "borrower_genders": "female, male", "country": "Peru"}
+        ...     | {"sector": "Food", "loan_amount": 500, "posted_time": "2016-01-01"}
+        ...     | {"funded_time": ["2016-01-05", None]}
+        ... )
+        >>> loan_features(loans).select("item_id", "gender", "country").rows()
+        [(1, 'mixed', 'Peru')]
     """
     reading = Reading(**options)
     table = load(loans, ITEMS, replace(reading, columns={ITEM: "id", **reading.columns}))
@@ -96,13 +152,41 @@ def _genders(table: Table) -> pl.Expr:
 
 
 def load_kiva(folder: Folder, *, core: int = 10, seed: int = 0, year: int | None = None) -> Lending:
-    """Funded loans as pseudo-items, and their lenders, cut to a k-core.
+    r"""Read Kiva's funded loans as pseudo-items, and their lenders, cut to a k-core.
 
     The lenders come from the `loans_lenders.csv` of Kiva's snapshot, or else from a `lenders.csv`
     of `user_id` and `item_id` beside the loans. With neither, they are generated.
 
     Args:
+        folder: The folder of `loans.csv` or `kiva_loans.csv`, or one up to two levels above that.
+        core: The fewest pseudo-items of a lender, and lenders of a pseudo-item.
+        seed: The seed of the clustering's sample, and of any generated lenders.
         year: Keep a snapshot's loans of this year; by default, those of its last twelve months.
+
+    Returns:
+        Who funded which pseudo-item, the pseudo-items' features, and a summary.
+
+    Raises:
+        InputError: The loans are missing or not of this layout, `year` is given for a table that
+            is not the snapshot, or the core is empty.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> from evenrank.datasets import load_kiva
+        >>> files = {
+        ...     "loans.csv": "id,gender,country,sector,loan_amount,posted_time,funded_time\n"
+        ...     "1,female,Peru,Food,100,2016-01-01,2016-01-05\n"
+        ...     "2,female,Peru,Food,200,2016-01-01,2016-01-05\n"
+        ...     "3,male,Mali,Arts,300,2016-01-01,2016-01-20\n"
+        ...     "4,male,Mali,Arts,400,2016-01-01,2016-01-20\n",
+        ...     "lenders.csv": "user_id,item_id\nann,1\nann,2\nbob,3\n",
+        ... }
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     for name, text in files.items():
+        ...         _ = pathlib.Path(folder, name).write_text(text)
+        ...     lending = load_kiva(folder, core=1)
+        >>> lending.ratings["user_id"].to_list(), sorted(lending.items["country"])
+        (['ann', 'bob'], ['Mali', 'Peru'])
     """
     (path,) = KIVA.require(folder)
     is_snapshot = kiva_snapshot.has_column(path, "raised_time")

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from evenrank.arrays import Floats, Ints
+from evenrank.datasets.splits import Split
 from evenrank.errors import check_count, check_number
 from evenrank.tables.columns import ITEM, RATING, SCORE, TIMESTAMP, USER
 
@@ -16,22 +17,38 @@ _GENDERS = {"man": 0.58, "woman": 0.38, "nonbinary": 0.04}
 _AGES = {"18-24": 0.18, "25-39": 0.42, "40-59": 0.3, "60+": 0.1}
 _FROM_FAVOURITE = 0.5
 _HELD_OUT = 0.2
-_FIRST_SECOND, _SECONDS = 1_704_067_200, 2 * 365 * 86_400
+_FIRST_SECOND = 1_704_067_200
+_SECONDS = 2 * 365 * 86_400
 _CELLS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True, kw_only=True)
 class Marketplace:
-    """Polars tables, each generated on first use. Ids are 0, 1, 2 and so on.
+    """A generated marketplace: Polars tables, each made on first use. Ids are 0, 1, 2 and so on.
 
     Activity and popularity are long-tailed, each user favours a category, and small sellers'
     items are less popular but no worse.
 
     Attributes:
+        n_users: The regular users, who have candidates and test ratings.
+        n_items: The items, with about eight to a seller.
         ratings_per_user: The mean number drawn; drawing an item twice leaves fewer.
+        candidates_per_user: The most candidates that a user has.
         one_time_reviewers: How many more users give one rating each, as most people on a review
             site do. They lean to the ends of the scale, and have no candidates or test ratings.
         disparity: How much noisier the youngest raters are; 0 plants no disparity.
+        seed: The same seed and sizes give the same tables.
+
+    Raises:
+        InputError: A size is under 1, or another setting is negative.
+
+    Examples:
+        >>> from evenrank.datasets import Marketplace
+        >>> market = Marketplace(n_users=50, n_items=40, one_time_reviewers=10)
+        >>> len(market.users), len(market.items)
+        (60, 40)
+        >>> market.candidates.columns
+        ['user_id', 'item_id', 'score']
     """
 
     n_users: int = 2_000
@@ -62,7 +79,8 @@ class Marketplace:
     @cached_property
     def items(self) -> pl.DataFrame:
         """`item_id`, `category` (perhaps two), `seller`, `seller_size` and `country`."""
-        random, count = self._random(1), max(2, self.n_items // 8)
+        random = self._random(1)
+        count = max(2, self.n_items // 8)
         sellers = (count * random.random(self.n_items) ** 2).astype(np.int64)
         second = pl.Series(_CATEGORIES)[random.integers(len(_CATEGORIES), size=self.n_items)]
         first = pl.Series(_CATEGORIES)[self._categories]
@@ -84,27 +102,30 @@ class Marketplace:
     @cached_property
     def ratings(self) -> pl.DataFrame:
         """`user_id`, `item_id`, `rating` from 1 to 5, and `timestamp`."""
-        return self._interactions[0].vstack(self._one_time_ratings())
+        return self._interactions.train.vstack(self._one_time_ratings())
 
     @property
     def test(self) -> pl.DataFrame:
         """Further ratings, which the candidates know nothing of."""
-        return self._interactions[1]
+        return self._interactions.test
 
     @cached_property
     def candidates(self) -> pl.DataFrame:
         """`user_id`, `item_id`, `score`: each user's likeliest unrated items, with some noise."""
-        random, wanted = self._random(3), min(self.candidates_per_user, self.n_items)
+        random = self._random(3)
+        wanted = min(self.candidates_per_user, self.n_items)
         pool_size = min(self.n_items, 2 * wanted + 50)
         chances = [self._chances(taste) for taste in range(len(_CATEGORIES))]
         pools = np.stack([np.argsort(-chance)[:pool_size] for chance in chances])
         pool_chances = np.stack([chance[pool] for chance, pool in zip(chances, pools, strict=True)])
         rated = (self.ratings[USER] * self.n_items + self.ratings[ITEM]).to_numpy()
-        parts, step = [], max(1, _CELLS_AT_ONCE // pool_size)
+        parts = []
+        step = max(1, _CELLS_AT_ONCE // pool_size)
         for first in range(0, self.n_users, step):
             users = np.arange(first, min(first + step, self.n_users))
-            items, scores = pools[self._tastes[users]], pool_chances[self._tastes[users]]
-            scores = np.sqrt(scores) * random.lognormal(0, 0.15, scores.shape)
+            items = pools[self._tastes[users]]
+            scores = np.sqrt(pool_chances[self._tastes[users]])
+            scores *= random.lognormal(0, 0.15, scores.shape)
             scores *= np.sqrt(self._activity[users, None])
             pairs = users[:, None] * self.n_items + items
             ends = np.searchsorted(rated, [first * self.n_items, (users[-1] + 1) * self.n_items])
@@ -140,7 +161,8 @@ class Marketplace:
         return np.asarray(mixed + (1 - _FROM_FAVOURITE) * popularity / popularity.sum())
 
     @cached_property
-    def _interactions(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def _interactions(self) -> Split[pl.DataFrame]:
+        """The ratings of the regular users, and those that are held out."""
         random = self._random(8)
         draws = np.ceil(self._activity / (1 - _HELD_OUT)).astype(np.int64)
         pairs = []
@@ -156,30 +178,26 @@ class Marketplace:
         noise = 0.8 * random.lognormal(0, 0.25, self.n_users) * (1 + self.disparity * young)
         felt = self.quality[items] + random.normal(0, 0.3, self.n_users)[users]
         felt += noise[users] * random.standard_normal(len(users))
-        columns = {
-            USER: users,
-            ITEM: items,
-            RATING: np.clip(np.rint(felt), 1, 5).astype(np.int64),
-            TIMESTAMP: _FIRST_SECOND + random.integers(_SECONDS, size=len(users)),
-        }
+        frame = _ratings(random, users, items, felt)
         # A user's first rating is never held out, so that everyone has a history.
         held_out = (random.random(len(users)) < _HELD_OUT) & (np.diff(users, prepend=-1) == 0)
-        frame = pl.DataFrame(columns)
-        return frame.filter(~held_out), frame.filter(held_out)
+        return Split(train=frame.filter(~held_out), test=frame.filter(held_out))
 
     def _one_time_ratings(self) -> pl.DataFrame:
-        random, size = self._random(10), self.one_time_reviewers
+        random = self._random(10)
+        size = self.one_time_reviewers
         chances = np.mean([self._chances(taste) for taste in range(len(_CATEGORIES))], axis=0)
         items = random.choice(self.n_items, size, p=chances)
         # People who review only once were mostly delighted or let down.
         felt = self.quality[items] + random.normal(0.4, 2, size)
-        columns = {
-            USER: self.n_users + np.arange(size),
-            ITEM: items,
-            RATING: np.clip(np.rint(felt), 1, 5).astype(np.int64),
-            TIMESTAMP: _FIRST_SECOND + random.integers(_SECONDS, size=size),
-        }
-        return pl.DataFrame(columns)
+        return _ratings(random, self.n_users + np.arange(size), items, felt)
+
+
+def _ratings(random: np.random.Generator, users: Ints, items: Ints, felt: Floats) -> pl.DataFrame:
+    """What users felt of items, as whole stars at random times."""
+    stars = np.clip(np.rint(felt), 1, 5).astype(np.int64)
+    times = _FIRST_SECOND + random.integers(_SECONDS, size=len(users))
+    return pl.DataFrame({USER: users, ITEM: items, RATING: stars, TIMESTAMP: times})
 
 
 def _people(random: np.random.Generator, first: int, size: int) -> pl.DataFrame:

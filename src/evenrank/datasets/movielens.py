@@ -20,9 +20,30 @@ _AGES = {
 
 
 def load_movielens(folder: Folder) -> Rated:
-    """The ratings, and each user's `gender`, `age` range and `job` number."""
+    r"""Read MovieLens 1M from its `ratings.dat` and `users.dat`.
+
+    Args:
+        folder: The folder of its files, or one up to two levels above that.
+
+    Returns:
+        The ratings, each user's `gender`, `age` range and `job` number, and the scale.
+
+    Raises:
+        InputError: The files are missing, are in several folders, or are not of this layout.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> from evenrank.datasets import load_movielens
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = pathlib.Path(folder, "ratings.dat").write_text("1::7::5::978300000\n")
+        ...     _ = pathlib.Path(folder, "users.dat").write_text("1::F::25::4::10001\n")
+        ...     rated = load_movielens(folder)
+        >>> rated.users.select("user_id", "gender", "age").rows(), rated.scale
+        ([(1, 'female', '25-34')], (1, 5))
+    """
     ratings, users = ML_1M.require(folder)
-    table, attributes = load(users, USERS, Reading()), []
+    table = load(users, USERS, Reading())
+    attributes = []
     for name, labels in {"gender": _GENDERS, "age": _AGES}.items():
         codes = table.text(table.frame[table.column_named(name)])
         if len(strange := (~codes.is_in(list(labels))).arg_true()):

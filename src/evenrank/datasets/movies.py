@@ -16,14 +16,39 @@ _FIRST_NEW_YEAR = 1990
 
 
 def load_movies(folder: Folder, *, most_users: int = 6_000, seed: int = 0) -> Catalogued:
-    """The ratings of the films that have metadata, and those films' eight features.
+    r"""Read The Movies Dataset from its `movies_metadata.csv`, `links.csv` and ratings.
 
     The features are `genre`, `country` and `spoken` (several values, as `a|b`), `language`,
     `release` (old before 1990, else new), and `popularity`, `revenue` and `runtime` (high above
     the mean of the metadata file, else low).
 
     Args:
+        folder: The folder of its files, or one up to two levels above that.
         most_users: Where there are more users, a random sample of this many is kept.
+        seed: The seed of that sample.
+
+    Returns:
+        The ratings of the films that have metadata, and those films' eight features.
+
+    Raises:
+        InputError: The files are missing, are in several folders, or are not of this layout.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> from evenrank.datasets import load_movies
+        >>> files = {
+        ...     "movies_metadata.csv": "id,genres,production_countries,spoken_languages,"
+        ...     "original_language,release_date,popularity,revenue,runtime\n"
+        ...     "80,[{'name': 'Horror'}],[],[],en,1979-05-25,9,100,117\n",
+        ...     "links.csv": "movieId,imdbId,tmdbId\n7,1,80\n",
+        ...     "ratings.csv": "userId,movieId,rating,timestamp\n1,7,4.5,1260000000\n",
+        ... }
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     for name, text in files.items():
+        ...         _ = pathlib.Path(folder, name).write_text(text)
+        ...     ratings, items = load_movies(folder)
+        >>> items.select("item_id", "genre", "release").rows()
+        [(7, 'Horror', 'old')]
     """
     check_count("most_users", most_users)
     check_count("seed", seed, 0)

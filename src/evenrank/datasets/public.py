@@ -12,7 +12,21 @@ Folder: TypeAlias = str | os.PathLike[str]
 
 
 class Rated(NamedTuple):
-    """Ratings, and their raters' attributes. An ordered attribute is a Polars `Enum`."""
+    """Ratings and their raters, as `load_movielens` and `load_book_crossing` give them.
+
+    Attributes:
+        ratings: `user_id`, `item_id`, `rating`, and any `timestamp`.
+        users: `user_id` and attributes. An ordered attribute is a Polars `Enum`.
+        scale: The lowest and the highest possible rating.
+
+    Examples:
+        >>> import evenrank as er
+        >>> from evenrank.datasets import Marketplace, Rated
+        >>> market = Marketplace(n_users=100, n_items=20)
+        >>> rated = Rated(market.ratings, market.users, scale=(1, 5))
+        >>> len(er.rank(rated.ratings, users=rated.users, by="age", scale=rated.scale).items)
+        20
+    """
 
     ratings: pl.DataFrame
     users: pl.DataFrame
@@ -20,7 +34,19 @@ class Rated(NamedTuple):
 
 
 class Catalogued(NamedTuple):
-    """Ratings, and their items' features."""
+    """Ratings and their items, as `load_movies` gives them.
+
+    Attributes:
+        ratings: `user_id`, `item_id`, `rating` and `timestamp`.
+        items: `item_id` and features.
+
+    Examples:
+        >>> from evenrank.datasets import Catalogued, Marketplace
+        >>> market = Marketplace(n_users=100, n_items=20)
+        >>> ratings, items = Catalogued(market.ratings, market.items)
+        >>> items.columns
+        ['item_id', 'category', 'seller', 'seller_size', 'country']
+    """
 
     ratings: pl.DataFrame
     items: pl.DataFrame

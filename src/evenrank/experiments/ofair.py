@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -28,12 +28,15 @@ PREPARED = public.PublicSet(
     (("candidates-nmf.parquet",), ("items.csv",), ("train.parquet",), ("test.parquet",)),
     "`evenrank recommend`",
 )
-_CANDIDATES, _K, _RARE = 200, 10, 0.01
+_CANDIDATES = 200
+_K = 10
+_RARE = 0.01
 _BINS = 40
 
 
-@dataclass(frozen=True)
-class _Workload:
+class _Workload(NamedTuple):
+    """One data set, ready to be studied. With no `candidates`, they are made from `train`."""
+
     findings: Findings
     paper: published.ListStudy
     items: TableLike
@@ -72,10 +75,10 @@ def _movies(result: Reproduction, data: public.Folder, seed: int) -> _Workload:
 def _prepared(result: Reproduction, data: public.Folder, seed: int) -> _Workload:
     candidates, items, train, test = PREPARED.require(data)
     findings = Findings(result, "movie-lists")
-    split = load(train, HISTORY, Reading()).frame, load(test, TEST, Reading()).frame
-    return _Workload(
-        findings, published.MOVIES, items, *split, published.MOVIES_PROTECTED, candidates
-    )
+    history = load(train, HISTORY, Reading()).frame
+    held_out = load(test, TEST, Reading()).frame
+    protect = published.MOVIES_PROTECTED
+    return _Workload(findings, published.MOVIES, items, history, held_out, protect, candidates)
 
 
 def _kiva(result: Reproduction, data: public.Folder, seed: int) -> _Workload:

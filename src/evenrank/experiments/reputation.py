@@ -26,6 +26,7 @@ Step = Callable[[], None]
 # The paper's text says 10 to 35%, and its caption 5 to 45%.
 STRENGTHS = tuple(percent / 100 for percent in range(5, 50, 5))
 _SMALLEST_GROUP = 3
+_GAP_COLUMNS = ("attribute", "class_a", "class_b", "difference")
 _QUANTILES = {"p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
 
 
@@ -59,7 +60,9 @@ class _Study:
     def __init__(
         self, result: Reproduction, paper: published.RatedStudy, rated: public.Rated, seed: int
     ) -> None:
-        self.findings, self.paper, self.seed = Findings(result, paper.data), paper, seed
+        self.findings = Findings(result, paper.data)
+        self.paper = paper
+        self.seed = seed
         self.ratings, self.users, self.scale = rated
         self._boards: dict[tuple[str, ...], Board] = {}
 
@@ -69,7 +72,7 @@ class _Study:
 
     def options(self, by: tuple[str, ...]) -> dict[str, Any]:
         grouping = {"users": self.users, "by": by} if by else {}
-        return grouping | {"scale": self.scale, "min_group": _SMALLEST_GROUP if by[2:] else 2}
+        return grouping | {"scale": self.scale, "min_group": _SMALLEST_GROUP if len(by) > 2 else 2}
 
     def board(self, *by: str) -> Board:
         """Eq. 1, and then Eq. 2 or 3 on these attributes."""
@@ -93,9 +96,8 @@ class _Study:
         for attribute in self.paper.attributes:
             counts = self.users.group_by(attribute).len("users").sort(attribute, nulls_last=True)
             rows = counts.select(_class_name([attribute]), "users")
-            self.findings.add(
-                "classes", rows, figure=self.paper.classes_figure, attribute=attribute
-            )
+            figure = self.paper.classes_figure
+            self.findings.add("classes", rows, figure=figure, attribute=attribute)
 
     def gaps(self) -> None:
         """Tables 3 to 5, with Figures 5 and 7."""
@@ -109,7 +111,7 @@ class _Study:
                 self.boxes(self.paper.boxes_figure, stage, board, [attribute])
         before, after = tables
         found: dict[tuple[str, str, str], float] = {}
-        for attribute, one, other, gap in before.select(*before.columns[:3], "difference").rows():
+        for attribute, one, other, gap in before.select(_GAP_COLUMNS).rows():
             found |= {(attribute, one, other): gap, (attribute, other, one): -gap}
         for attribute, (part, printed) in self.paper.gaps.items():
             pairs = combinations(self.users[attribute].dtype.categories, 2)  # type: ignore[attr-defined]
@@ -136,11 +138,14 @@ class _Study:
 
     def quality(self, by: tuple[str, ...]) -> None:
         """One column of Table 6."""
-        plain = rank(self.ratings, method=Mean(), scale=self.scale)
+        by_mean = rank(self.ratings, method=Mean(), scale=self.scale)
         error = holdout_rmse(self.ratings, method=Agreement(), seed=self.seed, **self.options(by))
-        measured = kendall_tau(self.board(*by).items, plain.items), error.overall / self.scale[1]
-        for name, *pair in zip(("tau", "RMSE"), self.paper.quality[by], measured, strict=True):
-            self.findings.compare("Table 6", f"{name}, {' + '.join(by) or 'no correction'}", *pair)
+        tau = kendall_tau(self.board(*by).items, by_mean.items)
+        rmse = error.overall / self.scale[1]
+        printed_tau, printed_error = self.paper.quality[by]
+        name = " + ".join(by) or "no correction"
+        self.findings.compare("Table 6", f"tau, {name}", printed_tau, tau)
+        self.findings.compare("Table 6", f"RMSE, {name}", printed_error, rmse)
 
     def one_attribute(self) -> None:
         """Figures 3 and 4, and Proposition 1."""
@@ -159,12 +164,14 @@ class _Study:
         by = ["gender", "age", "job"]
         self.boxes("Figure 6", "Eq. 1", self.board(), by)
         self.boxes("Figure 6", "Eq. 3 on gender, age and job", self.board(*by), by)
-        summary, printed = self.board(*by).summary, published.GROUPS_OF_THREE_ATTRIBUTES
+        summary = self.board(*by).summary
+        printed = published.GROUPS_OF_THREE_ATTRIBUTES
         large = summary["groups"] - summary["groups_under_min_group"]
         self.findings.compare("Figure 6", "groups of over two users", printed, large)
 
     def located_users(self) -> None:
-        located, printed = self.users["location"].count(), published.USERS_WITH_A_CONTINENT
+        located = self.users["location"].count()
+        printed = published.USERS_WITH_A_CONTINENT
         self.findings.compare("Section 3.3", "users with a continent", printed, located)
 
     def attack_steps(self, repeats: int) -> list[Step]:

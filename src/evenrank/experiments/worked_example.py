@@ -10,6 +10,7 @@ from evenrank.tables.columns import ITEM, RATING, SCORE, USER
 
 _STARS = ("54523", "55533", "55533", "45523", "24351", "34342")
 _TOP = 5
+# The printed reputation of each user, and score of each item.
 _TABLES = {
     "Table 1": (
         (0.9255, 0.9460, 0.9460, 0.9446, 0.8540, 0.9140),
@@ -40,15 +41,18 @@ def work_example(findings: Findings) -> None:
     def gap(of: Board, attribute: str) -> float:
         return float(disparity(of.raters, users, by=attribute).table["difference"].item())
 
-    plain, by_gender, jointly = board(), board("gender"), board("gender", "age")
-    for (part, (reputations, scores)), its in zip(_TABLES.items(), (plain, by_gender), strict=True):
+    uncorrected = board()
+    by_gender = board("gender")
+    jointly = board("gender", "age")
+    for part, its in {"Table 1": uncorrected, "Table 2": by_gender}.items():
+        reputations, scores = _TABLES[part]
         for quantity, printed, measured in (
             ("reputation of user", reputations, its.raters["reputation"]),
             ("score of item", scores, its.items.sort(ITEM)[SCORE] / _TOP),
         ):
-            for number, pair in enumerate(zip(printed, measured, strict=True), 1):
-                findings.compare(part, f"{quantity} {number}", *pair)
-    findings.compare("Example, part 2", "gender A less B", 0.0565, gap(plain, "gender"))
+            for number, (theirs, ours) in enumerate(zip(printed, measured, strict=True), 1):
+                findings.compare(part, f"{quantity} {number}", theirs, ours)
+    findings.compare("Example, part 2", "gender A less B", 0.0565, gap(uncorrected, "gender"))
     findings.compare("Example, part 3", "age <=40 less >40", -0.0072, gap(by_gender, "age"))
     for attribute, name, mean in jointly.classes.select("attribute", "class", "reputation").rows():
         findings.compare("Example, part 4", f"mean of {attribute} {name}", 0.8840, mean)

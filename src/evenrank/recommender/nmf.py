@@ -47,11 +47,23 @@ def recommend(
     Args:
         ratings: `user_id`, `item_id`, and perhaps `rating`; without it, every pair counts 1.
             Ratings that reach 0 or less are shifted to start at 1.
+        n: The most candidates for each user.
         factors: The rank of the factorisation; no more than the users or the items are used.
         iterations: The most passes of coordinate descent.
+        seed: The seed of the factorisation.
+        **options: The reading options, such as `columns`.
 
     Returns:
         `user_id`, `item_id` and `score`, each user's best first, in a table of the kind given.
+
+    Raises:
+        InputError: The table is malformed, or every user has every item.
+
+    Examples:
+        >>> import evenrank as er, polars as pl
+        >>> ratings = pl.DataFrame({"user_id": [1, 1, 2, 3], "item_id": ["a", "b", "a", "c"]})
+        >>> er.recommend(ratings, 1, factors=2).filter(user_id=2)["item_id"].to_list()
+        ['b']
     """
     from sklearn.decomposition import NMF
     from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
@@ -60,7 +72,8 @@ def recommend(
         check_count(name, value)
     check_count("seed", seed, 0)
     read = read_interactions(ratings, Reading(**options))
-    pairs, matrix = read.pairs, _matrix(read)
+    pairs = read.pairs
+    matrix = _matrix(read)
     if matrix.nnz == matrix.shape[0] * matrix.shape[1]:
         raise InputError("every user has every item, so none is left.", source=read.table.source)
     model = NMF(min(factors, *matrix.shape), init="nndsvd", max_iter=iterations, random_state=seed)
@@ -87,7 +100,28 @@ def tune_factors(
 ) -> Tuned[Frame]:
     """The number of factors with the best nDCG at k on a random fifth of each user's ratings.
 
-    Give it training ratings only, so that the test ratings play no part in the choice.
+    Args:
+        ratings: As in `recommend`. Give training ratings only, so that the test ratings play no
+            part in the choice.
+        factors: The numbers of factors to try.
+        k: The length of the lists that are scored.
+        iterations: The most passes of coordinate descent.
+        seed: The seed of the split and of the factorisations.
+        **options: The reading options, such as `columns`.
+
+    Returns:
+        The best number of `factors`, and a table of the `ndcg` of each one `tried`.
+
+    Raises:
+        InputError: The table is malformed, or no user has enough ratings to hold one out.
+
+    Examples:
+        >>> import evenrank as er
+        >>> from evenrank.datasets import Marketplace
+        >>> ratings = Marketplace(n_users=100, n_items=80).ratings
+        >>> tuned = er.tune_factors(ratings, factors=[2, 8])
+        >>> tuned.factors == tuned.tried.sort("ndcg")["factors"].last()
+        True
     """
     if not len(factors):
         raise InputError("Give at least one number of factors to try.")
@@ -110,8 +144,8 @@ def tune_factors(
 def _matrix(read: Interactions) -> Any:
     from scipy.sparse import csr_array
 
-    pairs, values = read.pairs, read.values.astype(np.float64)
+    values = read.values.astype(np.float64)
     if values.min() <= 0:
         values += 1 - values.min()
-    shape = len(pairs.user_ids), len(pairs.item_ids)
-    return csr_array((values, pairs.items.astype(np.int64), pairs.offsets), shape)
+    shape = len(read.pairs.user_ids), len(read.pairs.item_ids)
+    return csr_array((values, read.pairs.items.astype(np.int64), read.pairs.offsets), shape)

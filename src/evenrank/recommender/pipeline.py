@@ -39,7 +39,8 @@ def train_and_test(
     table = read_interactions(ratings, reading).table
     if split == "temporal":
         splits.checked_times(table)  # Here, an error can still name the file's own row.
-    train, test = table.frame if core is None else splits.k_core(table.frame, core), None
+    train = table.frame if core is None else splits.k_core(table.frame, core)
+    test = None
     summary: dict[str, Any] = {"inputs": {"ratings": table.notes}, "seed": seed}
     counts = {"rows_outside_the_core": len(table.frame) - len(train)}
     if split is not None:

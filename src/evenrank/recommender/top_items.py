@@ -4,9 +4,6 @@ Most items of a long tail score little for everyone. So the strongest are scored
 only for the users whose last place another item could still take.
 """
 
-from functools import partial
-from typing import NamedTuple
-
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, owners, take_rows
@@ -18,15 +15,6 @@ _TIE_BREAK = 1e-9
 _GROWTH = 3
 
 
-class _Model(NamedTuple):
-    """Factors whose product is the score, with items in falling order of strength."""
-
-    users: Floats
-    items: Floats
-    offsets: Ints
-    seen: Ints
-
-
 def best_unseen(
     pairs: Pairs, user_factors: Floats, item_factors: Floats, n: int
 ) -> tuple[Ints, Ints, Floats]:
@@ -36,28 +24,30 @@ def best_unseen(
     items = np.vstack([item_factors, _TIE_BREAK * np.bincount(pairs.items) / count]).T
     users = np.column_stack([user_factors, np.ones(count)])
     order = np.argsort(-(items * users.mean(axis=0)).max(axis=1), kind="stable")
-    model = _Model(users, items[order], pairs.offsets, np.argsort(order)[pairs.items])
+    items = items[order]
+    seen_items = np.argsort(order)[pairs.items]
     n = min(n, len(order))
-    best, scores = np.empty((count, n), np.uint32), np.empty((count, n))
-    left, width = np.arange(count), n
+    best = np.empty((count, n), np.uint32)
+    scores = np.empty((count, n))
+
+    def score(part: slice) -> None:
+        """Fill in the best of the first `width` items, for some of the users that are left."""
+        own = left[part]
+        product = users[own] @ items[:width].T
+        offsets, rows = take_rows(pairs.offsets, own)
+        seen = seen_items[rows]
+        product[owners(offsets)[seen < width], seen[seen < width]] = -np.inf
+        top = np.sort(np.argpartition(product, -n, axis=1)[:, -n:], axis=1)
+        by_score = np.argsort(-np.take_along_axis(product, top, axis=1), axis=1, kind="stable")
+        best[own] = top = np.take_along_axis(top, by_score, axis=1)
+        scores[own] = np.take_along_axis(product, top, axis=1)
+
+    left = np.arange(count)
+    width = n
     while len(left):
         width = min(_GROWTH * width, len(order))
-        task = partial(_score, model, left, width, best, scores)
-        in_parts(len(left), task, max(_CELLS_AT_ONCE // width, 1))
-        ceilings = users[left] @ model.items[width:].max(axis=0, initial=0)
+        in_parts(len(left), score, max(_CELLS_AT_ONCE // width, 1))
+        ceilings = users[left] @ items[width:].max(axis=0, initial=0)
         left = left[(scores[left, -1] < ceilings) & (width < len(order))]
     unseen = np.isfinite(scores)
     return np.nonzero(unseen)[0], order[best[unseen]], scores[unseen]
-
-
-def _score(model: _Model, users: Ints, width: int, best: Ints, scores: Floats, part: slice) -> None:
-    """Put some users' best of the first `width` items in their rows of `best` and `scores`."""
-    users, n = users[part], best.shape[1]
-    product = model.users[users] @ model.items[:width].T
-    offsets, rows = take_rows(model.offsets, users)
-    seen = model.seen[rows]
-    product[owners(offsets)[seen < width], seen[seen < width]] = -np.inf
-    top = np.sort(np.argpartition(product, -n, axis=1)[:, -n:], axis=1)
-    order = np.argsort(-np.take_along_axis(product, top, axis=1), axis=1, kind="stable")
-    best[users] = top = np.take_along_axis(top, order, axis=1)
-    scores[users] = np.take_along_axis(product, top, axis=1)

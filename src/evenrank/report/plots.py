@@ -54,10 +54,9 @@ def line_style(place: int) -> dict[str, Any]:
 def save_plot(figure: Figure, path: Path) -> None:
     """Write the figure in the format that the extension names."""
     kind = path.suffix[1:].lower()
+    undated = {"Date": None} if kind == "svg" else None
     with replacing(path) as file:
-        figure.savefig(
-            file, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None
-        )
+        figure.savefig(file, format=kind, dpi=130, metadata=undated)
 
 
 @house_style()
@@ -66,11 +65,10 @@ def tradeoff_plot(curve: pl.DataFrame, until_loss: float) -> Figure:
     figure = Figure(figsize=(10, 4.6))
     titles = {name: title for name, title in _TRADEOFF_TITLES.items() if name in curve.columns}
     of_shares = "share" in titles
-    for axes, (column, title) in zip(
-        figure.subplots(1, len(titles), sharey=of_shares), titles.items(), strict=True
-    ):
-        for place, (name, points) in enumerate(curve.group_by("method", maintain_order=True)):
-            axes.plot(points["loss"], points[column], label=name[0], **line_style(place))
+    grid = figure.subplots(1, len(titles), sharey=of_shares)
+    for axes, (column, title) in zip(grid, titles.items(), strict=True):
+        for place, ((name,), points) in enumerate(curve.group_by("method", maintain_order=True)):
+            axes.plot(points["loss"], points[column], label=name, **line_style(place))
         axes.set(title=title, xlabel="Loss of nDCG")
         axes.set_xlim(right=until_loss)
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
@@ -89,9 +87,9 @@ def attack_plot(means: pl.DataFrame) -> Figure:
     figure = Figure(figsize=(1 + 2.7 * columns, 1 + 2.4 * rows))
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
     for axes, panel in zip(grid, panels, strict=False):
-        for place, (name, points) in enumerate(panel.group_by("method", maintain_order=True)):
+        for place, ((name,), points) in enumerate(panel.group_by("method", maintain_order=True)):
             style = line_style(place)
-            axes.plot(points["strength"], points["shift"], label=name[0], marker=".", **style)
+            axes.plot(points["strength"], points["shift"], label=name, marker=".", **style)
         attack, direction = panel["attack"][0], panel["direction"][0]
         axes.set_title(attack if direction == "none" else f"{attack}, pushing {direction}", size=10)
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))

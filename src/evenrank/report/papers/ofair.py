@@ -49,7 +49,8 @@ def _curves(curve: pl.DataFrame, at_loss: pl.DataFrame) -> Figure:
     theirs.sharey(ours)
     # Reversed, so that the legend leads with OFAiR.
     for place, points in enumerate(reversed(curve.partition_by("method"))):
-        method, style = points["method"][0], line_style(place)
+        method = points["method"][0]
+        style = line_style(place)
         past = (points["loss"] > _LOSS_SHOWN).arg_true()
         points = points.head(past[0] + 1) if len(past) else points
         whole.plot(points["loss"], points["share"], label=method, **style)
@@ -59,9 +60,8 @@ def _curves(curve: pl.DataFrame, at_loss: pl.DataFrame) -> Figure:
         ours.plot(losses, its["share"], marker="o", markersize=4, **style)
         ours.vlines(losses, its["share_low"], its["share_high"], color=style["color"], lw=1)
         theirs.plot(its["loss"], its["published_share"], marker="o", markersize=4, **style)
-    whole.set(
-        title=f"Measured, from nDCG {curve['ndcg'][0]:.3f}", ylabel="Protected share of slots"
-    )
+    whole.set_title(f"Measured, from nDCG {curve['ndcg'][0]:.3f}")
+    whole.set_ylabel("Protected share of slots")
     whole.set_xlim(right=_LOSS_SHOWN)
     ours.set(title="Measured, 95% intervals", xticks=its["loss"])
     theirs.set(title="Published (other data)", xticks=its["loss"])

@@ -97,9 +97,8 @@ def _attacks(rows: pl.DataFrame) -> Figure:
         aimed = panel["attack"][0] != "random"
         for place, points in enumerate(panel.partition_by("method")):
             style = line_style(place) | {"marker": _MARKERS[place], "markersize": 4}
-            top.plot(
-                points["strength"], points["tau"], label=_METHODS[points["method"][0]], **style
-            )
+            label = _METHODS[points["method"][0]]
+            top.plot(points["strength"], points["tau"], label=label, **style)
             bottom.plot(points["strength"], points["shift"], **style)
         item = f"item {panel['item_id'][0]}"
         top.set_title(f"{panel['attack'][0]} on {item}" if aimed else f"random spam ({item} below)")
