@@ -185,6 +185,12 @@ def test_a_bad_body_gets_the_reason(running, body, status, reason):
     assert reason in response.json()["detail"]
 
 
+@pytest.mark.parametrize(("size", "status"), [(MAX_BODY, 200), (MAX_BODY + 1, 413)])
+def test_a_body_may_be_as_large_as_the_limit(running, size, status):
+    content = json.dumps(GOOD).ljust(size)
+    assert running.post("/rerank", content=content, headers=JSON).status_code == status
+
+
 @pytest.mark.parametrize("chunked", [False, True])
 def test_a_large_body_is_refused_before_its_end(running, chunked):
     with bare_connection(running) as connection:
