@@ -2,19 +2,33 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 FLOORS := $(VENV)/floors
+WORKERS ?= 2
 QUICK := tests/tables tests/reputation tests/reranking tests/cli
+NUMERIC := tests/audit tests/datasets tests/evaluation tests/recommender
 
-.PHONY: demo test test-bounds test-connect test-floors lint docs bench clean
+# The idle threads of BLAS would spin on the other worker's core.
+IN_WORKERS = OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS)
+# Checked kernels get a cache of their own, since Numba's does not record this setting.
+CHECK_BOUNDS = NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath $(VENV))/bounds-cache
+# NumPy's names for AVX-512 change with its version, so it is asked which it uses on this CPU.
+AVX512 = $(filter AVX512% X86_V4,$(shell $(BIN)/python -c \
+	'import numpy; print(*numpy.show_config("dicts")["SIMD Extensions"].get("found", []))'))
+
+.PHONY: demo test test-bounds test-quick test-connect test-floors lint docs bench clean
 
 demo: $(VENV)/.core
 	$(BIN)/evenrank demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest $(ARGS)
+	$(IN_WORKERS) $(ARGS)
 
-# Checked kernels get a cache of their own, since Numba's does not record this setting.
 test-bounds: $(VENV)/.test
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath $(VENV))/bounds-cache $(BIN)/pytest $(ARGS)
+	$(CHECK_BOUNDS) $(IN_WORKERS) $(ARGS)
+
+# The quick tests under other conditions: with bounds checked, and with NumPy's AVX-512 off.
+test-quick: $(VENV)/.test
+	EVENRANK_DATA= NPY_DISABLE_CPU_FEATURES="$(AVX512)" $(CHECK_BOUNDS) $(IN_WORKERS) -q \
+		$(QUICK) $(NUMERIC) --ignore tests/audit/test_browser.py $(ARGS)
 
 test-connect: $(VENV)/.test
 	EVENRANK_SPARK=connect $(BIN)/pytest tests/spark $(ARGS)
@@ -23,7 +37,7 @@ test-connect: $(VENV)/.test
 test-floors: export NUMBA_CACHE_DIR := $(abspath $(FLOORS))/cache
 test-floors: $(FLOORS)/.installed
 	cd $(FLOORS) && bin/evenrank demo
-	EVENRANK_DATA= $(FLOORS)/bin/pytest -q $(QUICK)
+	EVENRANK_DATA= $(FLOORS)/bin/pytest -q --numprocesses $(WORKERS) $(QUICK)
 	$(FLOORS)/bin/pytest -q tests/spark $(ARGS)
 
 lint: $(VENV)/.lint

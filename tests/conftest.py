@@ -1,10 +1,13 @@
 import os
+import pkgutil
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import evenrank
 from evenrank.cli import run
 from evenrank.datasets import Marketplace
 
@@ -17,6 +20,23 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the constants that it finds in the imported source. With all of it imported,
+# a test's examples do not depend on which tests its worker ran before.
+for module in pkgutil.walk_packages(evenrank.__path__, "evenrank."):
+    if module.name != "evenrank.__main__":
+        import_module(module.name)
+
+SLOW_TO_START = ("spark", "running", "browser")
+"""The fixtures that start a cluster, a service and a browser."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep the tests of each such fixture in one worker, so that it starts once."""
+    for item in items:
+        for name in SLOW_TO_START:
+            if name in item.fixturenames:
+                item.add_marker(pytest.mark.xdist_group(name))
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from pyarrow import parquet
@@ -17,14 +18,17 @@ def spark():
         pytest.skip("Spark needs Java, and there is none on the PATH or in JAVA_HOME")
     settings = {
         "spark.sql.shuffle.partitions": "2",
+        "spark.python.daemon.module": "quick_daemon",
         "spark.locality.wait": "0",
         "spark.shuffle.io.maxRetries": "0",
         # Short-lived JVMs spend more on their optimising compiler than it saves.
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
         "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
     }
-    with local_cluster(settings, os.environ.get("EVENRANK_SPARK") == "connect") as session:
-        yield session
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+        with local_cluster(settings, os.environ.get("EVENRANK_SPARK") == "connect") as session:
+            yield session
 
 
 @pytest.fixture
