@@ -93,6 +93,7 @@ def of_say(seed, planted):
 def test_false_alarms_stay_at_the_stated_rate(audit):
     alarms = sum(audit(seed, 0)["verdict"].is_in(["lower", "higher"]).any() for seed in range(RUNS))
     print(f"{alarms} of {RUNS} audits raised a false alarm")
+    # The audit promises at most 5%. One that used all of it would fail one set of seeds in 50.
     assert stats.binomtest(alarms, RUNS, 0.05, alternative="greater").pvalue > 0.02
 
 

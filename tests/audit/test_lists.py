@@ -135,6 +135,7 @@ def test_a_group_that_misses_the_one_hit_is_low_but_not_clearly(shop):
     lists = pl.DataFrame(rows, ["user_id", "item_id", "rank"], orient="row")
     audit = audit_lists(lists, shop, protect={"size": "small"})
     found = row(audit, "size: small")
+    # By arithmetic, a group has 0.40 of its share without the hit, and 2.8 times it with the hit.
     assert found["exposure_ratio_high"] < 0.5 < 2 < found["random_high"]
     assert found["verdict"] == "no clear difference"
     assert "chance could explain" in audit.findings[0]

@@ -3,12 +3,15 @@ import shlex
 
 import polars as pl
 import pytest
+from bounds import OVERSHOOT
 
 import evenrank as er
 from evenrank.audit.results import audit_lists
 
 AUDIT = "audit", "lists", "candidates.csv", "-k", 10, "--items", "items.csv"
 PRICED = "--candidates", "candidates.csv", "--test", "test.csv", "--history", "ratings.csv"
+WITHIN_REACH = 0.95
+"""The part of its baseline to which floors bring a group that the audit calls within reach."""
 
 
 def priced(market, **options):
@@ -36,11 +39,11 @@ def test_the_printed_command_brings_each_low_group_to_its_baseline(cli, market, 
     assert cli(*shlex.split(chosen["command"])[1:]).status == 0
     promised = pl.DataFrame(tables["groups"], infer_schema_length=None).filter(kind="value")
     reached = values(audit_lists("fair.csv", "items.csv", protect=protect))["exposure_ratio"]
-    assert promised["exposure_ratio"].min() < 0.6
+    assert promised["exposure_ratio"].min() < 0.6  # Some group needs a large rise.
     assert promised["within_reach"].all()
-    assert reached.min() >= 0.95
+    assert reached.min() >= WITHIN_REACH
     assert reached.to_list() == pytest.approx(promised["exposure_ratio_reranked"].to_list())
-    assert reached.filter(promised["exposure_ratio"] < 1).max() < 1.1
+    assert reached.filter(promised["exposure_ratio"] < 1).max() < 1 + OVERSHOOT
     assert 0 < promised["floor"].count() < len(promised)
     after, before = (
         er.evaluate_lists(each, test=market.test, k=10).overall["ndcg"]
@@ -58,7 +61,7 @@ def test_floors_that_cannot_be_met_are_named_and_the_rest_are_met(market, shares
     assert len(beyond) >= 1
     assert f"“{beyond['group'][0]}”" in audit.findings[-1]
     assert "out of reach" in audit.findings[-1]
-    assert (within["exposure_ratio_reranked"] >= 0.95).all()
+    assert (within["exposure_ratio_reranked"] >= WITHIN_REACH).all()
     assert (values(audit)["exposure_ratio_reranked"] > values(audit)["exposure_ratio"]).all()
     assert (values(audit)["exposure_ratio_most"] >= values(audit)["exposure_ratio_reranked"]).all()
 
@@ -68,7 +71,7 @@ def test_a_budget_lowers_the_floors(market):
     budget = whole["loss"][-2:].mean()
     audit = priced(market, protect={"seller_size": "small"}, max_loss=budget)
     assert audit.tradeoff.filter("chosen")["level"].item() == 0.8
-    assert values(audit)["exposure_ratio_reranked"].item() == pytest.approx(0.8, abs=0.02)
+    assert values(audit)["exposure_ratio_reranked"].item() == pytest.approx(0.8, rel=OVERSHOOT)
 
 
 def test_nothing_is_proposed_where_no_group_is_low(market):

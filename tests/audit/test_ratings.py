@@ -61,8 +61,10 @@ def test_the_interval_of_say_matches_a_bootstrap_over_raters(market):
     raters = weights, counts, (market.users["gender"] == "woman").to_numpy()
     ends = stats.bootstrap(raters, say, paired=True, n_resamples=2_000, method="percentile", rng=0)
     found = of_class(audit, "woman")
+    # An end of 2,000 resamples is itself uncertain by 0.06 standard errors; this allows four times
+    # that, and as much again for the skew that a symmetric interval leaves out.
     assert (found["say_before_low"], found["say_before_high"]) == pytest.approx(
-        tuple(ends.confidence_interval), abs=0.012
+        tuple(ends.confidence_interval), abs=0.48 * ends.standard_error
     )
 
 
@@ -73,7 +75,8 @@ def test_less_say_is_found_where_mean_reputation_is_equal(market):
     weights = market.users.select("user_id", weight=1 + lean * (pl.col("gender") == "woman"))
     audit = quick(market, weights=weights, by="gender")
     found = of_class(audit, "woman")
-    assert abs(found["effect_size"]) < 0.2
+    assert abs(found["effect_size"]) < 0.2  # Cohen's least "small" effect.
+    # The busier half give three quarters of the ratings, which leaves women near 0.8 of their say.
     assert found["say_before_high"] < 0.9
     assert f"“gender: woman” have clearly less say: {found['say_before']:.2f}×" in audit.findings[0]
 

@@ -98,5 +98,5 @@ def test_als_serves_women_less_well_on_movie_lists(data, movie_lists):
         by="gender",
         test=data / "movie-lists/test.parquet",
     )
-    assert audit.user_classes["ndcg"].to_list() == pytest.approx([0.36, 0.43], abs=0.005)
+    assert audit.user_classes["ndcg"].round(2).to_list() == [0.36, 0.43]
     assert audit.user_classes["ndcg_verdict"].to_list() == ["lower", "higher"]

@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from bounds import standard_error
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
@@ -22,14 +23,16 @@ def test_a_split_partitions_the_rows_whatever_their_order(market, split, per_use
     ratings = market.ratings.with_columns(note=pl.lit("kept"))
     train, test = split(ratings, test_share=0.3, per_user=per_user)
     assert_frame_equal(pl.concat([train, test]), ratings, check_row_order=False)
-    assert len(test) / len(ratings) == pytest.approx(0.3, abs=0.01)
+    # Each user's count is rounded, by at most a half.
+    assert len(test) == pytest.approx(0.3 * len(ratings), abs=market.n_users / 2 if per_user else 1)
     shuffled = ratings.sample(fraction=1, shuffle=True, seed=3)
     assert pairs(split(shuffled, test_share=0.3, per_user=per_user).test) == pairs(test)
 
 
 def test_the_seed_changes_a_random_split(market):
     first, second = (pairs(random_split(market.ratings, seed=seed).test) for seed in (1, 2))
-    assert len(first & second) / len(first) == pytest.approx(0.2, abs=0.05)
+    chance = 4 * standard_error(0.2, len(first))
+    assert len(first & second) / len(first) == pytest.approx(0.2, abs=chance)
 
 
 def test_every_user_keeps_something_to_train_on(market):
@@ -225,6 +228,7 @@ def test_pseudo_items_recover_planted_clusters():
     found = datasets.pseudo_items(items)
     assert adjusted_rand_score(planted, found.members["pseudo_item"]) == 1
     # Within a cluster one feature in five differs; of another cluster's five, four differ in all.
+    # The noise feature's draws move that by a few thousandths.
     assert found.silhouette == pytest.approx(1 - 0.2 / ((4 * 1 + 0.8) / 5), abs=0.01)
     described = found.members.join(found.items, left_on="pseudo_item", right_on="item_id")
     assert described.sort("item_id")["a"].cast(int).to_list() == planted.tolist()
@@ -248,6 +252,7 @@ def test_generated_lenders_are_seeded_and_have_tastes(market):
         return joined.agg(pl.col("category").unique_counts().max() / pl.len())["category"].mean()
 
     by_chance = share_of_favourite(lent.with_columns(pl.col("item_id").shuffle(0)))
+    # Over 200 lenders, chance moves this share by about 2% of itself.
     assert share_of_favourite(lent) > 1.1 * by_chance
 
 

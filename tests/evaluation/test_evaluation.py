@@ -1,5 +1,9 @@
 """Metrics against outside libraries and plain statements; sweeps and attacks."""
 
+import json
+import os
+import subprocess
+import sys
 from itertools import combinations
 
 import formulas
@@ -23,22 +27,30 @@ def lists(market):
     return reranker.rerank(market.candidates).filter(ragged, pl.col("user_id") % 11 > 0)
 
 
-@pytest.mark.filterwarnings("ignore:unsafe cast")
-def test_accuracy_agrees_with_ranx(market, lists):
-    import ranx
+RANX = """
+import json, sys, ranx
+relevant, ranked = json.load(sys.stdin)
+metrics = ["precision@10", "recall@10", "ndcg@10"]
+found = ranx.evaluate(ranx.Qrels(relevant), ranx.Run(ranked), metrics, make_comparable=True)
+print(json.dumps(found))
+"""
 
+
+def test_accuracy_agrees_with_ranx(market, lists):
     def nested(frame, value):
         rows = {}
         for user, item, number in frame.select("user_id", "item_id", value=value).rows():
             rows.setdefault(str(user), {})[str(item)] = number
         return rows
 
-    theirs = ranx.evaluate(
-        ranx.Qrels(nested(market.test, 1)),
-        ranx.Run(nested(lists, 1 / pl.col("rank"))),
-        ["precision@10", "recall@10", "ndcg@10"],
-        make_comparable=True,
+    # In a process of its own, ranx can run as plain Python. Compiling it takes half a minute.
+    printed = subprocess.check_output(
+        [sys.executable, "-c", RANX],
+        input=json.dumps([nested(market.test, 1), nested(lists, 1 / pl.col("rank"))]),
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
+        text=True,
     )
+    theirs = json.loads(printed)
     ours = er.evaluate_lists(lists, test=market.test, k=10).overall
     assert {f"{name}@10": value for name, value in ours.items()} == pytest.approx(theirs)
 
@@ -90,6 +102,7 @@ def test_disparity_tests_every_pair(market):
         assert row["mann_whitney_p"] == pytest.approx(stats.mannwhitneyu(x, y).pvalue)
         cell = result.matrix("age").filter(pl.col("class") == b)[a].item()
         assert cell == pytest.approx(y.mean() - x.mean())
+        # Holm's correction leaves a false find at this level to one market in 1,000.
         assert (row["welch_p_holm"] < 0.001) == (a == "18-24"), "only the planted gap is found"
 
 
@@ -151,6 +164,7 @@ def test_attacks_on_the_mean_move_it_as_arithmetic_says(market):
     for row in result.means.to_dicts():
         end = 5 if row["direction"] == "up" else 1
         if row["attack"] == "random":
+            # Ratings are added by whole accounts.
             assert row["added_ratings"] == pytest.approx(len(market.ratings) / 2, abs=10)
         elif row["attack"] == "bribed":
             assert 0 < row["added_ratings"] < fakes
@@ -227,6 +241,7 @@ def test_the_lists_of_guests_are_resampled_one_by_one(market):
         .item()
         for each in (log, log.with_columns(pl.when(named).then("user_id")))
     ]
+    # Each width is of 1,000 resamples, so their ratio is uncertain by about 4%.
     assert widths[1] == pytest.approx(widths[0], rel=0.25)
 
 

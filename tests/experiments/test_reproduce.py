@@ -66,6 +66,7 @@ def test_reputation_command_draws_what_it_has_and_says_what_it_lacks(movielens, 
     assert not any("user_id" in pl.read_csv(path).columns for path in tmp_path.glob("out/*.csv"))
 
     comparison = pl.read_csv(tmp_path / "out/comparison.csv")
+    # The paper prints four decimals.
     assert comparison.filter(data="example")["difference"].abs().max() < 5e-5
     ratings, users, _ = load_movielens(movielens)
     raters = rank(ratings, method=Agreement(), scale=(1, 5)).raters.join(users, on="user_id")
@@ -124,6 +125,8 @@ def test_own_lenders_are_used_and_nothing_rare_is_said(cli, tmp_path):
 
 def test_real_movielens_gives_the_published_tables(data):
     comparison = reproduce_reputation(data / "ml-1m", repeats=1).comparison
+    # Table 3 is one off in its last digit, Table 6 agrees to three decimals, and Proposition 1 to
+    # all six: see docs/paper-reputation.md.
     for part, tolerance in {"Table 3": 1.5e-4, "Table 6": 1e-3, "Proposition 1": 5e-7}.items():
         assert comparison.filter(part=part)["difference"].abs().max() < tolerance
 
@@ -131,6 +134,7 @@ def test_real_movielens_gives_the_published_tables(data):
 def test_real_films_put_the_fairness_weights_far_ahead(data):
     result = reproduce_ofair(data / "the-movies-dataset", step=0.02)
     shares = dict(result.tables["at_loss"].filter(loss=0.03).select("method", "share").rows())
+    # "Far" is ten points, about the whole width of the widest of these shares' 95% intervals.
     assert min(shares["ofair"], shares["mmr-fairness"]) > shares["mmr"] + 0.1 > shares["far"] + 0.1
     printed = result.comparison.filter(quantity="share of ofair at 3% loss")
     assert printed.select("published", "measured").row(0) == (0.4134, shares["ofair"])

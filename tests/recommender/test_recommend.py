@@ -35,6 +35,7 @@ def test_candidates_are_the_best_unseen_cells_of_the_dense_product(market):
     product = np.where(dense > 0, -np.inf, model.fit_transform(dense) @ model.components_)
     found = recommend(market.ratings, 15, factors=6)
     scores = found["score"].to_numpy()
+    # Scores are 32-bit sums, whose last digits depend on the order of adding.
     np.testing.assert_allclose(scores, -np.sort(-product)[:, :15].ravel(), atol=1e-6)
     cells = np.searchsorted(users, found["user_id"]), np.searchsorted(items, found["item_id"])
     np.testing.assert_allclose(scores, product[cells], atol=1e-6)
@@ -130,4 +131,5 @@ def test_as_accurate_as_independently_made_nmf_candidates(data):
         evaluate_lists(lists, test=folder / "test.parquet", k=10).overall["ndcg"]
         for lists in (recommend(folder / "train.parquet", 10), folder / "candidates-nmf.parquet")
     )
+    # Three standard errors of a mean over 6,040 users, whose nDCG deviates by 0.25.
     assert ours == pytest.approx(theirs, abs=0.01)

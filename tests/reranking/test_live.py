@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 import pytest
+from bounds import FITTED_DEBT, LEAST_DEBT, LISTS_IN_A_DEBT, owed, standard_error
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +19,8 @@ ITEMS = pl.DataFrame({"item_id": range(400)}).with_columns(
     seller=pl.format("s{}", pl.col("item_id") // 4),
 )
 WHOLE_POLICY = {"share": 0.3, "at_most": {"brand": {"own": 0.2}}, "each": {"seller": 0.5}}
+FAR_BELOW = 0.25
+"""A miss of the floor of 0.3 by over twice any that is allowed here: traffic that needs pacing."""
 
 
 def traffic(count, taste=-0.5, seed=0):
@@ -45,18 +48,23 @@ def served(by, requests, k=None):
 def test_a_whole_policy_holds_after_a_change_of_traffic(fit):
     requests, live = traffic(6_000, taste=-1.2), reranker(fit, **WHOLE_POLICY).live()
     lists = served(live, requests)
-    assert (lists < 100).mean() == pytest.approx(0.3, abs=0.004)
-    assert (lists % 3 == 0).mean() == pytest.approx(0.2, abs=0.004)
-    assert np.bincount(lists.ravel() // 4).min() > 0.95 * 0.5 * lists.size / 100
+    start = FITTED_DEBT if fit else 0
+    assert (lists < 100).mean() == pytest.approx(0.3, abs=owed(6_000, start))
+    either_way = max(owed(6_000, start), owed(6_000, start, LEAST_DEBT))
+    assert (lists % 3 == 0).mean() == pytest.approx(0.2, abs=either_way)
+    # Below the highest price, a seller's debt is under 1, which is 220·f·(1 − f) lists' worth.
+    floor = 0.5 / 100
+    assert np.bincount(lists.ravel() // 4).min() > floor * lists.size - 10 * 220 * floor
     assert live.prices["after"][0] == (lists < 100).mean()
     if fit:
-        assert (served(reranker(**WHOLE_POLICY), requests) < 100).mean() < 0.25
+        assert (served(reranker(**WHOLE_POLICY), requests) < 100).mean() < FAR_BELOW
 
 
 def test_a_floor_on_exposure_is_paced_in_exposure():
     lists = served(reranker(share=0.3, measure="exposure").live(), traffic(4_000, taste=-1.2))
     weights = 1 / np.log2(np.arange(2, 12))
-    assert np.average((lists < 100).mean(axis=0), weights=weights) == pytest.approx(0.3, abs=0.004)
+    exposure = np.average((lists < 100).mean(axis=0), weights=weights)
+    assert exposure == pytest.approx(0.3, abs=owed(4_000))
 
 
 def test_the_first_list_is_at_the_fitted_prices():
@@ -100,22 +108,25 @@ def test_an_outage_or_a_bad_caller_is_soon_forgotten():
     assert live.prices.row(0)[-2:] == (3.0, True)
     lists = served(live, traffic(1_500))
     assert not live.prices["at_limit"].any()
-    assert (lists < 100).sum() - 0.3 * lists.size < 320
-    assert (lists[300:] < 100).mean() == pytest.approx(0.3, abs=0.005)
+    assert (lists < 100).sum() - 0.3 * lists.size < 10 * LISTS_IN_A_DEBT
+    # A price that has settled corrects chance, so it strays less than slots drawn by lot would.
+    assert (lists[300:] < 100).mean() == pytest.approx(0.3, abs=standard_error(0.3, 12_000))
 
 
 def test_a_surplus_is_not_saved_up():
     live = reranker(share=0.3).live()
     served(live, traffic(2_000, taste=2))
     assert live.prices["price"][0] == 0
-    assert (served(live, traffic(2_000)) < 100).mean() > 0.285
+    # The debt climbs from its least back to the fitted one, around which chance moves it.
+    allowed = owed(2_000, LEAST_DEBT, FITTED_DEBT) + standard_error(0.3, 20_000)
+    assert (served(live, traffic(2_000)) < 100).mean() > 0.3 - allowed
 
 
 def test_each_fitted_length_keeps_the_floor_by_itself():
     live, (ids, scores) = reranker([5, 20], share=0.3).live(), traffic(4_000, taste=-1)
     lists = [live.rerank_one(None, ids[at], scores[at], (5, 20)[at % 2])[0] for at in range(4_000)]
     shares = [(np.array(lists[first::2]) < 100).mean() for first in (0, 1)]
-    assert shares == pytest.approx([0.3, 0.3], abs=0.008)
+    assert shares == pytest.approx([0.3, 0.3], abs=owed(2_000))
     assert live.prices.select("k", "after").rows() == [(5, shares[0]), (20, shares[1])]
 
 
@@ -132,7 +143,7 @@ def test_threads_lose_no_count(whole):
     with ThreadPoolExecutor(4) as pool:
         parts = pool.map(lambda seed: served(live, traffic(1_000, -1, seed)), range(4))
     lists = np.concatenate(list(parts))
-    assert live.prices["after"][0] == (lists < 100).mean() == pytest.approx(0.3, abs=0.004)
+    assert live.prices["after"][0] == (lists < 100).mean() == pytest.approx(0.3, abs=owed(4_000))
 
 
 def test_a_new_policy_takes_over_the_prices_of_the_constraints_that_it_keeps(whole):
@@ -145,6 +156,7 @@ def test_a_new_policy_takes_over_the_prices_of_the_constraints_that_it_keeps(who
     was, fitted, now = (
         dict(each.prices.select("value", "price").rows()) for each in (old, refit, refit.live(old))
     )
+    # Prices far apart, so that the next line shows which of them was taken.
     assert was["any protected value"] > 1.5 * fitted["any protected value"]
     assert now == pytest.approx(was | {name: fitted[name] for name in ("brand=own", "seller=a")})
 
@@ -178,11 +190,12 @@ def test_machines_keep_a_floor_together_that_none_keeps_alone():
         return np.concatenate(lists).mean(), np.mean(lists[0])
 
     together, first = rounds(50)
-    assert together == pytest.approx(0.3, abs=0.005)
-    assert first < 0.25
-    assert rounds(40, synced=False)[1] > 0.285
+    assert together == pytest.approx(0.3, abs=owed(50 * 80))
+    assert first < FAR_BELOW
+    assert rounds(40, synced=False)[1] > 0.3 - owed(40 * 40)
     store[0] = None
-    assert rounds(50)[0] == pytest.approx(0.3, abs=0.01)
+    # Each machine has found a debt of its own, so the common one starts anywhere.
+    assert rounds(50)[0] == pytest.approx(0.3, abs=owed(50 * 80, LEAST_DEBT))
     for replica in replicas * 2:
         replica.sync(exchange)
     prices = [live.prices["price"][0] for live in fleet]
@@ -205,7 +218,7 @@ def test_a_replay_serves_requests_in_order_of_time(whole, log):
     assert lists.sort("timestamp", "rank")["item_id"].to_list() == expected.ravel().tolist()
     last = shares.filter(value="any protected value").row(-1, named=True)
     assert last["live"] == pytest.approx((expected[-shares["requests"][0] :] < 100).mean())
-    assert last["before"] < last["fixed"] < 0.25
+    assert last["before"] < last["fixed"] < FAR_BELOW
     assert last["timestamp"] == log["timestamp"].max()
     assert shares["live"][-1] == 1
     assert summary["missed"] == []

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from bounds import PROMISED_GAP, SOLVER_TOLERANCE, one_list, standard_error
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
@@ -36,6 +37,7 @@ def test_floors_and_ceilings_from_real_lists_are_met(seed, users, scores, caps, 
     tilted = candidates.with_columns(score=tilt + noise * random.random(len(candidates)))
     proof = fitted_lists(catalogue, tilted, er.Boost(relevance_weight=1), caps=caps)
     any_, a, b, c = shares_of(proof, catalogue, measure)
+    # A floor on exposure at the very edge may be refused, and the docs ask for a little slack.
     slack = 1e-5 * (measure == "exposure")
     method = er.Targets(
         share=max(any_ - slack, 0),
@@ -85,7 +87,8 @@ def test_the_objective_is_within_a_thousandth_of_the_lp_bound(measure):
     chosen = worth.join(lists, ["user_id", "item_id"], "left", maintain_order="left")
     weight = np.append(0, weights)[chosen["rank"].fill_null(0)]
     assert (rows @ weight >= least - 1e-9).all()
-    assert 0.999 * bound <= weight @ chosen["worth"].to_numpy() <= bound + 1e-6
+    reached = weight @ chosen["worth"].to_numpy()
+    assert (1 - PROMISED_GAP) * bound <= reached <= bound + SOLVER_TOLERANCE
 
 
 def test_every_seller_gets_its_floor_or_is_listed(market):
@@ -104,8 +107,9 @@ def test_every_seller_gets_its_floor_or_is_listed(market):
     }
     assert dict(reranker.shortfalls.select("value", "after").rows()) == pytest.approx(short)
     assert got[rare] == len(candidates.filter(seller=rare))
-    assert 1 <= len(short) <= 3
-    assert reranker.prices["price"].max() == 3
+    assert f"seller={rare}" in short
+    # A floor is given up only at the highest price.
+    assert set(reranker.shortfalls["price"]) == {reranker.prices["price"].max()} == {3}
 
 
 def test_best_effort_floors_respect_each_users_bound(market):
@@ -141,8 +145,10 @@ def test_several_lengths_and_those_between(market):
         k: reranker.rerank_with_summary(market.candidates, k).summary["share"]["after"]
         for k in (5, 10, 24)
     }
-    assert 0.3 <= min(shares[5], shares[24]) <= max(shares[5], shares[24]) < 0.302
-    assert shares[10] == pytest.approx(0.3, abs=0.02)
+    for k in (5, 24):
+        assert 0.3 <= shares[k] < 0.3 + one_list(market.n_users)
+    # A length that was not fitted is to be as near as chance would leave a new batch.
+    assert shares[10] == pytest.approx(0.3, abs=3 * standard_error(0.3, 10 * market.n_users))
     with pytest.raises(er.InputError, match="k=5 to 24, not 25"):
         reranker.rerank(market.candidates, 25)
 
@@ -180,7 +186,10 @@ def test_a_log_one_request_and_a_saved_policy_agree(market, log, with_users, tmp
     ]
     assert len(lists) == 5 * 1_500
     metrics = er.evaluate_lists(lists, items=market.items, protect=SMALL)
-    assert 0.25 <= metrics.overall["exposure"] < 0.252
+    # Exposure past the floor costs its price, and the fit may lose only so much of its objective.
+    fit = reranker.rerank_with_summary(log).summary["fit"]
+    spare = PROMISED_GAP * fit["objective"] / (fit["floors"][0]["price"] * fit["total"])
+    assert 0.25 <= metrics.overall["exposure"] < 0.25 + spare
     assert len(metrics.per_user) == 1_500
     reranker.save(tmp_path / "policy")
     loaded = er.Reranker.load(tmp_path / "policy")
@@ -368,7 +377,7 @@ def test_sellers_that_compete_for_few_lists_end_near_the_bound():
     items = pl.DataFrame({"item_id": range(len(owners)), "seller": owners})
     reranker = er.Reranker(items, method=er.Targets(each={"seller": 0.6})).fit(batch)
     report = reranker.policy.learned.reports[0]
-    assert report["gap_to_bound"] < 1e-3
+    assert report["gap_to_bound"] < PROMISED_GAP
     assert report["lists_kept_whole"] == 0
 
 

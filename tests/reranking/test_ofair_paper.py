@@ -11,6 +11,8 @@ ROWS = [
     (er.MMRFairness, [0.3136, 0.6578, 0.5731], "364 593 2081 1282 318 2087 1148 110 1704 3157"),
     (er.OFAiR, [0.3228, 0.5934, 0.5220], "364 593 2081 1282 318 2087 2096 110 2716 457"),
 ]
+LAST_DIGIT = 1e-4
+"""Of the reference's figures."""
 
 
 def figures(lists, data, movie_lists):
@@ -21,14 +23,14 @@ def figures(lists, data, movie_lists):
 
 def test_unchanged(data, movie_lists):
     found = figures(data / "movie-lists/candidates-nmf.parquet", data, movie_lists)
-    assert found == pytest.approx([0.3601, 0.2617, 0.2587], abs=0.5e-4)
+    assert found == pytest.approx([0.3601, 0.2617, 0.2587], abs=LAST_DIGIT / 2)
 
 
 @pytest.mark.parametrize(("kind", "expected", "first_list"), ROWS)
 def test_at_a_relevance_weight_of_0_8(kind, expected, first_list, data, movie_lists):
     # The reference took an empty cell for a value; here it has none, which moves the last digit.
     filled = pl.read_csv(movie_lists["items"]).fill_null("(empty)")
-    for items, tolerance in [(filled, 1e-4), (movie_lists["items"], 1e-3)]:
+    for items, tolerance in [(filled, LAST_DIGIT), (movie_lists["items"], 10 * LAST_DIGIT)]:
         reranker = er.Reranker(**movie_lists | {"items": items}, method=kind(relevance_weight=0.8))
         lists = reranker.rerank(data / "movie-lists/candidates-nmf.parquet")
         assert figures(lists, data, movie_lists) == pytest.approx(expected, abs=tolerance)
@@ -51,5 +53,6 @@ def test_gains_at_1_2_and_3_percent_and_twice_them_with_targets(
     )
     for name, expected in {"share": share, "exposure": exposure}.items():
         gains = 100 * (result.at_loss[name] - result.summary["before"][name])
+        # Gains are read off a jagged curve. Half a point is a fifth of the least step between them.
         assert gains[:3].to_list() == pytest.approx(expected, abs=0.5)
         assert gains[3:].sum() >= 2 * sum(expected)

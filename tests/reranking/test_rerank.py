@@ -173,6 +173,7 @@ def test_overlapping_caps_hold(method, market):
     caps = {"seller": 1, "category": 3}
     reranker = er.Reranker(market.items, protect={"seller_size": "small"}, caps=caps, method=method)
     lists = reranker.fit(market.candidates).rerank(market.candidates).join(market.items, "item_id")
+    # Short lists would keep any cap. These caps leave nearly every user ten items to show.
     assert len(lists) > 9.5 * market.n_users
     for feature, most in caps.items():
         counts = Counter(

@@ -6,6 +6,7 @@ import formulas
 import numpy as np
 import polars as pl
 import pytest
+from bounds import one_list
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
@@ -134,9 +135,8 @@ def test_odd_but_ordinary_scores_are_neither_pins_nor_masks(scores):
 def test_steep_scores_still_meet_the_floor_and_no_more(market):
     steep = market.candidates.with_columns((10 * pl.col("score").cast(pl.Float64)).exp())
     lists = lists_of(market, er.Targets(share=0.3), steep)
-    assert (
-        0.3 <= er.evaluate_lists(lists, items=market.items, protect=SMALL).overall["share"] < 0.305
-    )
+    share = er.evaluate_lists(lists, items=market.items, protect=SMALL).overall["share"]
+    assert 0.3 <= share < 0.3 + one_list(market.n_users)
 
 
 @pytest.mark.parametrize("bend", [lambda s: (3 * s).exp(), lambda s: s.log()], ids=["exp", "log"])
@@ -145,7 +145,9 @@ def test_prices_mostly_survive_bent_scores(market, bend):
     bent = market.candidates.with_columns(score=bend(pl.col("score")))
     with warnings.catch_warnings(action="ignore"):
         summary = reranker.fit(market.candidates).rerank_with_summary(bent).summary
-    assert summary["share"]["after"] == pytest.approx(0.3, abs=0.025)
+    # "Mostly": the price still buys what it was fitted to buy, give or take a quarter.
+    before, after = (summary["share"][when] for when in ("before", "after"))
+    assert after - before == pytest.approx(0.3 - before, rel=0.25)
 
 
 def test_a_missed_or_overshot_floor_warns_and_the_command_exits_with_1(market, cli, market_folder):
@@ -180,6 +182,7 @@ def test_chance_alone_seldom_counts_as_a_miss():
         with warnings.catch_warnings(record=True, action="always") as caught:
             reranker.fit(halves[0]).rerank(halves[1])
         alarms += bool(caught)
+    # At one false alarm in 500 batches, under one run in 1,000 has two in twenty.
     assert alarms <= 1
 
 

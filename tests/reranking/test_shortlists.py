@@ -31,6 +31,7 @@ def test_every_pass_equals_one_over_all_the_lists(monkeypatch, measure, caps, ea
     def checked(self, prices, temperature):
         trial, whole = narrowed_at(self, prices, temperature), at(self._whole, prices, temperature)
         for ours, theirs in zip(trial, whole, strict=True):
+            # Sums in another order differ by rounding alone; a slot counts for 0.38 or more.
             np.testing.assert_allclose(ours, theirs, atol=1e-6)
         sizes.append(sum(len(shard.places) for shard in self._nested[-1].problem.shards))
         return trial

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from bounds import OVERSHOOT, PROMISED_GAP, SOLVER_TOLERANCE, one_list, standard_error
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
@@ -67,14 +68,15 @@ def test_the_objective_is_within_a_thousandth_of_the_lp_bound(scores, capped, fl
         catalogue, candidates, targets(floors), caps={"seller": 2} if capped else None
     )
     assert (memberships(lists, catalogue).mean(axis=0) >= floors).all()
-    assert 0.999 * bound <= lists.join(worth, ["user_id", "item_id"])["worth"].sum() <= bound + 1e-6
+    reached = lists.join(worth, ["user_id", "item_id"])["worth"].sum()
+    assert (1 - PROMISED_GAP) * bound <= reached <= bound + SOLVER_TOLERANCE
 
 
 @pytest.mark.parametrize("scores", ["ranks", "equal"])
 def test_tied_users_do_not_overshoot(scores):
     catalogue, candidates = random_batch(2, 2_000, scores)
     lists = fitted_lists(catalogue, candidates, er.Targets(share=0.45))
-    assert 0.45 <= memberships(lists, catalogue)[:, 0].mean() < 0.451
+    assert 0.45 <= memberships(lists, catalogue)[:, 0].mean() < 0.45 + one_list(2_000)
 
 
 def test_a_floor_that_is_met_already_changes_nothing(market):
@@ -161,7 +163,8 @@ def test_a_loss_budget_buys_exposure_and_lowers_no_value(market):
         er.evaluate_lists(lists, items=market.items, k=10, **tables)
         for lists in (market.candidates, found.reranker.rerank(market.candidates))
     )
-    assert after.overall["share"] >= found.targets.share > before.overall["share"] + 0.05
+    chance = 3 * standard_error(before.overall["share"], 10 * market.n_users)
+    assert after.overall["share"] >= found.targets.share > before.overall["share"] + chance
     assert (after.by_value["share"] >= before.by_value["share"]).all()
     summary, loss = found.summary, 1 - after.overall["ndcg"] / before.overall["ndcg"]
     assert summary["held_out_low"] < summary["held_out_loss"] == pytest.approx(loss)
@@ -186,7 +189,7 @@ def test_floors_under_a_cap_on_a_feature_with_several_values(data, movie_lists):
     reranker = er.Reranker(**movie_lists, caps={"genre": 5}, method=er.Targets(at_least=floors))
     for row in reranker.fit(candidates).rerank_with_summary(candidates).summary["by_value"]:
         floor = floors[row["feature"]][row["value"]]
-        assert floor <= row["after"] < 1.1 * floor
+        assert floor <= row["after"] < (1 + OVERSHOOT) * floor
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -205,13 +208,14 @@ def test_one_users_huge_scores_leave_the_others_lists_sensible():
     usual, skewed = (
         fitted_lists(catalogue, each, er.Targets(share=0.5)) for each in (candidates, huge)
     )
-    assert len(usual.join(skewed, ["user_id", "item_id"])) > 0.995 * len(usual)
+    # That user's own list, the slots that make up for it, and one list past the floor.
+    assert len(usual.join(skewed, ["user_id", "item_id"], "anti")) < 3 * 5
 
 
 def test_a_share_near_the_most_is_met_by_a_price_alone():
     market, method = Marketplace(n_users=2_000), er.Targets(share=0.99)
     reranker = er.Reranker(market.items, protect={"seller_size": "small"}, method=method)
     summary = reranker.fit(market.candidates).rerank_with_summary(market.candidates).summary
-    assert 0.99 <= summary["share"]["after"] < 0.991
-    assert summary["fit"]["gap_to_bound"] < 1e-3
+    assert 0.99 <= summary["share"]["after"] < 0.99 + one_list(2_000)
+    assert summary["fit"]["gap_to_bound"] < PROMISED_GAP
     assert summary["fit"]["lists_kept_whole"] == 0

@@ -17,6 +17,7 @@ import httpx
 import numpy as np
 import polars as pl
 import pytest
+from bounds import one_list, owed, standard_error
 from serve.running import bodies, install, scrape, serving, wait_for
 
 import evenrank as er
@@ -167,6 +168,7 @@ def test_machines_share_prices_and_go_on_without_redis(market, drifted, small, s
         for body in drifted[:200]:
             ask(one, body)
         agree(200)
+        # The other machine has served nothing, so any rise beyond rounding came through Redis.
         assert scrape(other)[PRICE] > 1.2 * start
 
         store.process.send_signal(signal.SIGSTOP)
@@ -174,7 +176,9 @@ def test_machines_share_prices_and_go_on_without_redis(market, drifted, small, s
         lists = [ask(one, body)["item_ids"] for body in drifted]
         for body in bodies(market.candidates)[:100]:
             ask(other, body)
-        assert np.isin(lists, small).mean() == pytest.approx(0.3, abs=0.015)
+        # The price has mostly risen already, which leaves chance.
+        chance = 2.5 * standard_error(0.3, np.size(lists))
+        assert np.isin(lists, small).mean() == pytest.approx(0.3, abs=chance)
         assert scrape(one)[PRICE] > scrape(other)[PRICE]
         assert scrape(one)["counters_unreachable",] == 1
         store.process.send_signal(signal.SIGCONT)
@@ -259,13 +263,16 @@ def test_floors_hold_through_the_loss_of_a_worker_of_redis_and_of_the_policy(
         assert len(failures) <= 2 * 4
         assert all(isinstance(each, httpx.TransportError) for each in failures)
         shares = np.isin([answer["item_ids"] for answer in answers], small).mean(axis=1)
-        assert np.convolve(shares, np.ones(2_000) / 2_000, "valid").min() > 0.97 * 0.3
+        # A list may have been counted though its answer was lost.
+        allowed = owed(2_000) + len(failures) * one_list(2_000)
+        assert np.convolve(shares, np.ones(2_000) / 2_000, "valid").min() > 0.3 - allowed
 
         assert health(client)["counters"] == "shared"
         rows = [json.loads(line) for line in log.read_text().splitlines()]
         assert {answer["request_id"] for answer in answers} <= {row["request_id"] for row in rows}
         assert [row["rank"] for row in rows] == [*range(1, 11)] * (len(rows) // 10)
         wait_for(lambda: len({scrape(client)["lists_total",] for _ in range(10)}) == 1)
+        # A killed worker takes with it the counts of its last fifth of a second.
         assert 0.8 * len(answers) < scrape(client)["lists_total",] <= len(rows) / 10
 
         workers = workers_of(client)

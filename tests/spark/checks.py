@@ -22,6 +22,7 @@ def cached_rdds(spark):
 
 
 def assert_close(found, expected):
+    # Spark adds in another order, which changes rounding alone.
     assert_frame_equal(found, expected, rel_tol=0, abs_tol=1e-9)
 
 

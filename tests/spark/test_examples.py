@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from bounds import OVERSHOOT
 from spark.checks import (
     PROTECT,
     assert_same_lists,
@@ -46,8 +47,8 @@ def test_mllib_s_users_for_each_item_are_refused(up, market, item, user, message
 def test_the_als_example_reaches_its_target(spark, capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples/spark_als.py"))["main"](spark)
     before, after = (float(line.split()[-1][:-1]) for line in capsys.readouterr().out.splitlines())
-    assert before < 25
-    assert 30 <= after < 31
+    assert before < 25  # Far enough below the floor for the example to show something.
+    assert 30 <= after < 30 * (1 + OVERSHOOT)
 
 
 @pytest.mark.parametrize("function", [fit, rank, rerank])

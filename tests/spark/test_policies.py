@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import polars as pl
 import pytest
+from bounds import one_list
 from polars.testing import assert_frame_equal
 from spark.checks import PROTECT, assert_same_lists, cached_rdds, down
 
@@ -106,7 +107,8 @@ def test_profiles_that_are_too_large_are_left_out_and_the_floor_holds(up, market
     with warnings.catch_warnings(action="error"):
         lists = loaded.rerank(market.candidates)
     protected = (pl.col("seller_size") == "small") | (pl.col("country") == "CA")
-    assert 0.45 <= lists.join(market.items, "item_id").select(protected.mean()).item() < 0.455
+    share = lists.join(market.items, "item_id").select(protected.mean()).item()
+    assert 0.45 <= share < 0.45 + one_list(market.n_users)
     assert_same_lists(rerank(up(market.candidates), loaded), lists)
 
 

@@ -247,6 +247,7 @@ def test_memory_follows_the_rows_with_100_000_users_and_sellers():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert lists["item_id"].to_list() == rows["item_id"][::2].to_list()
+    # Fifty numbers a row. Anything by users × sellers would take 25,000 bytes a row, or more.
     assert peak < 400 * len(rows)
 
 
