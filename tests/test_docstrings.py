@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import evenrank
+from evenrank import datasets
 
 PACKAGE = Path(evenrank.__file__).parent
 REFERENCE = Path(__file__).parents[1] / "docs/reference.md"
@@ -101,6 +102,11 @@ def has_example(documented, owner):
         return False
     examples = section(docstring(owner), "Examples")
     return f".{documented.__name__}(" in examples or (inspect.isabstract(owner) and bool(examples))
+
+
+def test_the_reference_has_every_name_of_the_data_sets():
+    in_reference = [each.values[0] for each in public_names()]
+    assert [name for name in datasets.__all__ if getattr(datasets, name) not in in_reference] == []
 
 
 @pytest.mark.parametrize(("documented", "owner"), public_names())

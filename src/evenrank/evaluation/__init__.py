@@ -1,24 +1,6 @@
 """Metrics, statistical tests, attacks and trade-off sweeps, on anyone's tables."""
 
-from evenrank.evaluation.budget import Budgeted, targets_for_loss
-from evenrank.evaluation.list_metrics import ListMetrics, evaluate_lists
-from evenrank.evaluation.quality import HeldOutError, holdout_rmse, kendall_tau
-from evenrank.evaluation.reputation_gaps import Disparity, disparity
-from evenrank.evaluation.resistance import Attacked, attack
-from evenrank.evaluation.tradeoffs import Tradeoff, tradeoff
+import lazy_loader
 
-__all__ = [
-    "Attacked",
-    "Budgeted",
-    "Disparity",
-    "HeldOutError",
-    "ListMetrics",
-    "Tradeoff",
-    "attack",
-    "disparity",
-    "evaluate_lists",
-    "holdout_rmse",
-    "kendall_tau",
-    "targets_for_loss",
-    "tradeoff",
-]
+# The public names are listed in `__init__.pyi`, and load on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

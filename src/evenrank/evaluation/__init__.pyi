@@ -1,0 +1,13 @@
+from .budget import Budgeted as Budgeted
+from .budget import targets_for_loss as targets_for_loss
+from .list_metrics import ListMetrics as ListMetrics
+from .list_metrics import evaluate_lists as evaluate_lists
+from .quality import HeldOutError as HeldOutError
+from .quality import holdout_rmse as holdout_rmse
+from .quality import kendall_tau as kendall_tau
+from .reputation_gaps import Disparity as Disparity
+from .reputation_gaps import disparity as disparity
+from .resistance import Attacked as Attacked
+from .resistance import attack as attack
+from .tradeoffs import Tradeoff as Tradeoff
+from .tradeoffs import tradeoff as tradeoff
