@@ -49,9 +49,8 @@ class Gate:
             status = 200
         except RefusedError as refused:
             status = refused.status
-            response = JSONResponse(
-                {"detail": str(refused)}, status, _HEADERS_OF_REFUSALS.get(status)
-            )
+            detail = {"detail": str(refused)}
+            response = JSONResponse(detail, status, _HEADERS_OF_REFUSALS.get(status))
             await response(scope, receive, send)
         finally:
             if for_a_list:
@@ -67,14 +66,14 @@ async def read_request(
         raise RefusedError(415, "Send JSON, with the header Content-Type: application/json.")
     _check_size(int(headers.get(b"content-length", 0)), most_bytes)
     body = bytearray()
-    while True:
+    more = True
+    while more:
         if (message := await receive())["type"] != "http.request":
             raise RefusedError(400, "The body was cut off.")
         part = message.get("body", b"")
         _check_size(len(body) + len(part), most_bytes)
         body += part
-        if not message.get("more_body"):
-            break
+        more = message.get("more_body", False)
     try:
         return RerankRequest.model_validate_json(body)
     except ValidationError as error:
