@@ -20,7 +20,8 @@ FITTED_DEBT = (5**0.5 - 1) / 2
 def one_list(lists):
     """One list's part of all the slots.
 
-    A rising price changes lists one at a time, so a lone floor is passed by less than this.
+    Where scores do not tie, a rising price changes lists one at a time, so a lone floor is passed
+    by less than this.
     """
     return 1 / lists
 

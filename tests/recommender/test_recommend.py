@@ -131,5 +131,5 @@ def test_as_accurate_as_independently_made_nmf_candidates(data):
         evaluate_lists(lists, test=folder / "test.parquet", k=10).overall["ndcg"]
         for lists in (recommend(folder / "train.parquet", 10), folder / "candidates-nmf.parquet")
     )
-    # Three standard errors of a mean over 6,040 users, whose nDCG deviates by 0.25.
+    # Three standard errors of a mean over 6,040 users, whose nDCG deviates by 0.27.
     assert ours == pytest.approx(theirs, abs=0.01)

@@ -106,7 +106,8 @@ def test_every_seller_gets_its_floor_or_is_listed(market):
         if got.get(seller, 0) < 0.5 * 6_000 * items / len(offered)
     }
     assert dict(reranker.shortfalls.select("value", "after").rows()) == pytest.approx(short)
-    assert got[rare] == len(candidates.filter(seller=rare))
+    offers = candidates.filter(seller=rare)["user_id"].unique_counts()
+    assert got[rare] == offers.clip(upper_bound=10).sum()
     assert f"seller={rare}" in short
     # A floor is given up only at the highest price.
     assert set(reranker.shortfalls["price"]) == {reranker.prices["price"].max()} == {3}

@@ -53,6 +53,6 @@ def test_gains_at_1_2_and_3_percent_and_twice_them_with_targets(
     )
     for name, expected in {"share": share, "exposure": exposure}.items():
         gains = 100 * (result.at_loss[name] - result.summary["before"][name])
-        # Gains are read off a jagged curve. Half a point is a fifth of the least step between them.
+        # Gains are read off a jagged curve. Half a point is under a fifth of their least step.
         assert gains[:3].to_list() == pytest.approx(expected, abs=0.5)
         assert gains[3:].sum() >= 2 * sum(expected)

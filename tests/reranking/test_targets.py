@@ -76,7 +76,7 @@ def test_the_objective_is_within_a_thousandth_of_the_lp_bound(scores, capped, fl
 def test_tied_users_do_not_overshoot(scores):
     catalogue, candidates = random_batch(2, 2_000, scores)
     lists = fitted_lists(catalogue, candidates, er.Targets(share=0.45))
-    assert 0.45 <= memberships(lists, catalogue)[:, 0].mean() < 0.45 + one_list(2_000)
+    assert 0.45 <= memberships(lists, catalogue)[:, 0].mean() < 0.45 * (1 + OVERSHOOT)
 
 
 def test_a_floor_that_is_met_already_changes_nothing(market):
