@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from bounds import OVERSHOOT
+from pyspark.sql import SparkSession
 from spark.checks import (
     PROTECT,
     assert_same_lists,
@@ -52,7 +53,9 @@ def test_the_als_example_reaches_its_target(spark, capsys):
 
 
 @pytest.mark.parametrize("function", [fit, rank, rerank])
-def test_the_example_in_a_docstring_prints_what_it_shows(spark, function):
+def test_the_example_in_a_docstring_prints_what_it_shows(spark, function, monkeypatch):
+    # Under Connect this process has the server's session too, so Spark will not choose one.
+    monkeypatch.setattr(SparkSession.Builder, "getOrCreate", lambda _: spark)
     (example,) = doctest.DocTestFinder().find(function, globs={"spark": spark})
     results = doctest.DocTestRunner(verbose=False).run(example)
     assert results.attempted > 0
