@@ -14,7 +14,7 @@ from benchmarks.timing import EVENRANK, PYTHON, Row, best_times, best_usage, req
 from evenrank.arrays import owners
 from evenrank.datasets import Marketplace
 from evenrank.reputation.methods.agreement import iterate
-from evenrank.reputation.methods.base import shard_ratings
+from evenrank.reputation.rating_shard import shard_ratings
 from evenrank.tables.ratings.checked import RatingOptions, read_ratings
 from evenrank.tables.reading import Reading
 
@@ -43,9 +43,11 @@ def site_export() -> Iterator[Row]:
         export().write_csv(large)
         export(1_000_000).write_csv(small)
         rank = [*EVENRANK, "rank", "-o", ours]
-        tenth, halved, default, peer = best_usage(
+        tenth, halved, queued, bayes, default, peer = best_usage(
             [*rank, small],
             [*rank, large, "--half-life", 365],
+            [*rank, large, "--bombings-out", Path(folder, "queue.csv")],
+            [*rank, large, "--method", "bayes"],
             [*rank, large],
             [PYTHON, polars_rank.__file__, large, theirs],
         )
@@ -55,6 +57,8 @@ def site_export() -> Iterator[Row]:
     for job, name, usage, other, most in [
         ("`rank`, an export of 10 million reviews, CSV to CSV", script, default, peer, (1.25, 1)),
         ("the same with `--half-life`", script, halved, peer, (None, None)),
+        ("the same with `--bombings-out`", script, queued, peer, (None, None)),
+        ("the same `rank`", "`--method bayes`", default, bayes, (1.2, None)),
         ("the same `rank`", "a tenth of the export", default, tenth, (12, 12)),
     ]:
         yield Row(job, name, usage.seconds, other.seconds, most[0], True)

@@ -19,8 +19,8 @@ from numba.core import caching
 def refuse(self): raise PermissionError
 caching._CacheLocator.ensure_cache_path = refuse
 import evenrank as er
-from evenrank.reputation import kernels
-print(er.rank("ratings.csv").items["score"][0], type(kernels.weighted_sums._cache).__name__)
+from evenrank.reputation import sums
+print(er.rank("ratings.csv").items["score"][0], type(sums._add_up._cache).__name__)
 """
 
 

@@ -14,7 +14,6 @@ from .evaluation import tradeoff as tradeoff
 from .recommender.nmf import recommend as recommend
 from .recommender.nmf import tune_factors as tune_factors
 from .reputation.board import Board as Board
-from .reputation.board import rank as rank
 from .reputation.independence import make_independent as make_independent
 from .reputation.methods.agreement import Agreement as Agreement
 from .reputation.methods.averages import Bayes as Bayes
@@ -23,7 +22,9 @@ from .reputation.methods.base import RankingFit as RankingFit
 from .reputation.methods.base import RankingMethod as RankingMethod
 from .reputation.methods.base import WeighedShard as WeighedShard
 from .reputation.methods.robust import Robust as Robust
+from .reputation.ranking import rank as rank
 from .reputation.review.queue import find_bombings as find_bombings
+from .reputation.review.rings import find_rings as find_rings
 from .reranking.live import LiveReranker as LiveReranker
 from .reranking.methods.base import RerankingMethod as RerankingMethod
 from .reranking.methods.boost import Boost as Boost

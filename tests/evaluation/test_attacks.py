@@ -1,7 +1,9 @@
 """Attacks add the ratings that they say they add, and each method's worst case is reported."""
 
 import numpy as np
+import polars as pl
 import pytest
+from reputation.sites import steady_site
 
 import evenrank as er
 from evenrank.evaluation.attacks import ATTACKS, AttackSetting, HonestSite
@@ -64,5 +66,19 @@ def test_each_methods_worst_case(market_folder, cli):
         assert row["times_mean"] == pytest.approx(
             result.means.filter(method=method)["times_mean"].max()
         )
-    assert worst["robust"]["attack"] == "patient"
-    assert "robust: patient" in cli("attack", "ratings.csv", "--attacks", "burst,patient").err
+    said = cli("attack", "ratings.csv", "--attacks", "patient", "--repeats", "1").err
+    assert "robust: patient" in said
+    assert "only --trust or --hold-bursts stops a bombing" in said
+
+
+def test_holding_bursts_and_trust_stop_what_the_default_lets_through():
+    ratings = steady_site().with_columns(bought=pl.int_range(pl.len()) % 7 > 0)
+    plan = {"methods": [er.Robust()], "attacks": "burst", "strengths": [0.3], "repeats": 1}
+    results = [er.attack(ratings, **plan, **guard) for guard in ({}, {"hold_bursts": True})]
+    results.append(er.attack(ratings, **plan, trust="bought"))
+    plain, held, trusted = (
+        each.means.filter(direction="down")["times_mean"][0] for each in results
+    )
+    assert plain > 0.9
+    assert max(abs(held), abs(trusted)) < 0.15
+    assert results[0].summary["one_time_share"] == 1

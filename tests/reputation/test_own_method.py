@@ -40,16 +40,28 @@ def test_any_real_numbers_will_do(weights):
         (giving(np.ones(3)), r"Own gave weights of shape \(3,\), for a shard with 2 raters"),
         (giving(np.ones((2, 1))), r"shape \(2, 1\)"),
         (giving(["a", "b"]), "Give real numbers"),
-        (giving([1, np.nan]), "gave nan among its weights"),
-        (giving([1, np.inf]), "gave inf among its weights"),
-        (giving([1, -1]), "gave -1 among its weights"),
+        (giving([1, np.nan]), "weights of Own must be a number of at least 0, not nan"),
+        (giving([1, np.inf]), "not inf"),
+        (giving([1, -1]), "not -1"),
         (giving([0, 0]), "every rating a weight of 0"),
-        (Own(lambda shard: shard.counts), "into an er.WeighedShard, not ndarray"),
+        (Own(lambda shard: shard.counts), r"into er.WeighedShard\(shard, weights\), not ndarray"),
+        (Own(lambda shard: er.WeighedShard(shard, [1, 1], ([1, 1, 1],))), "its fit names 0"),
     ],
 )
 def test_wrong_weights_are_refused(run, method, message):
     with pytest.raises(er.InputError, match=message):
         run(RATINGS, method=method)
+
+
+@pytest.mark.parametrize(("discount", "message"), [([1, 1], "3 ratings"), ([1, 2, 1], "0 to 1")])
+def test_a_discount_is_a_share_for_each_rating(discount, message):
+    class Discounting(er.RankingMethod):
+        def fit(self, sharded, plain):
+            weighed = sharded.shards.then(lambda shard: er.WeighedShard(shard, [1, 1], (discount,)))
+            return er.RankingFit(weighed, discounts={"own": "A reason."})
+
+    with pytest.raises(er.InputError, match=message):
+        er.rank(RATINGS, method=Discounting())
 
 
 def test_fit_must_return_a_fit():

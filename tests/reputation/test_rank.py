@@ -126,6 +126,7 @@ def test_the_board_is_ordered_and_its_parts_add_up(method, market):
         "low",
         "high",
         "discounted",
+        "weighted_mean",
     ]
     assert items["rank"].to_list() == list(range(1, len(items) + 1))
     assert items["score"].round(9).is_sorted(descending=True)

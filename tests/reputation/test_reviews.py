@@ -183,7 +183,7 @@ def test_last_places_are_those_within_each_category(market):
 
 def test_the_command_line_says_what_was_discounted(market_folder, cli):
     ran = cli("rank", "ratings.csv", "--explain", "5")
-    assert "% of all ratings: bursts " in ran.err
+    assert "% of all ratings: reputation " in ran.err
     assert pl.read_csv(io.StringIO(ran.out))["reason"][-1].startswith("Its place is ")
 
 

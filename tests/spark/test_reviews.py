@@ -2,7 +2,7 @@
 
 import polars as pl
 import pytest
-from reputation.test_robust import rough_site
+from reputation.sites import rough_site
 from spark.checks import assert_close, assert_same_board, down
 
 import evenrank as er
@@ -22,6 +22,31 @@ def test_guests_bursts_and_trust_in_the_ratings(up):
     assert_close(down(board.bombings), expected.bombings)
     bombed = expected.bombings["item_id"][0]
     assert_close(down(board.explain(bombed)), expected.explain(bombed))
+
+
+@pytest.mark.every_spark
+@pytest.mark.parametrize("rollup", [None, "seller"])
+def test_a_moderators_decisions(up, rollup):
+    ratings = rough_site(1)
+    items = pl.DataFrame({"item_id": range(69)}).with_columns(seller=pl.col("item_id") // 2)
+    settings = {
+        "items": items,
+        "rollup": rollup,
+        "hold_bursts": True,
+        "bombings": True,
+        "recent": 60,
+    }
+    queue = er.rank(ratings, **settings | {"hold_bursts": False}).bombings
+    decided = {"accept": [queue[:1]], "exclude": [queue[1:2], pl.DataFrame({"user_id": [3, 4]})]}
+    expected = er.rank(ratings, **decided, **settings)
+    assert set(expected.ratings["reason"]) >= {"held", "accepted", "excluded", "full"}
+    tables = {name: list(map(up, each)) for name, each in decided.items()}
+    board = rank(up(ratings), partitions=None if rollup else 3, **tables, **settings)
+    assert_same_board(board, expected)
+    assert_close(down(board.bombings), expected.bombings)
+    order = expected.ratings.columns[:3]
+    assert_close(down(board.ratings).sort(order), expected.ratings.sort(order))
+    assert_close(down(board.explain(queue[0, 0])), expected.explain(queue[0, 0]))
 
 
 def test_trust_in_the_users_table(up, market):

@@ -125,7 +125,7 @@ def test_any_ratings_give_scores_on_the_scale(ratings, users, method, half_life)
     with suppress(er.InputError):
         board = er.rank(ratings, users=users, by=by, method=method, half_life=half_life)
         low, high = board.summary["scale"]
-        for column in ("score", "low", "high"):
+        for column in ("score", "low", "high") if low < high else ("score",):
             assert all(low <= score <= high for score in np.asarray(board.items[column]))
         guests = board.summary["inputs"]["ratings"].get("ratings_by_guests", 0)
         assert len(board.raters) + guests == board.summary["raters"]

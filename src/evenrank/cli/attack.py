@@ -22,6 +22,8 @@ def attack(
     strengths: tuple[str, ...] = (),
     target: str | None = None,
     group: tuple[str, ...] = (),
+    trust: str | None = None,
+    hold_bursts: bool = False,
     other_ratings: int = 10,
     repeats: int = 3,
     seed: int = 0,
@@ -42,6 +44,8 @@ def attack(
         strengths: Attackers as a share of the target's raters; by default 0.1,0.2,0.3,0.4.
         target: The item to attack; by default the best or worst of the 50 most rated.
         group: The classes that one-group declares and bribed recruits from, as in gender=F.
+        trust: As in rank. Fake ratings get the least trust that any real one has.
+        hold_bursts: As in rank, under every method.
         other_ratings: How many other items a fake account rates.
         repeats: Runs of each attack, with different draws.
         seed: The seed of the draws.
@@ -58,6 +62,8 @@ def attack(
         strengths=shares(strengths, "--strengths") or resistance.STRENGTHS,
         target=target,
         group=dict(assignments(split_lists(group), "--group gender=F", str)),
+        trust=trust,
+        hold_bursts=hold_bursts,
         other_ratings=other_ratings,
         repeats=repeats,
         seed=seed,
@@ -76,6 +82,9 @@ def attack(
         "shift is the target's move in the ratings' units, and places its move up the board.",
         "Each method's worst case, against the plain mean under the same attack:",
         *map(_worst_case, result.summary["worst"]),
+        f"{result.summary['one_time_share']:.0%} of these ratings are from people who rated once. "
+        "Where most do, single-use accounts look like the honest crowd, and only --trust or "
+        "--hold-bursts stops a bombing.",
     ]
     summary = {**result.summary, "means": result.means.to_dicts()}
     delivery.report(summary, lines, as_json=common.json)

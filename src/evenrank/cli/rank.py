@@ -20,18 +20,24 @@ def rank(
     min_count: int = 1,
     items: Path | None = None,
     per: str | None = None,
+    rollup: str | None = None,
     half_life: float | None = None,
-    exclude: Path | None = None,
+    recent: int | None = None,
     trust: str | None = None,
+    exclude: tuple[Path, ...] = (),
+    accept: tuple[Path, ...] = (),
+    hold_bursts: bool = False,
     previous: Path | None = None,
     explain: str | None = None,
     raters_out: Path | None = None,
+    ratings_out: Path | None = None,
     bombings_out: Path | None = None,
+    rings_out: Path | None = None,
     raters: Raters = Raters(),
     ranking: Ranking = Ranking(),
     common: Common = Common(),
 ) -> None:
-    """Turn ratings into a leaderboard that resists spam and gives no group less say.
+    """Turn ratings into a leaderboard that discounts suspect accounts and gives no group less say.
 
     For example:
       evenrank rank ratings.csv --users users.csv --by gender,age -o board.csv
@@ -40,24 +46,31 @@ def rank(
         ratings: A table of item_id, rating and, where there are any, user_id and timestamp.
         output: The board, as .csv, .tsv, .parquet, .jsonl or .xlsx; by default, standard output.
         min_count: Leave items with fewer ratings off the board.
-        items: A table of item_id, a title to put on the board, and the column that --per names.
+        items: A table of item_id, a title to put on the board, and the column of --per or --rollup.
         per: Make a board for each value of this column of --items.
+        rollup: Rank the values of this column of --items, such as sellers, in place of the items.
         half_life: The days after which a rating counts half.
-        exclude: A table of item_id, start and end: periods to leave out.
+        recent: Add the mean and count of so many latest days, and whether a burst falls in them.
         trust: A column of the ratings or of --users that says what a rating counts for, from 0 to
             1 or true or false, such as a verified purchase.
+        exclude: A table of what to leave out: periods (item_id, start, end) or accounts (user_id).
+            Rows of --bombings-out and --rings-out will do. Repeatable.
+        accept: Likewise, of what is genuine: no hold, reputation or quota applies to it.
+        hold_bursts: Leave the ratings of every burst out of the scores until it is accepted.
         previous: An earlier board, for each item's last place and its change.
         explain: Say why this item has its place, in words for its seller, in place of the board
             on standard output.
         raters_out: Write each rater's reputation here. This is personal data.
-        bombings_out: Write the bursts of ratings that look like a bombing here, for review.
+        ratings_out: Write each rating's weight and reason here. This is personal data.
+        bombings_out: Write the bursts and piles of ratings here, for a person to review.
+        rings_out: Write the accounts that lift the same items together here, for a person to
+            review. This is personal data.
     """
     from evenrank.tables.files.writing import check_outputs, check_table_format, write_table
 
-    outputs = output, raters_out, bombings_out
-    check_outputs(outputs, (ratings, raters.users, items, exclude, previous))
+    outputs = output, raters_out, ratings_out, bombings_out, rings_out
+    check_outputs(outputs, (ratings, raters.users, items, *exclude, *accept, previous))
     check_table_format(*outputs)
-    arguments, reading = raters.arguments(), common.reading()
     board = er.rank(
         ratings,
         method=ranking.build(),
@@ -65,18 +78,28 @@ def rank(
         items=items,
         per=per,
         half_life=half_life,
-        exclude=exclude,
+        rollup=rollup,
+        recent=recent,
         trust=trust,
+        exclude=exclude,
+        accept=accept,
+        hold_bursts=hold_bursts,
         previous=previous,
         bombings=bombings_out is not None,
-        **arguments,
-        **reading,
+        rings=rings_out is not None,
+        **raters.arguments(),
+        **common.reading(),
     )
     summary: dict[str, Any] = dict(board.summary)
     why = None if explain is None else board.explain(explain)
     if bombings_out is not None and board.bombings is not None:
         write_table(board.bombings, bombings_out)
         summary["periods_to_review"] = len(board.bombings)
+    if rings_out is not None and board.rings is not None:
+        write_table(board.rings, rings_out)
+        summary["accounts_to_review"] = len(board.rings)
+    if ratings_out is not None:
+        write_table(board.ratings, ratings_out)
     if raters_out is not None:
         # Raw and corrected values side by side would reveal each rater's group.
         write_table(board.raters.select("user_id", "reputation"), raters_out)
@@ -101,7 +124,7 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
     if summary["discounted_by"]:
         parts = ", ".join(f"{name} {part:.1%}" for name, part in summary["discounted_by"].items())
         yield f"Discounted {summary['discounted']:.1%} of all ratings: {parts}."
-    if summary["bursts"] is None and summary["method"].startswith("Robust"):
+    if summary["bursts"] is None and "periods_to_review" in summary:
         yield "No dates were read, so no burst can be seen. See --columns timestamp=NAME."
     if summary["disparity"]:
         yield f"Largest gap in mean reputation between classes, over {summary['groups']:,} groups:"
@@ -116,4 +139,6 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
     counts += ["groups_under_min_group"] * summary["method"].startswith("Agreement")
     yield from delivery.counted({name.capitalize(): summary[name] for name in counts})
     if "periods_to_review" in summary:
-        yield f"Periods that look like a bombing: {summary['periods_to_review']:,}"
+        yield f"Bursts and piles to review: {summary['periods_to_review']:,}"
+    if "accounts_to_review" in summary:
+        yield f"Accounts in rings to review: {summary['accounts_to_review']:,}"

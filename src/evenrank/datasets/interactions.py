@@ -9,8 +9,7 @@ from evenrank.arrays import Flags, Floats
 from evenrank.tables.columns import IDS, RATING, TIMESTAMP, Role
 from evenrank.tables.loading import load
 from evenrank.tables.pairs import Pairs, distinct_pairs
-from evenrank.tables.ratings.checked import RatingOptions, check_all_ratings, check_ratings
-from evenrank.tables.ratings.periods import rated_periods
+from evenrank.tables.ratings.checked import RatingOptions, check_ratings, check_some_left
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Table, TableLike
 
@@ -37,7 +36,7 @@ def read_interactions(source: TableLike, reading: Reading) -> Interactions:
         return Interactions(table, pairs, np.ones(len(pairs.items), np.float32))
     given = table.frame[RATING].dtype
     ratings = check_ratings(table, RatingOptions(dates="unused"))
-    check_all_ratings(len(ratings.values), rated_periods(table, None), table.notes)
+    check_some_left(len(ratings.values), table.notes)
     # The check narrows ratings for the kernels, and these rows go back to the user.
     table.frame = table.frame.cast({RATING: given if given.is_numeric() else pl.Float64})
     pairs = Pairs(ratings.user_ids, ratings.item_ids, ratings.offsets, ratings.items, rows=None)

@@ -10,7 +10,7 @@ import numpy as np
 from evenrank.arrays import Flags, Floats, Ints, offsets_of, sums_by, take_rows
 from evenrank.reputation.grouped_ratings import GroupedRatings
 from evenrank.tables.keys.ids import frozen
-from evenrank.tables.ratings.checked import Ratings
+from evenrank.tables.ratings.arranged import Ratings
 
 BURST_DAYS = 30
 _PATIENCE = 10  # A patient account rates so many times as many items as the others.
@@ -110,7 +110,8 @@ class AttackSetting:
 
     def agreeing(self, count: int, *, noisy: bool) -> FakeAccounts:
         """Accounts that give other items their mean, perhaps with the error of a real rating."""
-        others, levels = self.other_items(self.attackers, count), self.site.levels
+        others = self.other_items(self.attackers, count)
+        levels = self.site.levels
         felt = self.site.means[others]
         if noisy:
             rows = self.random.integers(len(self.ratings.items), size=others.shape)
@@ -129,11 +130,14 @@ class AttackSetting:
         self, accounts: FakeAccounts, groups: Ints | None = None, *, burst: bool = False
     ) -> GroupedRatings:
         """Add accounts, in random groups by default."""
-        honest, read = self.site.honest, self.ratings
+        honest = self.site.honest
+        read = self.ratings
         pool = np.arange(honest.groups.size) if groups is None else groups
         declared = self.random.choice(pool, len(accounts.offsets) - 1)
-        ratings = read._replace(offsets=np.append(read.offsets, accounts.offsets[1:]))
-        ratings.offsets[len(read.offsets) :] += len(read.items)
+        ratings = read._replace(
+            user_ids=read.user_ids.extend_constant(None, len(declared)),
+            offsets=np.append(read.offsets, len(read.items) + accounts.offsets[1:]),
+        )
         ratings = self._inserted(ratings, len(read.items), accounts.items, accounts.values, burst)
         group_of_user = np.append(honest.group_of_user, declared.astype(honest.group_of_user.dtype))
         return honest._replace(ratings=ratings, group_of_user=group_of_user)
@@ -147,7 +151,8 @@ class AttackSetting:
         burst: bool = False,
     ) -> GroupedRatings:
         """Add accounts that also rate the target: by default, at the end of the scale."""
-        starts, vote = others.offsets[:-1], self.end(top=self.up) if votes is None else votes
+        starts = others.offsets[:-1]
+        vote = self.end(top=self.up) if votes is None else votes
         accounts = FakeAccounts(
             others.offsets + np.arange(len(others.offsets)),
             np.insert(others.items, starts, self.target),
@@ -157,7 +162,9 @@ class AttackSetting:
 
     def with_bribes(self, takers: Ints) -> GroupedRatings:
         """Have real raters push the target: they change their vote, or add one."""
-        read, vote, voters = self.ratings, self.end(top=self.up), self.voters
+        read = self.ratings
+        vote = self.end(top=self.up)
+        voters = self.voters
         values = _holding(read.values, vote).copy()
         values[self.target_rows[np.isin(voters, takers)]] = vote
         new = np.setdiff1d(takers, voters)
@@ -171,8 +178,9 @@ class AttackSetting:
     def _inserted(
         self, ratings: Ratings, at: Ints | int, items: Ints, values: Floats, burst: bool
     ) -> Ratings:
-        """Fake ratings have full trust. Outside a burst, they have the dates of real ones."""
-        days, trust = ratings.days, ratings.trust
+        """Fake ratings have the least trust of any and, outside a burst, the dates of real ones."""
+        days = ratings.days
+        trust = ratings.trust
         if len(days):
             dates = days[self.random.integers(len(days), size=len(items))]
             votes = np.flatnonzero(items == self.target)
@@ -184,7 +192,7 @@ class AttackSetting:
             items=np.insert(ratings.items, at, items),
             values=frozen(np.insert(_holding(ratings.values, values), at, values)),
             days=days,
-            trust=np.insert(trust, at, np.ones(len(items))) if len(trust) else trust,
+            trust=np.insert(trust, at, np.full(len(items), trust.min())) if len(trust) else trust,
         )
 
     def groups_or(self, extreme: Callable[[Ints], np.intp]) -> Ints:

@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypedDict, Unpack
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Flags, Ints, take_rows
+from evenrank.arrays import Flags, Floats, Ints, take_rows
 from evenrank.errors import InputError, check_choice, check_count, check_number, suggestion
 from evenrank.evaluation.attacks import ATTACKS, BURST_DAYS, AttackSetting, HonestSite
 from evenrank.evaluation.quality import tau_b
@@ -20,12 +20,13 @@ from evenrank.reputation.methods.agreement import Agreement
 from evenrank.reputation.methods.averages import Mean
 from evenrank.reputation.methods.base import RankingMethod
 from evenrank.reputation.methods.robust import Robust
+from evenrank.reputation.review.bursts import find_bursts, holding
 from evenrank.reputation.scoring import checked_method, compare_methods
 from evenrank.shards import thread_count
 from evenrank.tables.columns import ITEM, TIMESTAMP, matches, naming
 from evenrank.tables.features.items import find_labels
 from evenrank.tables.frames import Frame, Source
-from evenrank.tables.keys.ids import frozen, position_of
+from evenrank.tables.keys.ids import position_of
 from evenrank.tables.ratings.checked import Scale
 from evenrank.tables.ratings.groups import Groups
 from evenrank.tables.reading import Reading, ReadOptions, names
@@ -45,6 +46,9 @@ class AttackSummary(TypedDict):
     repeats: int
     seed: int
     other_ratings: int
+    hold_bursts: bool
+    one_time_share: float
+    """The part of the real ratings that come from raters with no other."""
     worst: list[dict[str, Any]]
     """For each method, the row of `means` with the largest `times_mean`."""
 
@@ -60,6 +64,7 @@ class AttackPlan(NamedTuple):
     target: object = None
     group: Mapping[str, object] | None = None
     other_ratings: int = 10
+    hold_bursts: bool = False
 
 
 class Attacked(NamedTuple, Generic[Frame]):
@@ -71,7 +76,16 @@ class Attacked(NamedTuple, Generic[Frame]):
             the boards before and after, the `added_ratings`, and `times_mean`, the shift over that
             of the target's plain mean.
         runs: The same for each `repeat`.
-        summary: The inputs, the settings, and each method's `worst` case.
+        summary: The inputs, the settings, each method's `worst` case, and the `one_time_share`
+            of the real ratings.
+
+    Examples:
+        >>> import polars as pl
+        >>> import evenrank as er
+        >>> ratings = pl.DataFrame({"item_id": "a", "rating": [5] * 9 + [1]})
+        >>> result = er.attack(ratings, methods=[er.Mean()], attacks="single-rating", strengths=[1])
+        >>> result.means.select("direction", pl.col("shift").round(1)).rows()
+        [('up', 0.2), ('down', -1.8)]
     """
 
     means: Frame
@@ -87,6 +101,8 @@ def attack(
     by: str | Sequence[str] | None = None,
     scale: Scale | None = None,
     min_group: int = 2,
+    trust: str | None = None,
+    hold_bursts: bool = False,
     methods: Sequence[RankingMethod] | None = None,
     attacks: str | Sequence[str] | None = None,
     strengths: Sequence[float] = STRENGTHS,
@@ -97,9 +113,19 @@ def attack(
     seed: int = 0,
     **options: Unpack[ReadOptions],
 ) -> Attacked[Frame]:
-    """Simulate attacks on a copy of the ratings. The first arguments are those of `rank`.
+    """Simulate attacks on a copy of the ratings, and measure how far each moves one item.
+
+    Where most people review once, single-use accounts look like the honest crowd, and no method
+    stops them. Only `trust` or `hold_bursts` does.
 
     Args:
+        ratings: `item_id`, `rating` and, where there are any, `user_id` and `timestamp`.
+        users: `user_id` and the raters' attributes.
+        by: The attributes that reputation is made independent of, jointly.
+        scale: The lowest and highest rating; by default, those found.
+        min_group: Under `Agreement`, smaller groups do not set the common mean and deviation.
+        trust: As in `rank`. Fake ratings get the least trust that any real one has.
+        hold_bursts: As in `rank`, under every method. `times_mean` stays against the plain mean.
         methods: By default `Mean()`, `Agreement()` and `Robust()`.
         attacks: Some of `random`, `love-hate`, `hate-love`, `single-rating`, `one-group`,
             `consensus`, `patient`, `copied`, `burst` and `bribed`; by default, all. `burst` needs
@@ -111,6 +137,25 @@ def attack(
         group: The classes that `one-group` declares and `bribed` recruits from, such as
             `{"gender": "F"}`; by default the smallest and the largest group.
         other_ratings: How many other items a fake account rates; a patient one, ten times as many.
+        repeats: The runs of each attack, with different draws.
+        seed: The seed of the draws.
+        **options: The reading options, such as `columns`.
+
+    Returns:
+        The target's shifts, by run and on average, and each method's worst case.
+
+    Raises:
+        InputError: If a table cannot be read, or a setting is unknown or out of range.
+
+    Examples:
+        >>> import polars as pl
+        >>> import evenrank as er
+        >>> rows = [(user, item, 5 - user % 2) for user in range(100) for item in range(10)]
+        >>> ratings = pl.DataFrame(rows, ["user_id", "item_id", "rating"], orient="row")
+        >>> result = er.attack(ratings, attacks="single-rating", strengths=[0.5], scale=(1, 5))
+        >>> down = result.means.filter(direction="down")
+        >>> down.select("method", pl.col("times_mean").round(1)).rows()
+        [('mean', 1.0), ('agreement', 0.9), ('robust', 0.1)]
     """
     for kind in names(attacks):
         check_choice("An attack", kind, ATTACKS)
@@ -122,8 +167,19 @@ def attack(
     check_count("repeats", repeats, 1, 1_000)
     check_count("seed", seed, 0)
     rankers = list(map(checked_method, methods or (Mean(), Agreement(), Robust())))
-    plan = AttackPlan(rankers, strengths, repeats, seed, attacks, target, group, other_ratings)
-    honest = GroupedRatings.read(ratings, users, by, scale, min_group, Reading(**options))
+    plan = AttackPlan(
+        methods=rankers,
+        strengths=strengths,
+        repeats=repeats,
+        seed=seed,
+        attacks=attacks,
+        target=target,
+        group=group,
+        other_ratings=other_ratings,
+        hold_bursts=hold_bursts,
+    )
+    reading = Reading(**options)
+    honest = GroupedRatings.read(ratings, users, by, scale, min_group, reading, trust=trust)
     means, runs, summary = run_attacks(honest, plan)
     give_back = honest.ratings.kind.give_back
     return Attacked(give_back(means), give_back(runs), summary)
@@ -131,11 +187,12 @@ def attack(
 
 def run_attacks(honest: GroupedRatings, plan: AttackPlan) -> Attacked[pl.DataFrame]:
     """`attack`, for ratings that are read already and a plan that is checked."""
-    honest, rankers = _by_activity(honest), plan.methods
+    honest = _by_activity(honest)
+    rankers = plan.methods
     site = HonestSite(honest)
     shared_name = len({each.name for each in rankers}) < len(rankers)
     labels = [repr(each) if shared_name else each.name for each in rankers]
-    mean_before, before = compare_methods(honest.sharded(None, _ROWS_PER_SHARD), rankers)
+    mean_before, before = scores_under(honest, rankers, hold_bursts=plan.hold_bursts)
     orders = [np.argsort(scores) for scores in before]  # τ is quicker on sorted scores.
     targets = default_targets(site)
     if plan.target is not None:
@@ -148,10 +205,11 @@ def run_attacks(honest: GroupedRatings, plan: AttackPlan) -> Attacked[pl.DataFra
         # Seeded by what the run is, so that it does not depend on which others are asked for.
         name = zlib.crc32(f"{kind}{direction}".encode())
         random = np.random.default_rng([plan.seed, repeat, name])
-        up, item = direction == "up", targets[direction == "up"]
+        up = direction == "up"
+        item = targets[up]
         setting = AttackSetting(site, item, up, strength, plan.other_ratings, groups, random)
         attacked = ATTACKS[kind][0](setting)
-        mean_after, after = compare_methods(attacked.sharded(None, _ROWS_PER_SHARD), rankers)
+        mean_after, after = scores_under(attacked, rankers, hold_bursts=plan.hold_bursts)
         named = {"attack": kind, "direction": direction, "strength": float(strength)}
         return [
             named
@@ -185,9 +243,21 @@ def run_attacks(honest: GroupedRatings, plan: AttackPlan) -> Attacked[pl.DataFra
         "repeats": plan.repeats,
         "seed": plan.seed,
         "other_ratings": plan.other_ratings,
+        "hold_bursts": plan.hold_bursts,
+        "one_time_share": float((np.diff(honest.ratings.offsets) == 1).sum() / site.counts.sum()),
         "worst": [worst.filter(method=label).row(0, named=True) for label in labels],
     }
     return Attacked(means, runs, summary)
+
+
+def scores_under(
+    data: GroupedRatings, methods: Sequence[RankingMethod], *, hold_bursts: bool = False
+) -> tuple[Floats, list[Floats]]:
+    """The plain means, and each method's scores."""
+    sharded = data.sharded(None, _ROWS_PER_SHARD)
+    return compare_methods(
+        holding(sharded, find_bursts(sharded)) if hold_bursts else sharded, methods
+    )
 
 
 def _by_activity(data: GroupedRatings) -> GroupedRatings:
@@ -199,14 +269,11 @@ def _by_activity(data: GroupedRatings) -> GroupedRatings:
     users = np.argsort(np.diff(read.offsets), kind="stable")
     items = np.argsort(-np.bincount(read.items), kind="stable")
     offsets, rows = take_rows(read.offsets, users)
-    ratings = read._replace(
+    ratings = read.with_rows(rows)._replace(
         user_ids=read.user_ids[users],
         item_ids=read.item_ids[items],
         offsets=offsets,
         items=np.argsort(items).astype(read.items.dtype)[read.items[rows]],
-        values=frozen(read.values[rows]),
-        days=read.days[rows] if len(read.days) else read.days,
-        trust=read.trust[rows] if len(read.trust) else read.trust,
     )
     return data._replace(ratings=ratings, group_of_user=data.group_of_user[users])
 

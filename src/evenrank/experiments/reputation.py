@@ -14,10 +14,11 @@ from evenrank.experiments import published
 from evenrank.experiments.reproduction import Findings, Reproduction
 from evenrank.experiments.worked_example import work_example
 from evenrank.progress import track
-from evenrank.reputation.board import Board, rank
+from evenrank.reputation.board import Board
 from evenrank.reputation.independence import make_independent
 from evenrank.reputation.methods.agreement import Agreement
 from evenrank.reputation.methods.averages import Mean
+from evenrank.reputation.ranking import rank
 from evenrank.tables.columns import ITEM, USER, WEIGHT
 from evenrank.tables.ratings.groups import UNKNOWN
 

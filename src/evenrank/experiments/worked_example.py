@@ -4,8 +4,9 @@ import polars as pl
 
 from evenrank.evaluation import disparity
 from evenrank.experiments.reproduction import Findings
-from evenrank.reputation.board import Board, rank
+from evenrank.reputation.board import Board
 from evenrank.reputation.methods.agreement import Agreement
+from evenrank.reputation.ranking import rank
 from evenrank.tables.columns import ITEM, RATING, SCORE, USER
 
 _STARS = ("54523", "55533", "55533", "45523", "24351", "34342")

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from evenrank.arrays import Floats, ratio, sums_by
-from evenrank.reputation.methods.base import Dimensions, WeighedShard
+from evenrank.reputation.methods.base import WeighedShard
 from evenrank.tables.ratings.groups import Groups
 
 
@@ -21,29 +21,21 @@ class GroupTotals(NamedTuple):
     weight: Floats
 
 
-def item_and_group_totals(
-    dimensions: Dimensions, weighed: WeighedShard
-) -> tuple[Floats, GroupTotals]:
-    """One shard's sums by item and by group."""
-    by_item, rater_weights = dimensions.item_and_rater_sums(weighed)
-    return by_item, group_totals(dimensions.groups, weighed, rater_weights)
-
-
 def group_totals(groups: int, weighed: WeighedShard, rater_weights: Floats) -> GroupTotals:
     """One shard's sums by group, given the total weight of each rater's ratings."""
     shard = weighed.shard
-    by_rater = (
-        np.ones(len(shard.groups)),
-        shard.counts,
-        shard.decayed_counts,
-        np.asarray(weighed.raw_reputation),
-        np.asarray(weighed.reputation),
-        rater_weights,
+    by_rater = GroupTotals(
+        raters=np.ones(len(shard.groups)),
+        ratings=shard.counts,
+        decayed_ratings=shard.decayed_counts,
+        raw_reputation=weighed.raw_reputation,
+        reputation=weighed.final.reputation,
+        weight=rater_weights,
     )
     if groups == 1:
-        return GroupTotals(*(each.sum(dtype=np.float64, keepdims=True) for each in by_rater))
+        return GroupTotals._make(each.sum(dtype=np.float64, keepdims=True) for each in by_rater)
     codes = shard.groups.astype(np.intp)
-    return GroupTotals(*(sums_by(codes, each, groups) for each in by_rater))
+    return GroupTotals._make(sums_by(codes, each, groups) for each in by_rater)
 
 
 def class_table(totals: GroupTotals, groups: Groups) -> pl.DataFrame:

@@ -100,9 +100,22 @@ def make_independent(
         target: Give every group the `"least"` mean and deviation of any, or the `"overall"` ones.
         jointly: Correct every intersection at once (Eq. 3). False corrects one attribute after
             another, which Proposition 1 shows to leave a disparity.
+        **options: The reading options, such as `columns`.
 
     Returns:
         `user_id` and the corrected `weight`, in the order given.
+
+    Raises:
+        InputError: If a table cannot be read, no group has `min_group` raters, or the weights vary
+            so widely that one would become 0 or less.
+
+    Examples:
+        >>> import polars as pl
+        >>> import evenrank as er
+        >>> weights = pl.DataFrame({"user_id": [1, 2, 3, 4], "weight": [0.5, 0.7, 0.7, 0.9]})
+        >>> users = pl.DataFrame({"user_id": [1, 2, 3, 4], "age": ["young"] * 2 + ["old"] * 2})
+        >>> er.make_independent(weights, users, by="age")["weight"].round(2).to_list()
+        [0.5, 0.7, 0.5, 0.7]
     """
     check_count("min_group", min_group)
     check_choice("target", target, TARGETS)

@@ -5,31 +5,21 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from evenrank.arrays import Floats, Ints, ratio, sums_by
+from evenrank.arrays import Floats, Ints, ratio
 from evenrank.errors import InputError
 from evenrank.options import Option
 from evenrank.progress import announce
-from evenrank.reputation.group_totals import GroupTotals, item_and_group_totals
+from evenrank.reputation.group_totals import GroupTotals, group_totals
 from evenrank.reputation.methods.agreement import Agreement
 from evenrank.reputation.methods.averages import Bayes, Mean
-from evenrank.reputation.methods.base import (
-    Dimensions,
-    ItemSums,
-    Loss,
-    Prior,
-    RankingMethod,
-    ShardedRatings,
-    WeighedShard,
-)
+from evenrank.reputation.methods.base import RankingFit, RankingMethod, WeighedShard
 from evenrank.reputation.methods.checks import checked_fit
 from evenrank.reputation.methods.robust import Robust
-from evenrank.reputation.rating_shard import RatingShard
-from evenrank.reputation.review.bursts import Bursts
-from evenrank.reputation.spread import estimate_spread, half_widths
-from evenrank.shards import Shards
-from evenrank.tables.ratings.checked import NO_FACTORS
+from evenrank.reputation.rating_shard import Dimensions, RatingShard, ShardedRatings, product
+from evenrank.reputation.spread import Prior, half_widths
+from evenrank.reputation.sums import ItemSums, Loss, losses, weighted_sums
+from evenrank.tables.ratings.arranged import NO_FACTORS
 
 METHODS: dict[str, type[RankingMethod]] = {
     method.name: method for method in (Robust, Agreement, Mean, Bayes)
@@ -48,12 +38,25 @@ class Scores(NamedTuple):
     high: Floats
     discounted: Floats
     """The part of each item's ratings that did not count."""
+    weighted_mean: Floats
     parts: dict[str, Floats]
     """What each stage added to the plain mean."""
     losses: dict[str, Loss]
-    bursts: Bursts | None
+    sums: ItemSums
+    prior: Prior
     groups: GroupTotals
-    weighed: Shards[WeighedShard]
+    fit: RankingFit
+
+
+class _Totals(NamedTuple):
+    """What the last pass adds up."""
+
+    sums: ItemSums
+    before_groups: ItemSums
+    losses: tuple[Loss, ...]
+    groups: GroupTotals
+    weighed_raters: int
+    """Those whose own weight is not 1."""
 
 
 def checked_method(method: object) -> RankingMethod:
@@ -69,44 +72,48 @@ def score_items(sharded: ShardedRatings, method: RankingMethod) -> Scores:
     """Run a method over all the shards."""
     announce("Weighing raters")
     dimensions = sharded.dimensions
-    plain, recent, trusted, losses = _before_weighing(sharded)
-    fit = checked_fit(method, sharded, trusted)
-    by_item, groups = fit.weighed.total(partial(item_and_group_totals, dimensions))
-    sums, prior = ItemSums(*by_item.T), fit.prior
+    plain, recent, admitted = _before_weighing(sharded)
+    fit = checked_fit(method, sharded, admitted)
+    of_site = ["trust"] * sharded.trusted + ["held"] * sharded.holding
+    totals = fit.weighed.total(partial(_totals, dimensions, of_site))
+    sums = totals.sums
+    prior = _prior(admitted, fit)
     score = _shrunk(sums, prior)
+    lost = dict(zip([*of_site, *fit.discounts], totals.losses, strict=True))
 
-    losses |= fit.losses
-    stages = {"recency": recent.mean, **_means_after(recent, losses)}
-    for name, weighed in fit.steps.items():
-        stages[name] = dimensions.sums(weighed).mean
-    last = next(reversed(stages.values()))
-    stages |= {"groups": np.where(sums.weight > 0, sums.mean, last), "prior": score}
-    changes = np.diff([plain.mean, *stages.values()], axis=0)
-    pulled = prior.worth > 0 or not sums.weight.all()
-    applies = {"recency": sharded.decayed, "groups": sharded.grouped, "prior": pulled}
-    parts = {
-        name: change
-        for name, change in zip(stages, changes, strict=True)
-        if applies.get(name, True)
-    }
-    half = half_widths(sums, estimate_spread(sums, dimensions.span).noise, prior)
-    bottom, top = dimensions.scale
-    score, low, high = (
-        np.clip(bottom + x, bottom, top) for x in (score, score - half, score + half)
-    )
-    lost = sum((loss.discounted for loss in losses.values()), np.zeros(dimensions.items))
+    means = {"recency": recent.mean} if sharded.decayed else {}
+    means |= _means_after(recent, lost)
+    last = [plain.mean, *means.values()][-1]
+    if totals.weighed_raters:
+        last = np.where(sums.weight > 0, totals.before_groups.mean, last)
+        means["reputation"] = last
+    if sharded.grouped:
+        means["groups"] = np.where(sums.weight > 0, sums.mean, last)
+    if prior.worth > 0 or not sums.weight.all():
+        means["prior"] = score
+    changes = np.diff([plain.mean, *means.values()], axis=0)
+
+    def on_scale(x: Floats) -> Floats:
+        return np.clip(dimensions.bottom + x, *dimensions.scale)
+
+    half = half_widths(sums, dimensions.span, prior)
+    if np.ptp(dimensions.scale) == 0:  # Nothing shows how far another rating could lie.
+        half[:] = np.nan
+    discounted = sum((loss.discounted for loss in lost.values()), np.zeros(dimensions.items))
     return Scores(
-        score=score,
-        mean=bottom + plain.mean,
+        score=on_scale(score),
+        mean=dimensions.bottom + plain.mean,
         count=plain.weight.astype(np.int64),
-        low=low,
-        high=high,
-        discounted=np.minimum(lost / plain.weight, 1.0),
-        parts=parts,
-        losses=losses,
-        bursts=fit.bursts,
-        groups=groups,
-        weighed=fit.weighed,
+        low=on_scale(score - half),
+        high=on_scale(score + half),
+        discounted=np.minimum(discounted / plain.weight, 1.0),
+        weighted_mean=on_scale(ratio(sums.value, sums.weight)),
+        parts=dict(zip(means, changes, strict=True)),
+        losses=lost,
+        sums=sums,
+        prior=prior,
+        groups=totals.groups,
+        fit=fit,
     )
 
 
@@ -114,14 +121,18 @@ def compare_methods(
     sharded: ShardedRatings, methods: Sequence[RankingMethod]
 ) -> tuple[Floats, list[Floats]]:
     """The plain means and each method's scores, with none of the rest of a board."""
-    plain, _, trusted, _ = _before_weighing(sharded)
-    bottom, scores = sharded.dimensions.scale[0], []
+    plain, _, admitted = _before_weighing(sharded)
+    bottom = sharded.dimensions.bottom
+    scores = []
     for method in methods:
-        fit = checked_fit(method, sharded, trusted)
-        known = fit.equal and not sharded.decayed
-        sums = trusted if known else sharded.dimensions.sums(fit.weighed)
-        scores.append(bottom + _shrunk(sums, fit.prior))
+        fit = checked_fit(method, sharded, admitted)
+        sums = fit.weighed.total(partial(_final_sums, sharded.dimensions))
+        scores.append(bottom + _shrunk(sums, _prior(admitted, fit)))
     return bottom + plain.mean, scores
+
+
+def _prior(admitted: ItemSums, fit: RankingFit) -> Prior:
+    return Prior(admitted.value.sum() / admitted.weight.sum(), fit.prior_ratings)
 
 
 def _shrunk(sums: ItemSums, prior: Prior) -> Floats:
@@ -132,63 +143,56 @@ def _shrunk(sums: ItemSums, prior: Prior) -> Floats:
     return ratio(sums.value + prior.worth * prior.mean, sums.weight + prior.worth, overall)
 
 
-def _before_weighing(
-    sharded: ShardedRatings,
-) -> tuple[ItemSums, ItemSums, ItemSums, dict[str, Loss]]:
-    """The sums of the plain ratings, with their decay and with their trust; what trust takes."""
-    shards, dimensions, losses = sharded.shards, sharded.dimensions, {}
-    plain = recent = trusted = dimensions.sums(shards.then(partial(_without, ["trust", "decay"])))
-    if sharded.decayed:
-        recent = dimensions.sums(shards.then(partial(_without, ["trust"])))
-    if sharded.trusted:
-        trusted = dimensions.sums(shards.then(partial(_without, ["decay"])))
-        losses["trust"] = Loss(*shards.total(partial(_lost_to_trust, dimensions)))
+def _before_weighing(sharded: ShardedRatings) -> tuple[ItemSums, ItemSums, ItemSums]:
+    """The sums of the plain ratings; of those with their decay; and of those as admitted."""
+
+    def sums_with(factor: str | None) -> ItemSums:
+        return sharded.shards.total(partial(_sums_with, sharded.dimensions, factor))
+
+    plain = sums_with(None)
+    recent = sums_with("decay") if sharded.decayed else plain
+    admitted = sums_with("admitted") if sharded.trusted or sharded.holding else plain
     if recent.weight.sum() < _FEWEST_RECENT < plain.weight.sum() / 100:
         raise InputError(
             f"The half-life leaves the weight of only {recent.weight.sum():.1f} ratings. "
             "Lengthen it, or check the newest timestamp, from which ages are counted."
         )
-    if not trusted.weight.any():
+    if not admitted.weight.any():
         raise InputError("Every rating's trust is 0 or empty.", "Check {}.", Option("trust"))
-    return plain, recent, trusted, losses
+    return plain, recent, admitted
 
 
-def _without(factors: Sequence[str], shard: RatingShard) -> WeighedShard:
-    return WeighedShard.equally(shard._replace(**dict.fromkeys(factors, NO_FACTORS)))
+def _sums_with(dimensions: Dimensions, factor: str | None, shard: RatingShard) -> ItemSums:
+    factors = NO_FACTORS if factor is None else getattr(shard, factor)
+    return weighted_sums(dimensions, shard, np.ones(len(shard.groups)), factors)[0]
 
 
-def _lost_to_trust(dimensions: Dimensions, shard: RatingShard) -> Floats:
-    rows = np.flatnonzero(shard.trust < 1)
-    lost = 1 - shard.trust[rows]
-    weight = lost * shard.decay[rows] if len(shard.decay) else lost
-    value = weight * (shard.values[rows].astype(np.float64) - dimensions.scale[0])
-    fields = np.ones(len(rows)), lost, weight, value
-    return np.stack([sums_by(shard.items[rows], each, dimensions.items) for each in fields])
+def _final_sums(dimensions: Dimensions, weighed: WeighedShard) -> ItemSums:
+    return weighted_sums(dimensions, weighed.shard, weighed.final.weights, weighed.factors)[0]
 
 
-def _means_after(sums: ItemSums, losses: Mapping[str, Loss]) -> dict[str, Floats]:
+def _totals(dimensions: Dimensions, of_site: Sequence[str], weighed: WeighedShard) -> _Totals:
+    shard = weighed.shard
+    discounts = [shard.trust if name == "trust" else shard.released for name in of_site]
+    lost, left = losses(dimensions, shard, [*discounts, *weighed.discounts])
+    factors = product(left, shard.decay)
+    sums, by_rater = weighted_sums(dimensions, shard, weighed.final.weights, factors)
+    before_groups = sums
+    if weighed.evened is not None:
+        before_groups, _ = weighted_sums(dimensions, shard, weighed.weights, factors)
+    groups = group_totals(dimensions.groups, weighed, by_rater)
+    return _Totals(sums, before_groups, lost, groups, int((weighed.weights != 1).sum()))
+
+
+def _means_after(sums: ItemSums, lost: Mapping[str, Loss]) -> dict[str, Floats]:
     """The means after each loss in turn; one that leaves no weight leaves the mean as it was."""
-    weight, value, mean, means = sums.weight, sums.value, sums.mean, {}
-    for name, loss in losses.items():
-        weight, value = weight - loss.weight, value - loss.value
-        means[name] = mean = np.where(weight > 1e-9 * sums.weight, ratio(value, weight), mean)
+    weight = sums.weight
+    value = sums.value
+    mean = sums.mean
+    means = {}
+    for name, loss in lost.items():
+        weight = weight - loss.weight
+        value = value - loss.value
+        mean = np.where(weight > 1e-9 * sums.weight, ratio(value, weight), mean)
+        means[name] = mean
     return means
-
-
-def rater_columns(dimensions: Dimensions, weighed: WeighedShard) -> dict[str, Floats | Ints]:
-    """One shard's rows of a board's `raters`, less the ids."""
-    weights = weighed.weights
-    if len(weighed.factors) or len(weighed.shard.trust):
-        weights = dimensions.item_and_rater_sums(weighed)[1] / weighed.shard.decayed_counts
-    return {
-        "reputation": np.asarray(weighed.reputation),
-        "raw_reputation": np.asarray(weighed.raw_reputation),
-        "weight": weights,
-        "count": weighed.shard.counts,
-    }
-
-
-def rater_table(dimensions: Dimensions, scores: Scores) -> pl.DataFrame:
-    """Every shard's `rater_columns`, brought to this machine."""
-    parts = scores.weighed.then(partial(rater_columns, dimensions))
-    return pl.concat(map(pl.DataFrame, parts), rechunk=True)

@@ -12,7 +12,7 @@ from evenrank.spark.merging import COUNT, Counts
 from evenrank.tables import columns
 from evenrank.tables.columns import USER
 from evenrank.tables.features.classes import fold_values
-from evenrank.tables.ratings.checked import Ratings
+from evenrank.tables.ratings.arranged import Ratings
 from evenrank.tables.ratings.groups import (
     Groups,
     check_not_alone,

@@ -49,9 +49,9 @@ class Extent:
     most: float = -np.inf
 
     @classmethod
-    def of(cls, numbers: Floats | None) -> "Extent":
+    def of(cls, numbers: Floats) -> "Extent":
         """The extent of one shard's numbers, if it has any."""
-        if numbers is None or not len(numbers):
+        if not len(numbers):
             return cls()
         return cls(float(numbers.min()), float(numbers.max()))
 

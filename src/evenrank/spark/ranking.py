@@ -9,22 +9,20 @@ from typing import Any, NamedTuple, Unpack, cast
 import numpy as np
 import polars as pl
 from pyspark.sql import DataFrame
-from pyspark.sql.types import StructType
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import DataType, StructType
 
 from evenrank.arrays import Flags
 from evenrank.errors import InputError
-from evenrank.reputation.board import Board, BoardSettings, Scored, make_board, score_board
-from evenrank.reputation.methods.base import (
-    Dimensions,
-    RankingMethod,
-    ShardedRatings,
-    WeighedShard,
-    decay_with_age,
-)
-from evenrank.reputation.rating_shard import RatingShard
-from evenrank.reputation.scoring import checked_method, rater_columns
+from evenrank.reputation.board import Board, Scored, make_board, score_board
+from evenrank.reputation.explanation import count_decisions
+from evenrank.reputation.methods.base import RankingMethod, WeighedShard
+from evenrank.reputation.personal import excluded_rows, rater_rows, rating_rows
+from evenrank.reputation.rating_shard import Dimensions, RatingShard, ShardedRatings, decay_with_age
+from evenrank.reputation.scoring import checked_method
+from evenrank.reputation.settings import BoardSettings, Scoring
 from evenrank.shards import LocalShards, Shards
-from evenrank.spark.frames import to_spark
+from evenrank.spark.frames import as_arrow, to_spark
 from evenrank.spark.groups import Census, attributes_of_raters, form_all_groups, groups_of
 from evenrank.spark.inputs import (
     Input,
@@ -37,17 +35,22 @@ from evenrank.spark.inputs import (
 from evenrank.spark.merging import Counts, Extent
 from evenrank.spark.shards import SparkShards
 from evenrank.tables import columns, usage
-from evenrank.tables.columns import RATINGS, TIMESTAMP, USER, USERS
-from evenrank.tables.features.items import Items
+from evenrank.tables.columns import ITEM, RATINGS, USER, USERS
 from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import Index
+from evenrank.tables.ratings.arranged import Ratings
 from evenrank.tables.ratings.checked import (
     RatingOptions,
-    Ratings,
     Scale,
-    check_all_ratings,
     check_raters_unnamed,
     check_ratings,
+    check_some_left,
+)
+from evenrank.tables.ratings.decisions import (
+    check_decisions_apply,
+    each_table,
+    named_in,
+    read_decisions,
 )
 from evenrank.tables.ratings.groups import (
     Groups,
@@ -55,7 +58,7 @@ from evenrank.tables.ratings.groups import (
     check_attributes_given,
     trust_among_users,
 )
-from evenrank.tables.ratings.periods import rated_periods, read_periods
+from evenrank.tables.ratings.rollup import Rollup
 from evenrank.tables.reading import Reading, ReadOptions, names
 from evenrank.tables.table import Table, TableLike
 from evenrank.tables.usage import checks_keywords
@@ -71,7 +74,9 @@ class _Survey(NamedTuple):
     times: Extent
     notes: Counter[str]
     census: Census | tuple[()]
-    matched_periods: Flags
+    named: Flags
+    """Which decisions name an id that is rated."""
+    decisions: list[pl.DataFrame]
 
 
 class _Checked(NamedTuple):
@@ -80,10 +85,30 @@ class _Checked(NamedTuple):
     survey: _Survey
 
 
-class _NamedShard(RatingShard):
-    """Methods hand a shard on as it is, so its raters' ids come out beside their weights."""
+class _SparkTables(NamedTuple):
+    """A board's `PersonalTables` as lazy DataFrames, which never reach the driver."""
 
-    user_ids: pl.Series
+    weighed: SparkShards[WeighedShard]
+    discounts: list[str]
+    item_ids: pl.Series
+    id_name: str
+    user_type: DataType
+    with_decisions: SparkShards[_Checked] | None
+
+    def raters(self) -> DataFrame:
+        schema = StructType().add(USER, self.user_type)
+        for name in ("reputation", "raw_reputation", "weight"):
+            schema.add(name, "double")
+        return self.weighed.to_frame(_named_raters, schema.add("count", "long"))
+
+    def ratings(self) -> DataFrame:
+        item = from_arrow_schema(as_arrow(self.item_ids.to_frame().clear()).schema)[0]
+        schema = StructType().add(USER, self.user_type).add(ITEM, item.dataType)
+        schema.add("rating", "double").add("weight", "double").add("reason", "string")
+        rows = self.weighed.to_frame(partial(rating_rows, self.item_ids, self.discounts), schema)
+        if self.with_decisions is not None:
+            rows = rows.union(self.with_decisions.to_frame(_excluded, schema))
+        return rows.withColumnRenamed(ITEM, self.id_name)
 
 
 @checks_keywords
@@ -98,9 +123,13 @@ def rank(
     min_count: int = 1,
     items: TableLike | None = None,
     per: str | None = None,
+    rollup: str | None = None,
     half_life: float | None = None,
-    exclude: TableLike | None = None,
+    recent: int | None = None,
     trust: str | None = None,
+    exclude: TableLike | None = None,
+    accept: TableLike | None = None,
+    hold_bursts: bool = False,
     previous: TableLike | None = None,
     bombings: bool = False,
     partitions: int | None = None,
@@ -108,35 +137,73 @@ def rank(
 ) -> Board[Any]:
     """`evenrank.rank` for a Spark DataFrame of ratings. The board's tables are DataFrames too.
 
-    The other tables may be DataFrames, paths or local tables. `board.raters` is lazy: using it
-    reads the ratings again.
+    The other tables may be DataFrames, paths or local tables. `board.raters` and `board.ratings`
+    are lazy: using them reads the ratings again. Rings are found on one machine only.
 
     Args:
+        ratings: `item_id`, `rating` and, where there are any, `user_id` and `timestamp`.
+        users: `user_id` and the raters' attributes.
+        by: The attributes that reputation is made independent of, jointly.
+        scale: The lowest and highest rating; by default, those found.
+        method: `Robust()` by default, or any other `RankingMethod`.
+        min_group: Under `Agreement`, smaller groups do not set the common mean and deviation.
+        min_count: Items with fewer ratings are left off the board.
+        items: `item_id`, a title, and the column of `per` or `rollup`. It goes to the driver.
+        per: Rank within each value of this column of `items`.
+        rollup: Rank the values of this column of `items` in place of the items.
+        half_life: The days after which a rating counts half.
+        recent: Add the mean and count of so many latest days, and whether a burst is in them.
+        trust: A column of the ratings or the users that says what a rating counts for.
+        exclude: Periods and accounts to leave out. They go to the driver.
+        accept: Periods and accounts that are genuine. They go to the driver.
+        hold_bursts: Leave the ratings of every burst out of the scores until it is accepted.
+        previous: An earlier board, for `previous_rank` and `change`.
+        bombings: Also list the bursts and piles for review.
         partitions: How many parts the users are split into for every pass. By default there is
             one per two million rows, and passes over little enough data run in one task.
+        **options: The reading options, such as `columns`.
+
+    Returns:
+        The board that one machine gives, with scores within 1e-9.
+
+    Raises:
+        InputError: If a table cannot be read, or the settings do not fit it.
+
+    Examples:
+        >>> import evenrank.spark
+        >>> from pyspark.sql import SparkSession
+        >>> spark = SparkSession.builder.getOrCreate()
+        >>> rows = [(1, "a", 5), (2, "a", 4), (1, "b", 2)]
+        >>> ratings = spark.createDataFrame(rows, "user_id int, item_id string, rating int")
+        >>> board = evenrank.spark.rank(ratings)
+        >>> [(row.item_id, row.mean) for row in board.items.collect()]
+        [('a', 4.5), ('b', 2.0)]
     """
-    spark, reading = session_of(ratings, RATINGS), Reading(**options)
+    spark = session_of(ratings, RATINGS)
+    reading = Reading(**options)
     settings = BoardSettings(
-        method=checked_method(method),
+        scoring=Scoring(checked_method(method), bombings, hold_bursts, recent),
+        reading=reading,
         min_group=min_group,
         min_count=min_count,
         half_life=half_life,
         items=on_driver(items),
         per=per,
+        rollup=rollup,
         previous=on_driver(previous),
-        bombings=bombings,
     )
-    asked = RatingOptions(scale, settings.dates, trust, read_periods(on_driver(exclude), reading))
+    decisions = read_decisions(
+        reading,
+        exclude=list(map(on_driver, each_table(exclude))),
+        accept=list(map(on_driver, each_table(accept))),
+        rollup=settings.values,
+    )
+    asked = RatingOptions(scale, settings.dates, trust, decisions)
     inputs, attributes, trust_of_users = _open(ratings, users, by, asked, reading)
-    # A misspelt column is refused now, not when all the work is done.
-    tables = [each.blank for each in inputs]
-    if items is not None:
-        tables.append(Items(settings.items, reading).table)
-    if per is not None:
-        tables[-1].column_named(per)
-    if previous is None:  # Otherwise an option may be meant for that table, which is read later.
+    # A misspelt option is refused now, unless it may be meant for a table that is read later.
+    if previous is None:
         usage.check()
-    check = partial(_check, asked, attributes, trust_of_users)
+    check = partial(_check, asked, settings.values, attributes, trust_of_users)
 
     with ExitStack() as caches:
         split = shard_by_user(spark, inputs, partitions, caches)
@@ -144,37 +211,44 @@ def rank(
         survey = checked.total(_survey)
         notes = {"ratings": inputs[0].notes(survey.notes)}
         item_ids, _ = survey.items.by_item()
-        check_all_ratings(len(item_ids), survey.matched_periods, notes["ratings"])
+        check_decisions_apply(decisions, survey.named, notes["ratings"])
+        check_some_left(len(item_ids), notes["ratings"])
         groups, known = Groups(), None
         if survey.census:
             notes["users"] = inputs[1].notes(survey.census.notes)
             groups, known = form_all_groups(survey.census, inputs[1].blank, RATINGS.name)
         bottom, top = scale or (survey.values.least, survey.values.most)
-        dimensions = Dimensions(len(item_ids), groups.size, (float(bottom), float(top)))
+        blank = ShardedRatings(
+            LocalShards(()),
+            Dimensions(len(item_ids), groups.size, (float(bottom), float(top))),
+            grouped=bool(attributes),
+            min_group=min_group,
+            trusted=trust is not None,
+            decayed=half_life is not None,
+        )
         index = Index.of(column_keys(item_ids))
         shards = checked.then(partial(_number, index, known, survey.times.most, half_life))
-        dated = asked.dates != "unused" and TIMESTAMP in inputs[0].blank.frame.columns
-        present = dated, trust is not None, half_life is not None
-        blank = ShardedRatings(LocalShards(()), dimensions, bool(attributes), min_group, *present)
-        scored = shards.loop(partial(_score, settings.method, bombings, blank))
+        scored = shards.loop(partial(_score, settings.scoring, blank))
 
-    schema = StructType().add(USER, inputs[0].type_of(USER))
-    for name in ("reputation", "raw_reputation", "weight"):
-        schema.add(name, "double")
-    weighed = cast(SparkShards[WeighedShard], scored.scores.weighed)
+    personal = _SparkTables(
+        weighed=cast(SparkShards[WeighedShard], scored.scores.fit.weighed),
+        discounts=list(scored.scores.fit.discounts),
+        item_ids=item_ids,
+        id_name=settings.id_name,
+        user_type=inputs[0].type_of(USER),
+        with_decisions=None if decisions is None else checked,
+    )
     return make_board(
         scored,
         settings,
-        reading,
-        dimensions=dimensions,
         scale_inferred=scale is None,
         item_ids=item_ids,
         groups=groups,
         inputs=notes,
+        decisions=pl.concat(survey.decisions) if survey.decisions else None,
+        rings=None,
         give_back=partial(to_spark, spark),
-        raters=partial(
-            weighed.to_frame, partial(_rater_rows, dimensions), schema.add("count", "long")
-        ),
+        personal=personal,
     )
 
 
@@ -201,19 +275,29 @@ def _open(
 
 
 def _check(
-    asked: RatingOptions, by: tuple[str, ...], trust_of_users: str | None, tables: list[Table]
+    asked: RatingOptions,
+    rollup: Rollup | None,
+    by: tuple[str, ...],
+    trust_of_users: str | None,
+    tables: list[Table],
 ) -> _Checked:
-    matched = rated_periods(tables[0], asked.periods)
+    named = named_in(tables[0], asked.decisions)
     ratings = check_ratings(tables[0], asked)
+    if rollup is not None:
+        ratings = ratings.rolled_up(rollup)
     attributes = None
     census: Census | tuple[()] = ()
     if tables[1:]:
         attributes, ratings, census = attributes_of_raters(tables[1], by, trust_of_users, ratings)
-    # An inferred scale spans the replaced ratings too, so it is not the extent of `values`.
-    values = Extent(*ratings.scale)
-    items = Counts.of_items(ratings.item_ids, ratings.items)
     survey = _Survey(
-        items, values, Extent.of(ratings.times), Counter(ratings.notes), census, matched
+        items=Counts.of_items(ratings.item_ids, ratings.items),
+        # An inferred scale spans the replaced ratings too, so it is not the extent of `values`.
+        values=Extent(*ratings.scale),
+        times=Extent.of(ratings.times),
+        notes=Counter(ratings.notes),
+        census=census,
+        named=named,
+        decisions=[] if ratings.decided is None else [count_decisions(ratings.decided)],
     )
     return _Checked(ratings, attributes, survey)
 
@@ -242,21 +326,21 @@ def _number(
             "Rank a DataFrame that stays the same, such as a saved table."
         )
     narrow = places.astype(np.uint16) if len(index.keys) < 2**16 else places
-    rated = narrow[ratings.items], ratings.values
-    shard = RatingShard(ratings.offsets, *rated, groups.to_numpy(), ratings.days, ratings.trust)
-    if half_life is not None and ratings.times is not None:
-        shard = shard._replace(decay=decay_with_age(ratings.times, newest, half_life))
-    named = _NamedShard(*shard)
-    named.user_ids = ratings.user_ids
-    return named
+    return RatingShard.of(
+        ratings._replace(items=narrow[ratings.items]),
+        groups.to_numpy(),
+        decay_with_age(ratings.times, newest, half_life),
+        users=slice(0, len(groups)),
+    )
 
 
-def _score(
-    method: RankingMethod, bombings: bool, blank: ShardedRatings, shards: Shards[RatingShard]
-) -> Scored:
-    return score_board(method, bombings, blank._replace(shards=shards))
+def _score(scoring: Scoring, blank: ShardedRatings, shards: Shards[RatingShard]) -> Scored:
+    return score_board(scoring, blank._replace(shards=shards))
 
 
-def _rater_rows(dimensions: Dimensions, weighed: WeighedShard) -> pl.DataFrame:
-    user_ids = cast(_NamedShard, weighed.shard).user_ids
-    return pl.DataFrame({USER: user_ids, **rater_columns(dimensions, weighed)}).drop_nulls(USER)
+def _named_raters(weighed: WeighedShard) -> pl.DataFrame:
+    return rater_rows(weighed).drop_nulls(USER)
+
+
+def _excluded(checked: _Checked) -> pl.DataFrame:
+    return excluded_rows(cast(pl.DataFrame, checked.ratings.decided))

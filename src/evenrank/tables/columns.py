@@ -64,6 +64,8 @@ class Role:
     """Other columns to read, by name, where the table has them."""
     guests: Literal["refuse", "drop", "keep"] = "refuse"
     """What becomes of a row with no user. Where it is kept, the column may be absent too."""
+    needs_any_id: bool = False
+    """Whether any id column, or any of the extras, will do. Cells of ids may then be empty."""
     needs_rows: bool = True
     compact: bool = False
     """Whether a file's ratings and dates are converted as it is read, to save memory."""
@@ -85,7 +87,6 @@ CANDIDATES = Role("candidates", IDS, (REQUEST, SCORE, RANK), guests="keep")
 LISTS = Role("lists", IDS, (REQUEST, SCORE, RANK), guests="keep", needs_renamed=False)
 BOARD = Role("board", (ITEM, SCORE))
 WEIGHTS = Role("weights", (USER, WEIGHT))
-PERIODS = Role("periods", (ITEM, START, END), needs_rows=False)
 FLOORS = Role("floors", (SHARE,), keeps_others=True)
 USERS = Role("users", (USER,), keeps_others=True, dat_header=(USER, "gender", "age", "job", "zip"))
 ITEMS = Role("items", (ITEM,), keeps_others=True, dat_header=(ITEM, "title", "genre"))
@@ -147,6 +148,8 @@ def names_columns(headers: Sequence[str], role: Role, renamed: Mapping[str, str]
 
 def lacking(headers: Sequence[str], role: Role, renamed: Mapping[str, str]) -> list[str]:
     """The columns that the role cannot do without, and that are not among these."""
+    if role.needs_any_id and not (id_headers(headers, role, renamed) or others(headers, role)):
+        return [f"{USER} or {ITEM}"]
     needs = [name for name in role.needs if not _is_optional(name, role, renamed)]
     return [name for name in needs if not headers_for(name, headers, renamed)]
 
@@ -174,6 +177,9 @@ def resolve(
     headers: Sequence[str], role: Role, renamed: Mapping[str, str], source: str, hint: str = ""
 ) -> dict[str, str]:
     """The header of each standard column of the role. `hint` ends the error for a missing one."""
+    if role.needs_any_id and lacking(headers, role, renamed):
+        problem = f"no column {USER!r} or {ITEM!r}. Columns found: {listed(headers, 30)}."
+        raise InputError(problem, source=source)
     resolved = {}
     for column in role.needs + role.may_have:
         found = headers_for(column, headers, renamed)

@@ -131,7 +131,7 @@ def _check_column(table: Table, name: str, role: Role, odd: bool) -> None:
         )
     if ids.dtype.is_integer() and not ids.has_nulls():
         return
-    optional = name == USER and role.guests == "keep"
+    optional = role.needs_any_id or (name == USER and role.guests == "keep")
     if not optional and (absent := _absent(ids)).any():
         raise table.error(absent.arg_true()[0], f"{name} is empty. Fill it in or remove the row.")
     if odd and ids.dtype == pl.String:

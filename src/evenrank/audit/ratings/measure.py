@@ -21,7 +21,7 @@ from evenrank.reputation.grouped_ratings import GroupedRatings
 from evenrank.reputation.independence import Members, fit_correction
 from evenrank.reputation.methods.averages import Mean
 from evenrank.reputation.methods.base import RankingMethod
-from evenrank.reputation.scoring import rater_table, score_items
+from evenrank.reputation.personal import rater_table
 from evenrank.shards import LocalShards
 from evenrank.tables.columns import ITEM, USER
 from evenrank.tables.features.items import Items
@@ -157,9 +157,8 @@ def _without_guests(data: GroupedRatings) -> GroupedRatings:
 
 
 def _by_method(data: GroupedRatings, method: RankingMethod) -> Weighting:
-    sharded = data.sharded()
-    scores = score_items(sharded, method)
-    raters = rater_table(sharded.dimensions, scores)
+    scores = data.scores(method)
+    raters = rater_table(scores)
     weight = raters["weight"] * raters["count"]
     return Weighting(raters["reputation"].to_numpy(), weight.to_numpy(), scores.score)
 

@@ -1,146 +1,109 @@
-"""What a ranking method is given, what it gives back, and the weighted sums that all share."""
+"""What a ranking method is, and what it gives back."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import partial
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Floats, Ints, ratio
+from evenrank.arrays import Floats
 from evenrank.options import Settings
-from evenrank.reputation import kernels
-from evenrank.reputation.rating_shard import RatingShard
-from evenrank.shards import LocalShards, Shards, user_ranges
-from evenrank.tables.ratings.checked import NO_FACTORS, Ratings, Scale
-from evenrank.tables.times import DAY
+from evenrank.reputation.methods.quotas import Quotas
+from evenrank.reputation.rating_shard import RatingShard, ShardedRatings, product
+from evenrank.reputation.sums import ItemSums
+from evenrank.shards import Shards
 
-if TYPE_CHECKING:
-    from evenrank.reputation.review.bursts import Bursts
 
-BINS = 5
-"""Ratings fall into so many equal parts of the scale."""
-ROWS_PER_SHARD = 1 << 18
-_OLDEST_IN_HALF_LIVES = 200  # Keeps the square of a weight clear of underflow.
+class Evened(NamedTuple):
+    """Raters' weights and reputations once their groups are evened out."""
+
+    weights: Floats
+    reputation: Floats
 
 
 class WeighedShard(NamedTuple):
-    """A shard with a weight for each of its raters.
+    """What a `RankingMethod` makes of one shard of raters.
 
     Attributes:
-        shard: The shard that the method was given.
+        shard: The shard that the method was given. It has `user_ids`, `counts` and `groups` by
+            rater, and `items`, `values` and `days` by rating, in order of rater.
         weights: A finite number of 0 or more for each rater.
-        factors: The same for each rating, or empty. It multiplies the rater's weight.
-        raw_reputation: What `Board.raters` reports; by default, the weights.
-        reputation: The same once groups are evened out.
+        discounts: For each of the fit's `discounts`, a factor from 0 to 1 for each rating.
+        reputation: What `Board.raters` reports for each rater; by default, the weight.
+        evened: The weights and reputations with the groups evened out, if the method does that.
+
+    Examples:
+        >>> import polars as pl
+        >>> import evenrank as er
+        >>> class Staff(er.RankingMethod):
+        ...     def fit(self, sharded, plain):
+        ...         return er.RankingFit(sharded.shards.then(self.weigh))
+        ...
+        ...     def weigh(self, shard):
+        ...         return er.WeighedShard(shard, weights=shard.user_ids != "staff")
+        >>> ratings = pl.DataFrame({"user_id": ["staff", "u1"], "item_id": 1, "rating": [5, 2]})
+        >>> er.rank(ratings, method=Staff()).items["score"].to_list()
+        [2.0]
     """
 
     shard: RatingShard
     weights: Floats
-    factors: Floats = NO_FACTORS
-    raw_reputation: Floats | None = None
+    discounts: tuple[Floats, ...] = ()
     reputation: Floats | None = None
-
-    @classmethod
-    def equally(cls, shard: RatingShard) -> "WeighedShard":
-        """Every rater counts for one."""
-        return cls(shard, np.ones(len(shard.groups)))
-
-
-class ItemSums(NamedTuple):
-    """Weighted sums by item, of ratings x measured from the bottom of the scale."""
-
-    weight: Floats
-    value: Floats
-    square: Floats
-    squared_weight: Floats
+    evened: Evened | None = None
 
     @property
-    def mean(self) -> Floats:
-        """The weighted mean of x."""
-        return ratio(self.value, self.weight, 0.0)
-
-
-class Dimensions(NamedTuple):
-    """The sizes and the scale that every shard shares."""
-
-    items: int
-    groups: int
-    scale: Scale
+    def raw_reputation(self) -> Floats:
+        """Each rater's reputation before the groups are evened out."""
+        return self.weights if self.reputation is None else self.reputation
 
     @property
-    def span(self) -> float:
-        """The length of the scale; 1 where every rating is the same."""
-        return self.scale[1] - self.scale[0] or 1.0
+    def factors(self) -> Floats:
+        """What multiplies its rater's weight, for each rating; empty where all are 1."""
+        return product(self.shard.admitted, self.shard.decay, *self.discounts)
 
-    def bins(self, values: Floats) -> Ints:
-        """The part of the scale that each rating is in; an edge opens a part."""
-        bins = np.zeros(len(values), np.uint8)
-        for edge in range(1, BINS):
-            least = self.scale[0] + self.span * (edge / BINS - 1e-6)
-            bins += values >= (math.ceil(least) if values.dtype.kind == "i" else least)
-        return bins
-
-    def sums(self, weighed: Shards[WeighedShard]) -> ItemSums:
-        """The sums over all shards."""
-        return ItemSums(*weighed.total(partial(_item_sums, self)).T)
-
-    def item_and_rater_sums(self, weighed: WeighedShard) -> tuple[Floats, Floats]:
-        """One shard's sums as [item, field of `ItemSums`], and each rater's total weight."""
-        sums, totals = np.zeros((self.items, 4)), np.empty(len(weighed.weights))
-        shard, origin = weighed.shard, self.scale[0]
-        kernels.weighted_sums(shard, origin, weighed.weights, weighed.factors, sums, totals)
-        return sums, totals
+    @property
+    def final(self) -> Evened:
+        """The weights that the scores use, and the reputations that go with them."""
+        return self.evened or Evened(self.weights, self.raw_reputation)
 
 
-def _item_sums(dimensions: Dimensions, weighed: WeighedShard) -> Floats:
-    return dimensions.item_and_rater_sums(weighed)[0]
-
-
-class ShardedRatings(NamedTuple):
-    """All the ratings of a job. The last three say whether shards have days, trust and decay."""
-
-    shards: Shards[RatingShard]
-    dimensions: Dimensions
-    grouped: bool = False
-    min_group: int = 2
-    dated: bool = False
-    trusted: bool = False
-    decayed: bool = False
-
-
-class Prior(NamedTuple):
-    """Scores are pulled towards `mean` as if by `worth` more ratings."""
-
-    mean: float = 0.0
-    worth: float = 0.0
-
-
-class Loss(NamedTuple):
-    """What one stage took from each item."""
-
-    ratings: Floats
-    """How many ratings it made count for less."""
-    discounted: Floats
-    """The weight that they lost, whatever their age."""
-    weight: Floats
-    value: Floats
-    """What went from those two fields of `ItemSums`."""
+def equal_weights(shard: RatingShard) -> WeighedShard:
+    """Every rater counts for one."""
+    return WeighedShard(shard, np.ones(len(shard.groups)))
 
 
 class RankingFit(NamedTuple):
-    """A method's verdict on every rater."""
+    """What a `RankingMethod` makes of all the ratings.
+
+    Attributes:
+        weighed: Shards that each hold a `WeighedShard`, from `sharded.shards.then(...)`.
+        prior_ratings: Scores are pulled towards the site's mean as if by so many more ratings.
+        discounts: The name of each discount on single ratings, and its reason in words for
+            `Board.explain`.
+        quotas: Under `Robust`, the piles that it discounts.
+
+    Examples:
+        >>> import numpy as np
+        >>> import polars as pl
+        >>> import evenrank as er
+        >>> class Mild(er.RankingMethod):
+        ...     def fit(self, sharded, plain):
+        ...         reasons = {"lowest": "The lowest rating counts half."}
+        ...         return er.RankingFit(sharded.shards.then(self.weigh), discounts=reasons)
+        ...
+        ...     def weigh(self, shard):
+        ...         halved = np.where(shard.values == 1, 0.5, 1)
+        ...         return er.WeighedShard(shard, np.ones(len(shard.counts)), discounts=(halved,))
+        >>> board = er.rank(pl.DataFrame({"item_id": 1, "rating": [1, 4]}), method=Mild())
+        >>> board.explain(1).select("score", "reason").row(1)
+        (3.0, '1 rating counted 50% less. The lowest rating counts half.')
+    """
 
     weighed: Shards[WeighedShard]
-    steps: Mapping[str, Shards[WeighedShard]] = {}
-    """The weights after each stage that weighs raters against each other, but the groups'."""
-    prior: Prior = Prior()
-    losses: Mapping[str, Loss] = {}
-    """What each stage that discounts ratings took. These come before the `steps`."""
-    bursts: "Bursts | None" = None
-    equal: bool = False
-    """Whether every rater counts for one, which spares a pass."""
+    prior_ratings: float = 0.0
+    discounts: Mapping[str, str] = {}
+    quotas: Quotas | None = None
 
 
 class RankingMethod(Settings, ABC):
@@ -182,38 +145,24 @@ class RankingMethod(Settings, ABC):
 
     @abstractmethod
     def fit(self, sharded: ShardedRatings, plain: ItemSums) -> RankingFit:
-        """Weigh the raters. `plain` holds the sums with every rating counting for its trust."""
+        """Weigh the raters.
 
+        Args:
+            sharded: The ratings, as `shards` of whole raters, and their `dimensions`.
+            plain: Each item's `weight` and `mean` with every rating counting for its trust. The
+                mean is measured from the bottom of the scale.
 
-def decay_with_age(times: Floats, newest: float, half_life_days: float) -> Floats:
-    """1 for the newest rating, halving with every half-life of age."""
-    return np.exp2(
-        -np.minimum((newest - times) / (float(half_life_days) * DAY), _OLDEST_IN_HALF_LIVES)
-    )
+        Returns:
+            The shards with their weights, and the worth of the prior.
 
-
-def shard_ratings(
-    ratings: Ratings,
-    groups: Ints,
-    *,
-    grouped: bool = False,
-    min_group: int = 2,
-    half_life: float | None = None,
-    rows_per_shard: int = ROWS_PER_SHARD,
-) -> ShardedRatings:
-    """Shard ratings that are in memory; `groups` gives each user's."""
-    decay = NO_FACTORS
-    if half_life is not None and ratings.times is not None:
-        decay = decay_with_age(ratings.times, float(ratings.times.max()), half_life)
-    items = len(ratings.item_ids)
-    shards = []
-    # A shard's sums cost time by the item, so a large catalogue needs large shards.
-    for first, last in user_ranges(ratings.offsets, max(rows_per_shard, 24 * items)):
-        part = slice(ratings.offsets[first], ratings.offsets[last])
-        offsets = ratings.offsets[first : last + 1] - part.start
-        rated = ratings.items[part], ratings.values[part]
-        by_rating = ratings.days[part], ratings.trust[part], decay[part]
-        shards.append(RatingShard(offsets, *rated, groups[first:last], *by_rating))
-    dimensions = Dimensions(items, int(groups.max()) + 1, ratings.scale)
-    present = (len(each) > 0 for each in (ratings.days, ratings.trust, decay))
-    return ShardedRatings(LocalShards(shards), dimensions, grouped, min_group, *present)
+        Examples:
+            >>> import polars as pl
+            >>> import evenrank as er
+            >>> class Cautious(er.RankingMethod):
+            ...     def fit(self, sharded, plain):
+            ...         typical = plain.weight.mean()
+            ...         return er.Mean().fit(sharded, plain)._replace(prior_ratings=typical)
+            >>> ratings = pl.DataFrame({"item_id": [1, 1, 2, 2], "rating": [5, 5, 1, 1]})
+            >>> er.rank(ratings, method=Cautious()).items["score"].to_list()
+            [4.0, 2.0]
+        """

@@ -5,14 +5,10 @@ from functools import partial
 import numpy as np
 
 from evenrank.arrays import Floats
-from evenrank.errors import InputError
-from evenrank.reputation.methods.base import (
-    ItemSums,
-    RankingFit,
-    RankingMethod,
-    ShardedRatings,
-    WeighedShard,
-)
+from evenrank.errors import InputError, check_number
+from evenrank.reputation.methods.base import Evened, RankingFit, RankingMethod, WeighedShard
+from evenrank.reputation.rating_shard import RatingShard, ShardedRatings
+from evenrank.reputation.sums import ItemSums
 from evenrank.shards import Shards
 
 
@@ -22,39 +18,46 @@ def checked_fit(method: RankingMethod, sharded: ShardedRatings, plain: ItemSums)
     fit = method.fit(sharded, plain)
     if not (isinstance(fit, RankingFit) and isinstance(fit.weighed, Shards)):
         raise InputError(f"{name}.fit must return er.RankingFit(sharded.shards.then(...)).")
-    return fit._replace(weighed=fit.weighed.then(partial(_checked_shard, name)))
+    check_number(f"The prior_ratings of {name}", fit.prior_ratings, 0)
+    return fit._replace(weighed=fit.weighed.then(partial(_checked, name, len(fit.discounts))))
 
 
-def _checked_shard(name: str, weighed: object) -> WeighedShard:
-    if not isinstance(weighed, WeighedShard):
+def _checked(name: str, discounts: int, weighed: object) -> WeighedShard:
+    if not (isinstance(weighed, WeighedShard) and isinstance(weighed.shard, RatingShard)):
         raise InputError(
-            f"{name} must turn each shard into an er.WeighedShard, not {type(weighed).__name__}."
+            f"{name} must turn each shard into er.WeighedShard(shard, weights), "
+            f"not {type(weighed).__name__}."
         )
-    shard = weighed.shard
-    by_rater = partial(_numbers, name, size=len(shard.groups), each="rater")
-    weights = by_rater("weights", weighed.weights)
-    factors = weighed.factors
-    if np.size(factors):
-        factors = _numbers(name, "factors", factors, size=len(shard.items), each="rating")
-    raw, evened = (
-        weights if given is None else by_rater("reputations", given)
-        for given in (weighed.raw_reputation, weighed.reputation)
+    if len(weighed.discounts) != discounts:
+        raise InputError(
+            f"{name} gave a shard {len(weighed.discounts)} discounts, and its fit names "
+            f"{discounts}. Give a tuple with an array for each name."
+        )
+    by_rater = partial(_numbers, name, size=len(weighed.shard.groups), each="rater")
+    by_rating = partial(_numbers, name, size=len(weighed.shard.items), each="rating", most=1)
+    reputation = weighed.reputation
+    evened = weighed.evened
+    return WeighedShard(
+        weighed.shard,
+        by_rater("weights", weighed.weights),
+        tuple(by_rating("discounts", each) for each in weighed.discounts),
+        reputation=None if reputation is None else by_rater("reputations", reputation),
+        evened=evened and Evened._make(by_rater("evened weights", each) for each in evened),
     )
-    return WeighedShard(shard, weights, factors, raw_reputation=raw, reputation=evened)
 
 
-def _numbers(name: str, what: str, given: object, *, size: int, each: str) -> Floats:
+def _numbers(
+    name: str, what: str, given: object, *, size: int, each: str, most: float = np.inf
+) -> Floats:
     numbers = np.asarray(given)
     if numbers.shape != (size,):
         raise InputError(
             f"{name} gave {what} of shape {numbers.shape}, for a shard with {size:,} {each}s. "
-            "Give one weight for each rater, and one factor for each rating."
+            "Weights are by rater, and discounts by rating."
         )
     if numbers.dtype.kind not in "biuf":
         raise InputError(f"{name} gave {what} of type {numbers.dtype}. Give real numbers.")
+    numbers = np.ascontiguousarray(numbers, np.float64)
     for extreme in (numbers.min(initial=0), numbers.max(initial=0)):
-        if not 0 <= extreme < np.inf:
-            raise InputError(
-                f"{name} gave {extreme} among its {what}. Give finite ones, 0 or more."
-            )
-    return np.ascontiguousarray(numbers, np.float64)
+        check_number(f"Each of the {what} of {name}", float(extreme), 0, most)
+    return numbers

@@ -1,4 +1,4 @@
-"""The default method: a rating counts fully, until one period or one kind of account piles up."""
+"""The default method: a rating counts for less only on evidence about its account."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,58 +6,59 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Floats, ratio
+from evenrank.arrays import Floats, Ints, ratio
 from evenrank.errors import check_number
 from evenrank.reputation.group_totals import GroupTotals, group_totals
+from evenrank.reputation.methods import quotas
+from evenrank.reputation.methods.accounts import Consensus, reputations, signs_of
 from evenrank.reputation.methods.base import (
-    Dimensions,
-    ItemSums,
-    Loss,
+    Evened,
     RankingFit,
     RankingMethod,
-    ShardedRatings,
     WeighedShard,
+    equal_weights,
 )
-from evenrank.reputation.methods.quotas import (
-    Judged,
-    Quotas,
-    discount,
-    fit_quotas,
-    tally_kinds,
-    tally_rows,
-)
-from evenrank.reputation.methods.rater_kinds import (
-    Consensus,
-    judge_raters,
-    ratings_by_count,
-    usual_count,
-)
-from evenrank.reputation.rating_shard import RatingShard
-from evenrank.reputation.review.bursts import Bursts, find_bursts, ratings_by_day
+from evenrank.reputation.rating_shard import Dimensions, RatingShard, ShardedRatings, product
 from evenrank.reputation.spread import estimate_spread
-from evenrank.tables.ratings.checked import NO_FACTORS
+from evenrank.reputation.sums import ItemSums
 
-_STAGES = ("bursts", "reputation", "quotas")
+_DISCOUNTS = {
+    "reputation": "Their raters' other ratings often stand far from everyone else's.",
+    "quotas": "Unproven accounts gave one rating far more often than they do on other items.",
+}
 _LARGEST_GROUP_FACTOR = 2.0  # Bounds what filling a group with new accounts can gain.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Robust(RankingMethod):
-    """The Bayesian average, with a discount on ratings that pile up.
+    """The Bayesian average, with a discount on evidence about accounts and never on dates alone.
 
-    A rating counts fully, whether or not its rater has others, except for these:
+    A rating counts fully, a first review too, except for these:
 
-    - **Bursts.** Where ratings have dates: the extra ratings of a few weeks that lie at one end of
-      the scale. A change of opinion that brings no extra ratings, or that lasts, is no burst.
-    - **Reputation.** Raters who are usually far from everyone else and, on a site where nearly
-      everyone rates much, the accounts with the fewest ratings.
-    - **Quotas.** One kind of account that gives an item one rating far more often than its share
-      of the item's other ratings explains.
+    - **Reputation.** Its rater's other ratings are usually far from everyone else's.
+    - **Quotas.** It is one of a pile: accounts with few ratings, a short life or little trust gave
+      the item that rating far more often than such accounts do on the rest of the site.
 
-    A last factor gives every group the same weight per rating.
+    A last factor gives every group the same weight per rating. Where most people review once,
+    single-use accounts are the honest crowd: only `trust` or `hold_bursts` stops a bombing there.
 
     Attributes:
-        prior_ratings: How many ratings the overall mean is worth; by default, estimated.
+        prior_ratings: How many ratings the overall mean is worth; by default, as under `Bayes`.
+
+    Raises:
+        InputError: If `prior_ratings` is negative.
+
+    Examples:
+        Everyone here rates every item, but for 30 accounts that only give item 0 one star.
+
+        >>> import polars as pl
+        >>> import evenrank as er
+        >>> rows = [(user, item, 4 + user % 2) for user in range(40) for item in range(10)]
+        >>> rows += [(100 + user, 0, 1) for user in range(30)]
+        >>> ratings = pl.DataFrame(rows, ["user_id", "item_id", "rating"], orient="row")
+        >>> last = er.rank(ratings, method=er.Robust()).items.row(-1, named=True)
+        >>> round(last["mean"], 1), round(last["score"], 1)
+        (3.0, 4.2)
     """
 
     name = "robust"
@@ -70,71 +71,64 @@ class Robust(RankingMethod):
 
     def fit(self, sharded: ShardedRatings, plain: ItemSums) -> RankingFit:
         dimensions = sharded.dimensions
-        noise, prior = estimate_spread(plain, dimensions.span)
-        by_count, *by_day = sharded.shards.total(partial(_survey, sharded.dated))
-        dated = sharded.dated and by_day[0][1:].any()
-        bursts = find_bursts(sharded, plain.weight, by_day[0]) if dated else None
-        sums = np.column_stack([plain.weight, plain.value])
-        consensus = Consensus(sums, dimensions.scale[0], noise, prior, usual_count(by_count))
-        judged = sharded.shards.then(partial(_judge, dimensions, consensus, bursts)).cached()
-        rows = tally_rows(plain.weight)
-        quotas = fit_quotas(rows, judged.total(partial(tally_kinds, rows)))
-        discounted = judged.then(partial(_discount, dimensions, quotas)).cached()
-        lost, totals = discounted.total(_sums)
-        if self.prior_ratings is not None:
-            prior = prior._replace(worth=self.prior_ratings)
-        losses = {name: Loss(*lost[:, place].T) for place, name in enumerate(_STAGES)}
-        if bursts is None:
-            del losses["bursts"]
-        weighed = discounted.then(partial(_even_out, *_group_factors(totals)))
-        return RankingFit(weighed, prior=prior, losses=losses, bursts=bursts)
+        spread = estimate_spread(plain, dimensions.span)
+        consensus = Consensus.of(plain, spread, dimensions.bottom)
+        by_bin = sharded.shards.total(partial(quotas.count_bins, dimensions))
+        layout = quotas.Layout.of(plain.weight, by_bin)
+        judged = sharded.shards.then(partial(_judge, dimensions, consensus)).cached()
+        piles = quotas.fit_quotas(layout, judged.total(partial(_tally, layout)))
+        weighed = judged.then(partial(_discount, piles))
+        if sharded.grouped:
+            factors = _group_factors(weighed.total(partial(_by_group, dimensions)))
+            weighed = weighed.then(partial(_even_out, factors))
+        worth = spread.prior.worth if self.prior_ratings is None else self.prior_ratings
+        return RankingFit(weighed, prior_ratings=worth, discounts=_DISCOUNTS, quotas=piles)
 
 
-class _Discounted(NamedTuple):
-    weighed: WeighedShard
-    lost: Floats
-    groups: GroupTotals
+class _Judged(NamedTuple):
+    """A shard, with all that is known of its ratings before the quotas."""
+
+    shard: RatingShard
+    of_raters: Floats
+    reputation: Floats
+    bins: Ints
+    signs: Ints
 
 
-def _survey(dated: bool, shard: RatingShard) -> tuple[Floats, ...]:
-    by_count = ratings_by_count(shard)
-    return (by_count, ratings_by_day(shard)) if dated else (by_count,)
+def _judge(dimensions: Dimensions, consensus: Consensus, shard: RatingShard) -> _Judged:
+    of_raters, reputation = reputations(consensus, shard)
+    bins = quotas.bins_of(dimensions, shard.values)
+    return _Judged(shard, of_raters, reputation, bins, signs_of(shard))
 
 
-def _judge(
-    dimensions: Dimensions, consensus: Consensus, bursts: Bursts | None, shard: RatingShard
-) -> Judged:
-    bins = dimensions.bins(shard.values)
-    in_bursts = NO_FACTORS if bursts is None else bursts.discounts(shard, bins)
-    return Judged(shard, judge_raters(consensus, shard), bins, in_bursts)
+def _tally(layout: quotas.Layout, judged: _Judged) -> Floats:
+    shard = judged.shard
+    weights = product(shard.admitted, shard.decay, judged.reputation)
+    return quotas.tally_signs(layout, shard.items, judged.bins, judged.signs, weights)
 
 
-def _discount(dimensions: Dimensions, quotas: Quotas, judged: Judged) -> _Discounted:
-    shard, reputation = judged.shard, judged.raters.reputation
-    kept, totals = np.empty(len(shard.items)), np.empty(len(reputation))
-    lost = np.zeros((dimensions.items, len(_STAGES), len(Loss._fields)))
-    discount(judged, quotas, dimensions.scale[0], kept, lost, totals)
-    weighed = WeighedShard(shard, np.ones(len(reputation)), kept, reputation, reputation)
-    return _Discounted(weighed, lost, group_totals(dimensions.groups, weighed, totals))
+def _discount(piles: quotas.Quotas, judged: _Judged) -> WeighedShard:
+    kept = piles.discounts(judged.shard.items, judged.bins, judged.signs)
+    weighed = equal_weights(judged.shard)
+    return weighed._replace(discounts=(judged.reputation, kept), reputation=judged.of_raters)
 
 
-def _sums(discounted: _Discounted) -> tuple[Floats, GroupTotals]:
-    return discounted.lost, discounted.groups
+def _by_group(dimensions: Dimensions, weighed: WeighedShard) -> GroupTotals:
+    by_rater = np.add.reduceat(weighed.factors, weighed.shard.offsets[:-1])
+    return group_totals(dimensions.groups, weighed, by_rater)
 
 
-def _group_factors(totals: GroupTotals) -> tuple[Floats, Floats]:
-    """Factors that even out mean reputation, and weight per rating. Both totals stay."""
-    mean_reputation = totals.reputation.sum() / totals.raters.sum()
+def _group_factors(totals: GroupTotals) -> Evened:
+    """Factors that even out weight per rating, and mean reputation. Both totals stay."""
     per_rating = totals.weight.sum() / totals.decayed_ratings.sum()
-    wanted = per_rating * ratio(totals.decayed_ratings, totals.weight, 1.0)
-    factors = np.clip(wanted, 1 / _LARGEST_GROUP_FACTOR, _LARGEST_GROUP_FACTOR)
+    factors = per_rating * ratio(totals.decayed_ratings, totals.weight, 1.0)
+    factors = np.clip(factors, 1 / _LARGEST_GROUP_FACTOR, _LARGEST_GROUP_FACTOR)
     factors *= totals.weight.sum() / (factors * totals.weight).sum()
-    return mean_reputation * ratio(totals.raters, totals.reputation, 1.0), factors
+    mean_reputation = totals.reputation.sum() / totals.raters.sum()
+    return Evened(factors, mean_reputation * ratio(totals.raters, totals.reputation, 1.0))
 
 
-def _even_out(for_reputation: Floats, for_weight: Floats, discounted: _Discounted) -> WeighedShard:
-    weighed = discounted.weighed
+def _even_out(by_group: Evened, weighed: WeighedShard) -> WeighedShard:
     groups = weighed.shard.groups
-    return weighed._replace(
-        reputation=weighed.reputation * for_reputation[groups], weights=for_weight[groups]
-    )
+    reputation = weighed.raw_reputation * by_group.reputation[groups]
+    return weighed._replace(evened=Evened(by_group.weights[groups], reputation))

@@ -1,153 +1,201 @@
-"""Bursts: a few weeks in which an item got extra ratings, piled at one end of the scale.
+"""Bursts: a few weeks in which an item's ratings differ from its others by far more than chance.
 
-A bombing adds ratings to the usual ones and then stops. A change of opinion replaces them, and
-lasts. So a burst must stand out in both number and mix, from what came before and what came after.
+A bombing and a real defect look alike here, so a burst changes no score unless it is held.
 """
 
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from evenrank.arrays import Floats, Ints, offsets_of
-from evenrank.compiled import kernel
-from evenrank.reputation.methods.base import BINS, Dimensions, ShardedRatings
-from evenrank.reputation.rating_shard import RatingShard
-from evenrank.reputation.review.burst_kernels import History, SiteTraffic, scan
-from evenrank.reputation.review.tally import Tally, cell_type
-from evenrank.shards import LocalShards, user_ranges
-from evenrank.tables.ratings.checked import DAYS, FEWEST_FOR_A_BURST
+from evenrank.arrays import Flags, Floats, Ints, offsets_of, sums_by
+from evenrank.compiled import kernel, subroutine
+from evenrank.errors import InputError
+from evenrank.reputation.rating_shard import Dimensions, RatingShard, ShardedRatings
+from evenrank.reputation.spread import estimate_spread
+from evenrank.reputation.sums import ItemSums, weighted_sums
+from evenrank.tables.columns import END, ITEM, RATING, START, TIMESTAMP, naming
+from evenrank.tables.ratings.arranged import DAYS
+from evenrank.tables.ratings.decisions import HIGH, LOW, covered
 
-LONGEST = 60
-"""The most days from the first period of a burst to its last."""
-_MOST_PERIODS = 256  # Bounds what an item can add to a tally.
-_CELLS_AT_ONCE = 1 << 18
+LONGEST = 30
+"""The most days in a burst."""
+LEAST_MOVE = 0.005
+"""What moves an item by less than this part of the scale is not worth a review."""
+SELECTOR = {ITEM: pl.Int64, START: pl.Int64, END: pl.Int64, LOW: pl.Float64, HIGH: pl.Float64}
+"""A selector of a shard's ratings has an item's position, and days since 1970."""
+_FEWEST_RATINGS = 10
+_STANDARD_ERRORS = 5.0
+_BORROWED_RATINGS = 50  # An item's own variance leans on everyone's by this many ratings.
 
 
-class Bursts(NamedTuple):
-    """Bursts by item and then by time. Those of one item do not overlap."""
+class _Rule(NamedTuple):
+    """What a stretch of days is judged by, with ratings measured from the bottom of the scale."""
 
-    offsets: Ints
-    start: Ints
-    end: Ints
-    """Days since 1970; the end is not part of a burst."""
-    first_bin: Ints
-    end_bin: Ints
-    """The pile: the bins whose ratings count for less."""
-    kept: Floats
-    """What each of those counts for."""
-    expected: Floats
-    """The most ratings, in any bin, that the item would have had then."""
-    evidence: Floats
+    longest: int
+    least_move: float
+    noise: float
+    site_mean: float
+    prior_ratings: float
+
+
+@dataclass(frozen=True)
+class _DailySums:
+    """Count, sum and sum of squares for the items' days that have ratings. Shards' sums add up."""
+
+    cells: Ints
+    """Item × `DAYS` + day, rising."""
+    sums: Floats
 
     @classmethod
-    def of(cls, items: int, rows: Floats) -> "Bursts":
-        """Bursts from rows that hold the item and the other fields."""
-        item, *fields = rows[np.lexsort((rows[:, 1], rows[:, 0]))].T
-        offsets = offsets_of(np.bincount(item.astype(np.intp), minlength=items))
-        whole = (each.astype(np.int64) for each in fields[:4])
-        return cls(offsets, *whole, *(each.copy() for each in fields[4:]))
+    def of(cls, cells: Ints, sums: Floats) -> "_DailySums":
+        distinct, places = np.unique(cells, return_inverse=True)
+        return cls(distinct, np.stack([sums_by(places, each, len(distinct)) for each in sums]))
 
-    def holding(self, shard: RatingShard) -> tuple[Ints, Ints]:
-        """The shard's ratings that fall in a burst of their item, and that burst."""
-        if not (len(self.start) and len(shard.days)):
-            return np.zeros(0, np.intp), np.zeros(0, np.intp)
-        has_bursts = np.diff(self.offsets) > 0
-        rows = np.flatnonzero(has_bursts[shard.items])
-        item_days = np.repeat(np.arange(len(has_bursts)) * DAYS, np.diff(self.offsets))
-        moments = shard.items[rows].astype(np.int64) * DAYS + shard.days[rows]
-        latest = np.searchsorted(item_days + self.start, moments, side="right") - 1
-        inside = (latest >= 0) & (moments < (item_days + self.end)[latest])
-        return rows[inside], latest[inside]
-
-    def kept_of(self, burst: Ints, bins: Ints) -> Floats:
-        """What ratings in these bursts and bins count for."""
-        piled = (self.first_bin[burst] <= bins) & (bins < self.end_bin[burst])
-        return np.where(piled, self.kept[burst], 1.0)
-
-    def discounts(self, shard: RatingShard, bins: Ints) -> Floats:
-        """What each of the shard's ratings counts for; empty where all count in full."""
-        rows, burst = self.holding(shard)
-        kept = np.ones(len(bins) if len(rows) else 0)
-        kept[rows] = self.kept_of(burst, bins[rows])
-        return kept
+    def __add__(self, other: "_DailySums") -> "_DailySums":
+        return self.of(np.append(self.cells, other.cells), np.hstack([self.sums, other.sums]))
 
 
-def ratings_by_day(shard: RatingShard) -> Floats:
-    """One shard's traffic; day 0 holds the ratings with no date."""
-    traffic = np.zeros(DAYS)
-    _count_days(shard.days, shard.trust, traffic)
-    return traffic
+def find_bursts(sharded: ShardedRatings, longest: int = LONGEST) -> pl.DataFrame | None:
+    """A selector for each burst, and its item's `usual_mean`; None where no rating has a date."""
+    dimensions = sharded.dimensions
+    sums, dated = sharded.shards.total(partial(_survey, dimensions))
+    if not dated:
+        return None
+    daily = sharded.shards.total(partial(_daily_sums, dimensions, sums.weight >= _FEWEST_RATINGS))
+    items, days = np.divmod(daily.cells, DAYS)
+    ends = np.zeros(len(days), np.int64)
+    usual = np.zeros(len(days))
+    if len(days):
+        spread = estimate_spread(sums, dimensions.span)
+        rule = _Rule(
+            longest=int(longest),
+            least_move=LEAST_MOVE * dimensions.span,
+            noise=spread.noise,
+            site_mean=spread.prior.mean,
+            prior_ratings=spread.prior.worth,
+        )
+        _scan(offsets_of(np.bincount(items)), days, daily.sums, rule, ends, usual)
+    first = np.flatnonzero(ends)
+    columns = {
+        ITEM: items[first],
+        START: days[first],
+        END: ends[first],
+        "usual_mean": dimensions.bottom + usual[first],
+    }
+    found = pl.DataFrame(columns, nan_to_null=True)
+    return pl.concat([pl.DataFrame(schema=SELECTOR), found], how="diagonal")
 
 
-def find_bursts(
-    sharded: ShardedRatings, counts: Floats, traffic: Floats, longest: int = LONGEST
-) -> Bursts:
-    """Find every burst in one pass, given the number of ratings by item and by day."""
-    dimensions, days = sharded.dimensions, np.flatnonzero(traffic[1:]) + 1
-    judged = counts >= FEWEST_FOR_A_BURST
-    if len(days) < 2 or not judged.any():
-        return Bursts.of(dimensions.items, np.zeros((0, len(Bursts._fields))))
-    length = 1
-    while len(starts := np.unique(days // length) * length) > _MOST_PERIODS:
-        length *= 2
-    period_of_day = (np.searchsorted(starts, np.arange(DAYS), side="right") - 1).astype(np.int16)
-    period_of_day[0] = -1
-    width = len(starts) * BINS
-    tally, by_bin = sharded.shards.total(partial(_tally, dimensions, judged, period_of_day, width))
-    by_period = np.bincount(period_of_day[days], traffic[days]) + 1
-    before, below = (np.append(0, np.cumsum(each)) for each in (by_period, by_bin))
-    site = SiteTraffic(
-        np.maximum(starts, 1), length, before, below / below[-1], max(longest, length)
+def holding(sharded: ShardedRatings, bursts: pl.DataFrame | None) -> ShardedRatings:
+    """The ratings with those in bursts held for review, unless they are accepted."""
+    if bursts is None:
+        raise InputError(
+            "Bursts cannot be held, since no rating has a date.",
+            "Name the column of dates with {}.",
+            naming(TIMESTAMP),
+        )
+    return sharded._replace(
+        shards=sharded.shards.then(partial(_hold, bursts)).cached(), holding=True
     )
-    most_cells = offsets_of(np.minimum(counts * judged, width).astype(np.int64))
-    ranges: LocalShards[tuple[int, int]] = LocalShards(user_ranges(most_cells, _CELLS_AT_ONCE))
-    found = ranges.then(partial(_scan, tally, site, width))
-    return Bursts.of(dimensions.items, np.concatenate(list(found)))
 
 
-def _tally(
-    dimensions: Dimensions, judged: Ints, period_of_day: Ints, width: int, shard: RatingShard
-) -> tuple[Tally, Floats]:
-    """Ratings by item, period and bin, and by bin alone."""
-    cells = np.empty(len(shard.days), cell_type((dimensions.items + 1) * width))
-    trust, by_bin, bins = np.empty(len(shard.trust)), np.zeros(BINS), dimensions.bins(shard.values)
-    count = _list_cells(shard, bins, judged, period_of_day, width, (cells, trust, by_bin))
-    return Tally.of(cells[:count], trust[:count]), by_bin
+def selected(shard: RatingShard, selectors: pl.DataFrame) -> tuple[Ints, Ints]:
+    """The shard's ratings that a selector covers, and that selector; a rating may have several."""
+    rows = np.flatnonzero(np.isin(shard.items, selectors[ITEM].to_numpy(), kind="table"))
+    columns = {
+        ITEM: shard.items[rows].astype(np.int64),
+        RATING: shard.values[rows].astype(np.float64),
+        TIMESTAMP: shard.days_of(rows),
+    }
+    pairs = covered(pl.DataFrame(columns), selectors.select(list(SELECTOR)), ITEM)
+    return rows[pairs["row"].to_numpy()], pairs["selector"].to_numpy()
 
 
-def _scan(tally: Tally, site: SiteTraffic, width: int, items: tuple[int, int]) -> Floats:
-    """Some items' bursts, as rows for `Bursts.of`."""
-    cells, sums = tally.between(items[0] * width, items[1] * width)
-    found = np.empty((len(cells), len(Bursts._fields)))  # Untouched pages cost nothing.
-    return found[: scan(cells, sums, site, History.empty(len(site.starts)), found)].copy()
+def _hold(bursts: pl.DataFrame, shard: RatingShard) -> RatingShard:
+    rows, _ = selected(shard, bursts)
+    released = np.ones(len(shard.items))
+    released[rows] = shard.accepted[rows] if len(shard.accepted) else 0
+    return shard._replace(released=released)
+
+
+def _open_to_review(shard: RatingShard) -> Flags:
+    """A rating that is accepted, or has no trust, can neither be in a burst nor judge one."""
+    flags = shard.trust > 0 if len(shard.trust) else np.ones(len(shard.items), bool)
+    return flags & ~shard.accepted if len(shard.accepted) else flags
+
+
+def _survey(dimensions: Dimensions, shard: RatingShard) -> tuple[ItemSums, int]:
+    counted = _open_to_review(shard).astype(np.float64)
+    sums, _ = weighted_sums(dimensions, shard, np.ones(len(shard.groups)), counted)
+    return sums, int(np.count_nonzero(shard.days))
+
+
+def _daily_sums(dimensions: Dimensions, judged: Flags, shard: RatingShard) -> _DailySums:
+    rows = np.flatnonzero(judged[shard.items] & _open_to_review(shard))
+    x = shard.values[rows].astype(np.float64) - dimensions.bottom
+    cells = shard.items[rows].astype(np.int64) * DAYS + shard.days_of(rows)
+    return _DailySums.of(cells, np.stack([np.ones(len(x)), x, x * x]))
 
 
 @kernel
-def _count_days(days: Ints, trust: Floats, traffic: Floats) -> None:
-    for at in range(len(days)):
-        traffic[days[at]] += trust[at] if len(trust) else 1.0
+def _scan(offsets: Ints, days: Ints, sums: Floats, rule: _Rule, ends: Ints, usual: Floats) -> None:
+    """Take each item's strongest burst, remove its ratings from `sums`, and look again.
+
+    At a burst's first day, `ends` gets the day after its last, and `usual` the mean of the
+    item's ratings that are in no burst.
+    """
+    for item in range(len(offsets) - 1):
+        start = offsets[item]
+        stop = offsets[item + 1]
+        while True:
+            count = total = square = 0.0
+            for at in range(start, stop):
+                count += sums[0, at]
+                total += sums[1, at]
+                square += sums[2, at]
+            first, last = _strongest(days, sums, start, stop, (count, total, square), rule)
+            if first < 0:
+                break
+            ends[first] = days[last] + 1
+            for at in range(first, last + 1):
+                sums[0, at] = sums[1, at] = sums[2, at] = 0.0
+        for at in range(start, stop):
+            usual[at] = total / count
 
 
-@kernel
-def _list_cells(
-    shard: RatingShard,
-    bins: Ints,
-    judged: Ints,
-    period_of_day: Ints,
-    width: int,
-    listed: tuple[Ints, Floats, Floats],
-) -> int:
-    """List the cell and the trust of each rating that has a date, some trust and a judged item."""
-    items, days, trust, count = shard.items, shard.days, shard.trust, 0
-    cells, weights, by_bin = listed
-    for at in range(len(days)):
-        period = period_of_day[days[at]]
-        cells[count] = items[at] * width + period * BINS + bins[at]
-        wanted = judged[items[at]] & (period >= 0)
-        if len(trust):
-            weights[count] = trust[at]
-            wanted &= trust[at] > 0
-        by_bin[bins[at]] += wanted * (trust[at] if len(trust) else 1.0)
-        count += wanted
-    return count
+@subroutine
+def _strongest(
+    days: Ints, sums: Floats, start: int, stop: int, item: tuple[float, float, float], rule: _Rule
+) -> tuple[int, int]:
+    """The first and last entry of the stretch with the largest z, if it is a burst; else -1.
+
+    z = (its mean − the Bayesian average of the rest) / (σ·√(1/n + 1/(the rest + m))).
+    """
+    item_count, item_total, item_square = item
+    if item_count < _FEWEST_RATINGS:
+        return -1, -1
+    scatter = item_square - item_total**2 / item_count
+    variance = (scatter + _BORROWED_RATINGS * rule.noise) / (item_count + _BORROWED_RATINGS)
+    all_count = item_count + rule.prior_ratings
+    all_total = item_total + rule.prior_ratings * rule.site_mean
+    best = -1, -1
+    to_beat = _STANDARD_ERRORS**2 * variance
+    for first in range(start + (days[start] == 0), stop):
+        count = total = 0.0
+        for last in range(first, stop):
+            if days[last] - days[first] >= rule.longest or not sums[0, last]:
+                break
+            count += sums[0, last]
+            total += sums[1, last]
+            if count < _FEWEST_RATINGS:
+                continue
+            gap = total / count - (all_total - total) / (all_count - count)
+            strength = gap**2 * count * (all_count - count) / all_count
+            # The margin keeps rounding from choosing between equal stretches.
+            if strength > to_beat * (1 + 1e-9) and abs(gap) * count >= rule.least_move * all_count:
+                best = first, last
+                to_beat = strength
+    return best

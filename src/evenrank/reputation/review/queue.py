@@ -1,25 +1,38 @@
-"""The bursts that `Robust` discounts, as a table for a person to review."""
+"""The queue of bursts and piles, with each one's reason and what a decision would do."""
 
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Floats, sums_by
+from evenrank.arrays import Floats, owners, ratio, sums_by
 from evenrank.errors import check_count
 from evenrank.reputation.grouped_ratings import GroupedRatings
-from evenrank.reputation.methods.averages import Mean
-from evenrank.reputation.methods.base import Dimensions, ShardedRatings
-from evenrank.reputation.rating_shard import RatingShard
-from evenrank.reputation.review.bursts import LONGEST, Bursts, find_bursts, ratings_by_day
+from evenrank.reputation.methods.base import WeighedShard
+from evenrank.reputation.methods.robust import Robust
+from evenrank.reputation.rating_shard import Dimensions, ShardedRatings, product
+from evenrank.reputation.review.bursts import LEAST_MOVE, LONGEST, SELECTOR, find_bursts, selected
+from evenrank.reputation.review.piles import find_piles
 from evenrank.reputation.scoring import Scores, score_items
-from evenrank.tables.columns import END, ITEM, START
+from evenrank.tables.columns import END, ITEM, SCORE, START
 from evenrank.tables.frames import keeps_kind
 from evenrank.tables.ratings.checked import Scale
+from evenrank.tables.ratings.decisions import HIGH, LOW, read_decisions
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
 from evenrank.tables.usage import checks_keywords
+
+_ENTRY = SELECTOR | {
+    "kind": pl.String,
+    "usual_mean": pl.Float64,
+    "piled": pl.Int64,
+    "worth": pl.Float64,
+}
+_COLUMNS = (
+    *(ITEM, "kind", START, END, LOW, HIGH, "count", "mean", "usual_mean"),
+    *(SCORE, "score_with", "score_without", "reason"),
+)
 
 
 @keeps_kind
@@ -30,62 +43,130 @@ def find_bombings(
     scale: Scale | None = None,
     days: int = LONGEST,
     exclude: TableLike | None = None,
+    accept: TableLike | None = None,
     **options: Unpack[ReadOptions],
 ) -> Any:
-    """List the periods in which an item got extra ratings, piled at one end of the scale.
+    """List the bursts and piles that a person should look at.
 
-    By default these are the bursts that `Robust` discounts. `rank(bombings=True)` gives the same
-    table beside a board.
+    A *burst* is a stretch of days whose ratings differ from the item's others by far more than
+    chance. It may be a bombing or a real defect, and it counts unless `rank` holds it. A *pile* is
+    one rating from unproven accounts, which `Robust` discounts. `rank(bombings=True)` gives this
+    table beside a board, with all of that board's settings.
 
     Args:
-        ratings: `user_id`, `item_id`, `rating` and `timestamp`.
+        ratings: `item_id`, `rating` and, where there are any, `user_id` and `timestamp`.
         scale: The lowest and highest rating; by default, those found.
-        days: About how long a burst may last.
-        exclude: Periods that are left out already.
+        days: The most days in a burst.
+        exclude: Decisions already made, as in `rank`. Their ratings are not listed again.
+        accept: Likewise.
+        **options: The reading options, such as `columns`.
 
     Returns:
-        `item_id`, `start`, `end`, the period's `count`, the `expected` count, its `mean`, the
-        item's `usual_mean`, and how many ratings' worth is `discounted`, most striking first.
-        `rank(exclude=...)` takes the rows you confirm.
+        A row for each, with the most at stake first. `item_id`, `start`, `end` (exclusive),
+        `low_rating` and `high_rating` say which ratings it covers, so `rank` takes the row as
+        `exclude` or `accept`. It also has its `kind`, the `count` and `mean` of those ratings, the
+        item's `usual_mean`, its `score` now, `score_with` those ratings in full and
+        `score_without` them, and the `reason` in words.
+
+    Raises:
+        InputError: If a table cannot be read, or a setting is out of range.
+
+    Examples:
+        >>> import polars as pl
+        >>> import evenrank as er
+        >>> rows = [("a", 5, f"{year}-06-01") for year in range(1980, 2024)]
+        >>> rows += [("a", 1, "2024-03-01")] * 12
+        >>> ratings = pl.DataFrame(rows, ["item_id", "rating", "timestamp"], orient="row")
+        >>> er.find_bombings(ratings).select("kind", "start", "count", "mean").rows()
+        [('burst', datetime.date(2024, 3, 1), 12, 1.0)]
     """
     check_count("days", days)
-    data = GroupedRatings.read(
-        ratings, None, None, scale, 1, Reading(**options), dates="needed", exclude=exclude
-    )
+    reading = Reading(**options)
+    decisions = read_decisions(reading, exclude=exclude, accept=accept)
+    data = GroupedRatings.read(ratings, None, None, scale, 1, reading, decisions=decisions)
     sharded = data.sharded()
-    table = bombing_table(sharded, score_items(sharded, Mean()), days)
-    return data.ratings.kind.give_back(with_item_ids(table, data.ratings.item_ids))
+    queue = review_queue(sharded, score_items(sharded, Robust()), find_bursts(sharded, days))
+    return data.ratings.kind.give_back(with_item_ids(queue, data.ratings.item_ids))
 
 
-def bombing_table(sharded: ShardedRatings, scores: Scores, days: int = LONGEST) -> pl.DataFrame:
-    """The table of `find_bombings`, with items as positions. It uses the scores' bursts, if any."""
-    bursts = scores.bursts
-    if bursts is None:
-        bursts = find_bursts(sharded, scores.count, sharded.shards.total(ratings_by_day), days)
-    count, total, lost = sharded.shards.total(partial(_sums, sharded.dimensions, bursts))
-    item = np.repeat(np.arange(len(scores.count)), np.diff(bursts.offsets))
-    columns = {
-        ITEM: item,
-        START: pl.Series(bursts.start).cast(pl.Date),
-        END: pl.Series(bursts.end).cast(pl.Date),
-        "count": count.astype(np.int64),
-        "expected": bursts.expected,
-        "mean": total / count,
-        "usual_mean": ((scores.mean * scores.count)[item] - total) / (scores.count[item] - count),
-        "discounted": lost,
+class _Covered(NamedTuple):
+    """Sums over each entry's ratings x, measured from the bottom of the scale."""
+
+    ratings: Floats
+    total: Floats
+    weight: Floats
+    value: Floats
+    full_weight: Floats
+    full_value: Floats
+    """With no rating held or discounted."""
+
+
+def review_queue(
+    sharded: ShardedRatings, scores: Scores, bursts: pl.DataFrame | None
+) -> pl.DataFrame:
+    """The table of `find_bombings`, with items as positions."""
+    dimensions = sharded.dimensions
+    found = {"burst": bursts, "pile": find_piles(dimensions, scores.fit)}
+    parts = [
+        each.with_columns(kind=pl.lit(kind)) for kind, each in found.items() if each is not None
+    ]
+    entries = pl.concat([pl.DataFrame(schema=_ENTRY), *parts], how="diagonal")
+    own = scores.fit.weighed.total(partial(_covered_sums, dimensions, entries))
+    item = entries[ITEM].to_numpy()
+    bottom = dimensions.bottom
+    rest_weight = np.maximum(scores.sums.weight[item] - own.weight, 0) + scores.prior.worth
+    rest_value = scores.sums.value[item] - own.value + scores.prior.worth * scores.prior.mean
+    rest_total = (scores.mean[item] - bottom) * scores.count[item] - own.total
+    figures = {
+        "count": own.ratings.astype(np.int64),
+        "mean": bottom + own.total / own.ratings,
+        "others": bottom + ratio(rest_total, scores.count[item] - own.ratings),
+        SCORE: scores.score[item],
+        "score_with": bottom + ratio(rest_value + own.full_value, rest_weight + own.full_weight),
+        "score_without": bottom + ratio(rest_value, rest_weight * (rest_weight > 1e-9)),
     }
-    return pl.DataFrame(columns)[np.argsort(-bursts.evidence.round(6), kind="stable")]
+    queue = entries.hstack(pl.DataFrame(figures, nan_to_null=True)).with_columns(
+        pl.col(START, END).cast(pl.Date),
+        usual_mean=pl.when(kind="pile").then("others").otherwise("usual_mean"),
+    )
+    # A popular item often has a pile that is a shade over its quota.
+    moved = (pl.col("score_with") - pl.col(SCORE)).abs() >= LEAST_MOVE * dimensions.span
+    queue = queue.filter(
+        (pl.col("kind") == "burst") | moved | (2 * pl.col("worth") < pl.col("piled"))
+    )
+    reasons = [_reason(row, sharded.holding) for row in queue.iter_rows(named=True)]
+    at_stake = (pl.col("score_with") - pl.col("score_without")).abs().round(9)
+    queue = queue.with_columns(reason=pl.Series(reasons, dtype=pl.String))
+    return queue.sort(at_stake, descending=True, maintain_order=True).select(_COLUMNS)
 
 
 def with_item_ids(table: pl.DataFrame, item_ids: pl.Series) -> pl.DataFrame:
-    """A `bombing_table` with the items' own ids."""
+    """A table with the items' own ids in place of their positions."""
     return table.with_columns(item_ids[table[ITEM]].alias(ITEM))
 
 
-def _sums(dimensions: Dimensions, bursts: Bursts, shard: RatingShard) -> Floats:
-    rows, burst = bursts.holding(shard)
-    values = shard.values[rows]
-    lost = 1 - bursts.kept_of(burst, dimensions.bins(values))
-    lost *= shard.trust[rows] if len(shard.trust) else 1
-    fields = np.ones(len(rows)), values, lost
-    return np.stack([sums_by(burst, each, len(bursts.start)) for each in fields])
+def _covered_sums(dimensions: Dimensions, entries: pl.DataFrame, weighed: WeighedShard) -> _Covered:
+    shard = weighed.shard
+    rows, entry = selected(shard, entries)
+    x = shard.values[rows].astype(np.float64) - dimensions.bottom
+    of_rater = weighed.final.weights[owners(shard.offsets)]
+    weight = product(of_rater, weighed.factors)[rows]
+    full = product(of_rater, shard.trust, shard.decay)[rows]
+    by_rating = _Covered(np.ones(len(x)), x, weight, weight * x, full, full * x)
+    return _Covered._make(sums_by(entry, each, len(entries)) for each in by_rating)
+
+
+def _reason(row: dict[str, Any], held: bool) -> str:
+    if row["kind"] == "pile":
+        given = " to ".join(f"{each:g}" for each in sorted({row[LOW], row[HIGH]}))
+        return (
+            f"{row['piled']:,} of these {row['count']:,} ratings of {given} came from "
+            f"{row['accounts']}, far more than on other items. Those count as {row['worth']:,.1f}."
+        )
+    days = (row[END] - row[START]).days
+    usual = row["usual_mean"]
+    against = "and it has no others" if usual is None else f"against {usual:.2f} at other times"
+    return (
+        f"{row['count']:,} ratings in {days} day{'s' * (days > 1)} average {row['mean']:.2f}, "
+        f"{against}. " + ("They are held." if held else "Their dates cost them no weight.")
+    )

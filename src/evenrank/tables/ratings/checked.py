@@ -13,57 +13,39 @@ from evenrank.options import Option
 from evenrank.tables.columns import (
     RATING,
     RATINGS,
+    START,
     TIMESTAMP,
     USER,
     Role,
     naming,
 )
 from evenrank.tables.files.cells import narrowed
-from evenrank.tables.frames import FrameKind
 from evenrank.tables.keys.ids import frozen
 from evenrank.tables.keys.long_columns import mapped, take
 from evenrank.tables.loading import load
 from evenrank.tables.pairs import arrange
+from evenrank.tables.ratings.arranged import (
+    DAYS,
+    NO_DAYS,
+    NO_FACTORS,
+    NO_FLAGS,
+    WITH_NO_VALUE,
+    Ratings,
+)
+from evenrank.tables.ratings.arranged import Scale as Scale
+from evenrank.tables.ratings.decisions import ACCEPTS, check_decisions_apply, decided_rows, named_in
 from evenrank.tables.ratings.guests import check_no_rater_column, check_no_shared_id, guests_apart
-from evenrank.tables.ratings.periods import in_periods, rated_periods
 from evenrank.tables.ratings.repeats import latest_votes, withdrawn
 from evenrank.tables.ratings.trust import read_trust, trust_column
 from evenrank.tables.reading import Reading, names
 from evenrank.tables.table import Notes, Table, TableLike
 from evenrank.tables.times import DAY, complete_seconds, seconds
 
-Scale = tuple[float, float]
-Dates = Literal["unused", "optional", "needed", "complete"]
-"""What a job asks of timestamps: nothing, any that there are, a column, or one in every row."""
+Dates = Literal["unused", "optional", "complete"]
+"""What a job asks of timestamps: nothing, any that there are, or one in every row."""
 
-DAYS = 1 << 16
-"""Days are counted from 1970 to below this. Day 0 is a rating with no date."""
-NO_DAYS = np.empty(0, np.uint16)
-NO_FACTORS = np.empty(0)
-FEWEST_FOR_A_BURST = 15
 REVIEWS = replace(RATINGS, compact=True, guests="keep")
 _LARGEST_RATING = 1e12
-
-
-class Ratings(NamedTuple):
-    """Ratings by user. Users and items are positions in `user_ids` and `item_ids`.
-
-    A guest is a user with a null id and one rating. `items` and `values` are as narrow as they
-    can be, so widen them before any arithmetic. `days` and `trust` may be empty.
-    """
-
-    user_ids: pl.Series
-    item_ids: pl.Series
-    offsets: Ints
-    items: Ints
-    values: Floats
-    times: Floats | None
-    """Seconds, where complete dates were asked for."""
-    days: Ints
-    trust: Floats
-    scale: Scale
-    notes: Notes
-    kind: FrameKind
 
 
 class RatingOptions(NamedTuple):
@@ -73,8 +55,8 @@ class RatingOptions(NamedTuple):
     dates: Dates = "optional"
     trust: str | None = None
     """The column of trust, which may be in the users table instead."""
-    periods: pl.DataFrame | None = None
-    """The periods to leave out, from `read_periods`."""
+    decisions: pl.DataFrame | None = None
+    """What to exclude and accept, from `read_decisions`."""
 
     @property
     def role(self) -> Role:
@@ -87,9 +69,9 @@ def read_ratings(source: TableLike, reading: Reading, asked: RatingOptions) -> R
     table = load(source, asked.role, reading)
     if table.frame[USER].null_count() == len(table.frame):
         check_raters_unnamed(source, reading)
-    matched = rated_periods(table, asked.periods)
+    check_decisions_apply(asked.decisions, named_in(table, asked.decisions), table.notes)
     ratings = check_ratings(table, asked)
-    check_all_ratings(len(ratings.values), matched, table.notes)
+    check_some_left(len(ratings.values), table.notes)
     return ratings
 
 
@@ -99,30 +81,29 @@ def check_raters_unnamed(source: TableLike, reading: Reading) -> None:
         check_no_rater_column(load(source, replace(REVIEWS, keeps_others=True), reading))
 
 
-def check_all_ratings(count: int, matched_periods: Flags, notes: Notes) -> None:
-    """The checks that no single shard can make."""
-    if len(matched_periods) and not matched_periods.any():
-        raise InputError(f"No item in the excluded periods is rated in {notes['source']}.")
-    if not matched_periods.all():
-        notes["excluded_periods_of_unrated_items"] = int((~matched_periods).sum())
+def check_some_left(count: int, notes: Notes) -> None:
+    """Refuse a job whose every rating was dropped. No single shard can tell."""
     if not count:
-        problem = "no rating is left once the unrated rows are dropped."
+        problem = "no rating is left once the unrated and excluded rows are dropped."
+        if WITH_NO_VALUE in notes:
+            problem = "no rated item has a value to roll up. Are the items' ids of the same kind?"
         raise InputError(problem, source=notes["source"])
 
 
 def check_ratings(table: Table, asked: RatingOptions) -> Ratings:
     """Check a table that holds all the ratings of its users."""
     in_thumbs = _make_numeric(table)
-    _drop_unwanted(table, asked.periods)
+    _drop_unrated(table)
+    decided, accepted = _apply_decisions(table, asked.decisions)
     values = table.frame[RATING].to_numpy()
     stated = (0, 1) if in_thumbs and asked.scale is None else asked.scale
     scale = _checked_scale(table, values, stated)
     column = trust_column(table, asked.trust)
     trust = NO_FACTORS if column is None else read_trust(table, column)
     pairs = arrange(table)
-    times = _times_asked_for(table, asked.dates, pairs.items)
+    times = _times_asked_for(table, asked.dates)
     table.count("ratings_by_guests", table.frame[USER].null_count())
-    by_row = [each for each in (values, times, trust) if each is not None and len(each)]
+    by_row = [each for each in (values, times, trust, accepted) if each is not None and len(each)]
     pairs = guests_apart(pairs, by_row)
     if (repeats := pairs.repeats()).any():
         check_no_shared_id(table, pairs, repeats)
@@ -135,7 +116,7 @@ def check_ratings(table: Table, asked: RatingOptions) -> Ratings:
     days = NO_DAYS if times is None else in_order(_days(times))
     table.count("ratings_without_a_date", int(len(days) - np.count_nonzero(days)))
     days = days if days.any() else NO_DAYS
-    exact = in_order(times) if times is not None and asked.dates == "complete" else None
+    exact = in_order(times) if times is not None and asked.dates == "complete" else NO_FACTORS
     return Ratings(
         user_ids=pairs.user_ids,
         item_ids=pairs.item_ids,
@@ -145,6 +126,8 @@ def check_ratings(table: Table, asked: RatingOptions) -> Ratings:
         times=exact,
         days=days,
         trust=in_order(trust),
+        accepted=in_order(accepted),
+        decided=decided,
         scale=scale,
         notes=table.notes,
         kind=table.kind,
@@ -162,8 +145,8 @@ def _make_numeric(table: Table) -> bool:
     return in_words and bool(cells.drop_nans().is_in([0.0, 1.0]).all())
 
 
-def _drop_unwanted(table: Table, periods: pl.DataFrame | None) -> None:
-    """Drop the rows that hold no rating, the ratings that they withdraw, and excluded periods."""
+def _drop_unrated(table: Table) -> None:
+    """Drop the rows that hold no rating, and the ratings that they withdraw."""
     cells = table.frame[RATING]
     reasons = {}
     if cells.has_nulls() or cells.dtype.is_float():
@@ -177,9 +160,23 @@ def _drop_unwanted(table: Table, periods: pl.DataFrame | None) -> None:
     for reason, rows in reasons.items():
         table.drop(rows[~dropped], reason)
         dropped |= rows
-    if periods is not None:
+
+
+def _apply_decisions(
+    table: Table, decisions: pl.DataFrame | None
+) -> tuple[pl.DataFrame | None, Flags]:
+    """Drop the excluded rows. Give all the decided ones, and which of those left are accepted."""
+    if decisions is None:
+        return None, NO_FLAGS
+    if decisions[START].count():
         _check_dated(table)
-        table.drop(in_periods(table, periods), "rows_in_excluded_periods")
+    decided = decided_rows(table, decisions)
+    accepted, excluded = np.zeros((2, len(table.frame)), bool)
+    accepted[decided.filter(ACCEPTS)["row"].to_numpy()] = True
+    excluded[decided.filter(~pl.col(ACCEPTS))["row"].to_numpy()] = True
+    table.drop(excluded, "rows_excluded")
+    table.count("rows_accepted", int(accepted.sum()))
+    return decided.drop("row"), accepted[~excluded]
 
 
 def _checked_scale(table: Table, values: Floats, scale: Scale | None) -> Scale:
@@ -209,19 +206,16 @@ def _times(table: Table) -> Floats | None:
     return seconds(table, TIMESTAMP) if TIMESTAMP in table.frame.columns else None
 
 
-def _times_asked_for(table: Table, dates: Dates, items: Ints) -> Floats | None:
-    if dates in ("needed", "complete"):
+def _times_asked_for(table: Table, dates: Dates) -> Floats | None:
+    if dates == "complete":
         _check_dated(table)
-        return _past_times(table) if dates == "complete" else _times(table)
+        return _past_times(table)
     try:
         return _times(table) if dates == "optional" else None
     except InputError as error:
-        if np.bincount(items).max() < FEWEST_FOR_A_BURST:  # Dates could change no score.
-            return None
         raise InputError(
             error.problem,
-            f"{error.advice} To rank without dates, and so with no guard against bursts, "
-            "add {}.".lstrip(),
+            f"{error.advice} To rank without dates, add {{}}.".lstrip(),
             *error.options,
             Option("columns", {TIMESTAMP: ""}),
             source=error.source,

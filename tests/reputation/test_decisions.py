@@ -1,0 +1,132 @@
+"""A person has the last word: what is accepted counts in full, and what is excluded not at all."""
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from reputation.sites import day, reviews, score_of, site_of_regulars, steady_site, with_wave
+
+import evenrank as er
+
+
+def accounts(*users):
+    return pl.DataFrame({"user_id": users})
+
+
+def test_300_guests_among_regulars_count_once_they_are_accepted():
+    ratings = with_wave(site_of_regulars(), stars=(5, 5, 5, 5, 4, 2), size=300, item=99)
+    queue = er.find_bombings(ratings).filter(kind="pile")
+    plain = score_of(ratings, 99, method=er.Bayes())
+    assert score_of(ratings, 99) < plain - 0.2
+    assert score_of(ratings, 99, accept=queue) == pytest.approx(plain)
+    assert er.find_bombings(ratings, accept=queue).is_empty()
+
+
+@pytest.mark.parametrize("kind", ["burst", "pile"])
+def test_a_row_of_the_queue_foretells_either_decision(kind):
+    ratings = with_wave(site_of_regulars(), size=60)
+    method = er.Robust(prior_ratings=2)
+    row = er.rank(ratings, method=method, bombings=True).bombings.filter(kind=kind)
+    for decision, column in (("accept", "score_with"), ("exclude", "score_without")):
+        # A decision also shifts the site's own figures a little.
+        found = score_of(ratings, method=method, **{decision: row})
+        assert found == pytest.approx(row[column].item(), abs=0.005)
+
+
+def test_accepting_a_held_burst_releases_it_and_lists_no_honest_month():
+    ratings = with_wave(steady_site(), size=3_000)
+    queue = er.find_bombings(ratings)
+    board = er.rank(ratings, hold_bursts=True, accept=queue, bombings=True)
+    assert board.bombings.is_empty()
+    assert board.items.filter(item_id=0)["discounted"].item() == 0
+    quoted = board.explain(0).filter(part="accepted").row(0, named=True)
+    assert (quoted["ratings"], quoted["end"]) == (queue["count"][0], day(221))
+    assert "accepted 3,0" in quoted["reason"]
+
+
+def test_an_accepted_account_is_free_of_its_reputation_and_of_a_hold():
+    contrary = reviews(np.arange(30), np.full(30, 205), 1, users=777)
+    ratings = with_wave(pl.concat([site_of_regulars(), contrary]))
+    before, after = (
+        er.rank(ratings, hold_bursts=True, accept=accept).ratings.filter(user_id=777)
+        for accept in (None, accounts(777))
+    )
+    assert set(before["reason"]) == {"reputation", "held, reputation"}
+    assert set(after["weight", "reason"].rows()) == {(1, "accepted")}
+
+
+def test_excluding_is_as_if_the_rows_were_not_there_and_overrules_accepting():
+    ratings = site_of_regulars()
+    mixed = pl.DataFrame(
+        {
+            "user_id": [3, 4, None],
+            "item_id": [None, 2, 0],
+            "start": [None, None, day(10)],
+            "end": [None, None, day(50)],
+        }
+    )
+    user, item, date = pl.col("user_id"), pl.col("item_id"), pl.from_epoch("timestamp").dt.date()
+    gone = (user == 3) | ((user == 4) & (item == 2))
+    gone |= (item == 0) & date.is_between(day(10), day(49))
+    board = er.rank(ratings, exclude=mixed, accept=accounts(3))
+    assert_frame_equal(board.items, er.rank(ratings.filter(~gone)).items)
+    assert len(board.ratings) == len(ratings)
+    excluded = board.ratings.filter(reason="excluded", weight=0)["user_id", "item_id"]
+    assert excluded.equals(ratings.filter(gone)["user_id", "item_id"])
+    reasons = board.explain(0).filter(part="excluded")["reason"].to_list()
+    assert "ratings from 2024-01-11 to 2024-02-19" in reasons[0]
+    assert reasons[1].startswith("A moderator left out 1 rating, after a review of the accounts.")
+
+
+def test_a_seller_whose_every_rating_is_excluded_gets_an_answer():
+    ratings = pl.concat([site_of_regulars(), reviews(99, [5], 5, users=777)])
+    with pytest.raises(er.InputError, match=r"no ratings left\. A moderator left out 1 rating"):
+        er.rank(ratings, exclude=accounts(777)).explain("99")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx", "jsonl"])
+def test_a_moderators_day_on_the_command_line(cli, tmp_path, monkeypatch, suffix):
+    monkeypatch.chdir(tmp_path)
+    ratings = with_wave(site_of_regulars(), days=3)
+    dates = pl.from_epoch("timestamp").dt.strftime("%d/%m/%Y")
+    ratings.with_columns(dates, item_id=pl.format("0{}", "item_id")).write_csv("r.csv")
+    accounts(3).write_csv("fake.csv")
+    rank, queue = ["rank", "r.csv", "--time-format", "%d/%m/%Y"], f"queue.{suffix}"
+    ran = cli(*rank, "--bombings-out", queue, "--rings-out", "rings.csv")
+    assert "Bursts and piles to review: 2" in ran.err
+    decided = "--accept", queue, "--exclude", "fake.csv", "--exclude", "rings.csv"
+    ran = cli(*rank, *decided, "--hold-bursts", "--explain", "00", "--ratings-out", "w.csv")
+    assert "A moderator accepted" in ran.out
+    assert "A moderator left out 1 rating" in ran.out
+    assert set(pl.read_csv("w.csv").filter(pl.col("user_id").is_null())["reason"]) == {"accepted"}
+    assert cli(*rank, "--accept", queue, "--bombings-out", queue).status == 2
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"item_id": [0]}, "row 1: it would cover every rating of the item"),
+        ({"user_id": [1, None], "low_rating": 1}, "row 2: it names no account and no item"),
+        ({"item_id": [0], "start": "2024-01-01"}, "needs both a start and an end"),
+        ({"item_id": [0], "start": "2024-01-02", "end": "2024-01-02"}, "must end after it starts"),
+        ({"name": ["x"]}, "no column 'user_id' or 'item_id'"),
+        ({"user_id": ["x"]}, "No (excluded|accepted) item or account has a rating"),
+    ],
+)
+@pytest.mark.parametrize("decision", ["exclude", "accept"])
+def test_decisions_that_cannot_be_meant(table, message, decision):
+    with pytest.raises(er.InputError, match=message):
+        er.rank(site_of_regulars(), **{decision: pl.DataFrame(table)})
+
+
+def test_decisions_on_ids_that_have_no_rating_are_counted():
+    periods = pl.DataFrame({"item_id": ["3", "x"], "start": "2024-01-01", "end": "2024-02-01"})
+    notes = er.rank(steady_site(), exclude=periods).summary["inputs"]["ratings"]
+    assert notes["excluded_ids_with_no_rating"] == 1
+
+
+def test_a_ratings_weight_does_not_reveal_its_raters_group(market):
+    grouped = er.rank(market.ratings, users=market.users, by="age").ratings
+    assert grouped.equals(er.rank(market.ratings).ratings)
+    grouped = er.rank(market.ratings, users=market.users, by="age", method=er.Agreement()).ratings
+    assert grouped.equals(er.rank(market.ratings, method=er.Agreement()).ratings)
