@@ -141,6 +141,11 @@ def test_options_that_need_dates_say_so(option):
         er.rank(steady_site().drop("timestamp"), **option)
 
 
+def test_a_site_with_every_rating_held_says_so():
+    with pytest.raises(er.InputError, match="Every rating is held"):
+        er.rank(pl.concat([reviews(0, [1] * 50, 1), reviews(0, [200] * 50, 5)]), hold_bursts=True)
+
+
 def test_dates_that_cannot_be_read_have_a_way_out():
     ratings = steady_site().with_columns(timestamp=pl.lit("last spring"))
     with pytest.raises(er.InputError, match=r"last spring.*columns={'timestamp': ''}"):

@@ -157,6 +157,9 @@ def _before_weighing(sharded: ShardedRatings) -> tuple[ItemSums, ItemSums, ItemS
             f"The half-life leaves the weight of only {recent.weight.sum():.1f} ratings. "
             "Lengthen it, or check the newest timestamp, from which ages are counted."
         )
+    if not admitted.weight.any() and sharded.holding:
+        advice = "Accept some bursts, or leave out {}.", Option("hold_bursts")
+        raise InputError("Every rating is held, or has no trust.", *advice)
     if not admitted.weight.any():
         raise InputError("Every rating's trust is 0 or empty.", "Check {}.", Option("trust"))
     return plain, recent, admitted
