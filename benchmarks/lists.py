@@ -109,8 +109,8 @@ def ofair() -> Iterator[Row]:
         )
     call, one, text, usual = (each / len(few) for each in times)
     yield Row("`rerank_one`, look-ups included", "one pyversity call", one, call, 5)
-    yield Row("the same with lists of text ids", "one pyversity call", text, call, 6)
-    yield Row("the same under the default, with a history", "one pyversity call", usual, call, 6)
+    yield Row("the same with lists of text ids", "one pyversity call", text, call, 5)
+    yield Row("the same under the default, with a history", "one pyversity call", usual, call, 5)
 
 
 def other_shapes() -> Iterator[Row]:

@@ -18,7 +18,7 @@ from benchmarks.streams import CEILINGS, FLOORS, Judge, K, Outcome, Stream
 from benchmarks.timing import best_times
 from benchmarks.workloads import DATA, Workload, usual
 from evenrank.arrays import Ints
-from evenrank.reranking.pacing.paced_policy import PacedPolicy
+from evenrank.reranking.pacing.paced_selector import PacedSelector
 from evenrank.reranking.pacing.replica import CommonDebts, Replica
 from evenrank.reranking.policy.policy import Policy
 
@@ -35,7 +35,7 @@ def fixed(policy: Policy, stream: Stream) -> Ints:
 
 def paced(policy: Policy, stream: Stream, machines: int = 1, sync_every: int = 200) -> Ints:
     """Each request goes to any machine, and each syncs once in `sync_every` of the stream's."""
-    fleet = [PacedPolicy(policy) for _ in range(machines)]
+    fleet = [PacedSelector(policy) for _ in range(machines)]
     replicas, store = [Replica(each.pacers[0]) for each in fleet], [None]
 
     def exchange(merge: Callable[[CommonDebts | None], CommonDebts]) -> CommonDebts:
@@ -46,7 +46,7 @@ def paced(policy: Policy, stream: Stream, machines: int = 1, sync_every: int = 2
     for at, machine in enumerate(np.random.default_rng(SEED).integers(machines, size=len(picks))):
         if machines > 1 and at % gap == 0:
             replicas[at // gap % machines].sync(exchange)
-        picks[at] = fleet[machine].rerank(stream.requests(at, at + 1), K).picks[0]
+        picks[at] = policy.rerank(stream.requests(at, at + 1), K, select=fleet[machine]).picks[0]
     return picks
 
 
@@ -120,7 +120,7 @@ def on_sellers() -> None:
     for order in (random.permutation(others), random.integers(others, size=streams.REQUESTS)):
         stream = Stream("new users", lists, order, np.zeros(len(order), bool))
         batch = policy.batch(stream.requests(0, len(order)))
-        members, starts = policy.select.rules.members, batch.lists.offsets[:-1, None]
+        members, starts = policy.select.pricing.rules.members, batch.lists.offsets[:-1, None]
         company, needs = members.entries[members.offsets[batch.items]], constraints.shares
         needs = needs * K * len(order)
         within_reach = np.bincount(company, minlength=len(needs)) >= needs

@@ -9,11 +9,12 @@ import polars as pl
 import evenrank as er
 from benchmarks.workloads import DATA, Workload, usual
 from evenrank.arrays import Flags, Floats, Ints, offsets_of, take_rows
+from evenrank.reranking.fitting.fit import fit_lengths
 from evenrank.reranking.fitting.refusals import OutOfReachError
-from evenrank.reranking.methods.base import Batch
 from evenrank.reranking.policy.policy import Policy
-from evenrank.reranking.selection import picking
+from evenrank.reranking.selection.batch import Batch
 from evenrank.reranking.selection.constraints import counts_by
+from evenrank.reranking.selection.picking import Pricing
 from evenrank.shards import LocalShards
 from evenrank.tables.candidates.cleaning import RawLists
 from evenrank.tables.keys.ids import column_keys
@@ -131,8 +132,9 @@ class Judge:
     def __init__(self, policy: Policy, stream: Stream) -> None:
         self.select, self.stream = policy.select, stream
         self.batch = policy.batch(stream.requests(0, len(stream.order)))
-        rules = self.select.rules._replace(may_enter=np.ones(policy.catalogue.unknown + 1, bool))
-        valued = picking.value(self.select.valuation, rules, self.batch, K)
+        every_item = np.ones(policy.catalogue.unknown + 1, bool)
+        rules = self.select.pricing.rules._replace(may_enter=every_item)
+        valued = Pricing(rules).value(self.batch, K)
         self.values = np.append(valued.values, 0.0)
         self.own = self.values[self.batch.top(K)].sum(axis=1)
         self.judged, self.least_loss = np.zeros(len(stream.order), bool), 0.0
@@ -142,15 +144,16 @@ class Judge:
 
     def _add_hindsight(self, batch: Batch, start: int) -> None:
         try:
-            fit = self.select.fit(LocalShards([batch]), K, self.select.constraints.strict)
+            offered = np.zeros(len(self.select.constraints.by_value.offsets) - 1, bool)
+            fit = fit_lengths(self.select, LocalShards([batch]), [K], offered, {})
         except OutOfReachError:
             return
         self.judged[start : start + WINDOW] = True
-        self.least_loss += self.own[start : start + WINDOW].sum() - fit.report["objective"]
+        self.least_loss += self.own[start : start + WINDOW].sum() - fit.reports[0]["objective"]
 
     def __call__(self, places: Ints) -> Outcome:
         picks = np.where(places < 0, -1, places + self.batch.lists.offsets[:-1, None])
-        constraints, members = self.select.constraints, self.select.rules.members
+        constraints, members = self.select.constraints, self.select.pricing.rules.members
         rows, shape = np.arange(len(picks)), (len(picks), len(constraints.names))
         items = np.where(picks >= 0, self.batch.items[picks], np.int64(-1))
         counts = counts_by(members, items, np.ones(picks.shape[1]), rows, shape)

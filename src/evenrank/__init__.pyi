@@ -28,6 +28,7 @@ from .reputation.review.rings import find_rings as find_rings
 from .reranking.live import LiveReranker as LiveReranker
 from .reranking.methods.base import RerankingMethod as RerankingMethod
 from .reranking.methods.boost import Boost as Boost
+from .reranking.methods.custom import CandidateList as CandidateList
 from .reranking.methods.fair_topk import FairTopK as FairTopK
 from .reranking.methods.far import FAR as FAR
 from .reranking.methods.far import PFAR as PFAR

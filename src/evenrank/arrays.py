@@ -11,8 +11,9 @@ Ints: TypeAlias = NDArray[Any]
 Flags: TypeAlias = NDArray[np.bool_]
 
 
-LANES = 4
-"""Kernels take a row's entries four at a time: loops of like length are predicted well."""
+ROW_STEP = 4
+"""Padded rows are a multiple of this long. Kernels go through them in such steps, and since most
+then take equally many, the processor foresees where each ends."""
 
 
 def offsets_of(lengths: Ints) -> Ints:
@@ -71,9 +72,9 @@ class Sparse(NamedTuple):
         lengths = np.bincount(rows, minlength=height)
         return cls(offsets_of(lengths), entries[order].astype(np.uint32))
 
-    def in_lanes(self, filler: int) -> "Sparse":
-        """The rows, filled up to a multiple of `LANES`."""
-        offsets = LANES * offsets_of(-(-np.diff(self.offsets) // LANES))
+    def padded(self, filler: int) -> "Sparse":
+        """The rows, filled up to a multiple of `ROW_STEP`."""
+        offsets = ROW_STEP * offsets_of(-(-np.diff(self.offsets) // ROW_STEP))
         entries = np.full(offsets[-1], filler, np.uint32)
         entries[offsets[owners(self.offsets)] + places(self.offsets)] = self.entries
         return Sparse(offsets, entries)

@@ -3,21 +3,23 @@
 Kernels never take functions, which would miss the cache.
 """
 
-import inspect
 import re
 import sys
 import zlib
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numba
-from numba.extending import overload, register_jitable
+from numba.experimental import structref
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Value = TypeVar("Value")
+Fields: TypeAlias = tuple[Any, ...]
+"""A named tuple as a bare one, for a kernel that every request calls. Numba takes a microsecond to
+recognise a named tuple, and a whole request has twenty."""
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -25,15 +27,11 @@ def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, release the GIL, and cache wherever a folder is writable."""
     # Numba's own check misses a change in what a kernel imports, and fails if a class has moved.
     function.__qualname__ += f"_{_checksum(function.__module__):x}"
-    compiled = numba.njit(nogil=True, **_OPTIONS, **options)(function)
-    with suppress(RuntimeError):  # A read-only install and home: each process compiles anew.
-        compiled.enable_caching()
+    try:
+        compiled = numba.njit(function, cache=True, nogil=True, **_OPTIONS, **options)
+    except RuntimeError:  # A read-only install and home: each process compiles anew.
+        compiled = numba.njit(function, nogil=True, **_OPTIONS, **options)
     return cast(Function, compiled)
-
-
-def filling_kernel(function: Function) -> Function:
-    """A kernel that makes no array, and so counts no references. It compiles sooner."""
-    return kernel(function, _nrt=False)
 
 
 @cache
@@ -48,41 +46,48 @@ def _checksum(name: str) -> int:
 
 
 def summing_kernel(function: Function) -> Function:
-    """A kernel that may add in vector lanes: in another order, but the same one in every run."""
+    """A kernel that may add in another order than it is written in, but the same in every run."""
     return kernel(function, fastmath={"reassoc", "nsz"})
 
 
-def chain(function: Function) -> Function:
-    """A chain of kernels: plain Python for a batch, and compiled only where a kernel calls it.
-
-    Compiling a caller optimises all that it calls once more, which takes seconds.
-    """
-    return cast(Function, register_jitable(**_OPTIONS)(function))
-
-
 def subroutine(function: Function) -> Function:
-    """A step that only kernels call, and that makes no array."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
+    """A step that only kernels call. It compiles sooner, since it needs no way in from Python."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
 
 
 def inlined(function: Function) -> Function:
     """A helper that is compiled into its callers, which spares reference counting per call."""
-    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+    return cast(Function, numba.njit(function, inline="always", error_model="numpy"))
 
 
-def by_type(helpers: Mapping[type, Function]) -> Function:
-    """A helper that a kernel picks as it compiles, by the class of the first argument."""
-    example = next(iter(helpers.values()))
+class Unboxed(structref.StructRefProxy, Generic[Value]):  # type: ignore[misc]
+    """A bundle of arrays that is converted for Numba once, and not at each call of a kernel.
 
-    def helper(*arguments: Any) -> Any:
-        return helpers[type(arguments[0])](*arguments)
+    Converting a policy's arrays takes as long as picking a list. Python and kernels alike read the
+    bundle as `value`.
+    """
 
-    def choose(bundle: Any, *rest: Any) -> Function:
-        return helpers[bundle.instance_class]
+    value: Value
 
-    choose.__signature__ = inspect.signature(example)  # type: ignore[attr-defined]
-    # LLVM inlines it: Numba's own inlining of an overload drops writes through a bundle.
-    overload(helper, jit_options={"error_model": "numpy", "forceinline": True, "_nrt": False})(
-        choose
-    )
-    return cast(Function, helper)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unboxed, (self.value,)
+
+
+@structref.register
+class _UnboxedType(numba.types.StructRef):  # type: ignore[misc]
+    pass
+
+
+structref.define_proxy(Unboxed, _UnboxedType, ["value"])
+
+
+def unboxed(value: Value) -> Unboxed[Value]:
+    """Convert a bundle for the kernels that will take it many times."""
+    converted = _unbox(value)
+    converted.value = value
+    return converted
+
+
+@kernel
+def _unbox(value: Value) -> Unboxed[Value]:
+    return Unboxed(value)

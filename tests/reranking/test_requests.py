@@ -69,3 +69,15 @@ def test_the_guests_id_is_nobodys_as_in_a_batch(market):
     ids, scores = ([each[part][:30] for each in requests] for part in (1, 2))
     singly = [made.rerank_one(None, *each)[0] for each in zip(ids, scores, strict=True)]
     assert np.array_equal(made.rerank_arrays(["guest"] * len(ids), ids, scores)[0], singly)
+
+
+@pytest.mark.parametrize("method", [er.OFAiR(relevance_weight=0.6), er.Targets(share=0.5)], ids=str)
+def test_one_request_is_explained_as_its_batch_is(market, method):
+    protect = {"seller_size": ["small"]}
+    reranker = er.Reranker(market.items, protect=protect, method=method, caps={"seller": 2})
+    lists = reranker.fit(market.candidates).rerank(market.candidates, explain=True)
+    assert lists["reason"].count() > 0
+    for (user,), own in market.candidates.head(1_200).group_by("user_id"):
+        one = reranker.rerank_one(user, own["item_id"], own["score"], explain=True)
+        expected = lists.filter(user_id=user).select("item_id", "original_rank", "reason")
+        assert [*zip(one.item_ids, one.original_ranks, one.reasons, strict=True)] == expected.rows()

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import evenrank as er
-from evenrank.reranking.selection import picking
+from evenrank.reranking.selection.picking import Pricing
 from evenrank.tables.candidates.cleaning import RawLists
 
 USERS, ITEMS, WIDTH, K = 30, 1_200, 25, 5
@@ -36,7 +36,6 @@ def dense_values(had, has, ids, scores):
     return by_score, by_history, values
 
 
-# The kernel goes through all the values where they are few, and else through each item's.
 @pytest.mark.parametrize("sizes", [(4, 3), (2, 3, 4, 5, 6), (50, 48, 40, 3, 2)], ids=str)
 def test_the_valuation_follows_its_formula(sizes):
     random = np.random.default_rng(0)
@@ -55,8 +54,8 @@ def test_the_valuation_follows_its_formula(sizes):
     rows = {"user_id": users.repeat(WIDTH), "item_id": ids.ravel(), "score": scores.ravel()}
     policy = reranker.fit(pl.DataFrame(rows), K).policy
     batch = policy.batch(RawLists(users, np.arange(USERS + 1) * WIDTH, ids.ravel(), scores.ravel()))
-    rules = policy.select.item_rules(batch)._replace(may_enter=np.ones(ITEMS + 1, bool))
-    valued = picking.value(policy.select.valuation, rules, batch, K)
+    rules = policy.select.pricing.rules._replace(may_enter=np.ones(ITEMS + 1, bool))
+    valued = Pricing(rules).value(batch, K)
     by_score, by_history, values = dense_values(had.astype(float), has, ids, scores)
     np.testing.assert_allclose(valued.by_score, by_score.ravel())
     np.testing.assert_allclose(valued.by_history, by_history.ravel())

@@ -127,7 +127,7 @@ def test_workers_agree_again_after_a_change_that_only_one_saw(market, tmp_path):
         asyncio.run(one.policies.refresh())
     asyncio.run(other.policies.refresh())
     asyncio.run(other.answer(None, RerankRequest(item_ids=[1], scores=[1])))
-    assert one.policy(None).pacers[0].standing().lists == 1
+    assert one.policy(None).pacers[0].snapshot().lists == 1
 
 
 def test_a_full_disk_loses_whole_lists_and_says_so_once(tmp_path):

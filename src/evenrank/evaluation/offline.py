@@ -14,11 +14,12 @@ from evenrank.evaluation.resampling import BLOCKS, Bootstrap
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.reranking.batches.exposure import Exposure
 from evenrank.reranking.batches.tables import checked_batches
-from evenrank.reranking.methods.base import Batch, Pick, RerankingMethod
+from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.policy.building import RerankerOptions
 from evenrank.reranking.policy.policy import Policy, checked_k
 from evenrank.reranking.reranker import Reranker
+from evenrank.reranking.selection.batch import Batch, Pick
 from evenrank.reranking.selection.priced_selector import PricedSelector
 from evenrank.tables.candidates.chunks import Candidates, read_candidates
 from evenrank.tables.keys.ids import NOBODY
@@ -95,11 +96,11 @@ class OfflineEvaluation:
 
     def at_any_prices(self, method: Targets) -> Callable[[Floats], TopKLists]:
         """The lists that prices for the method's constraints give."""
-        select = cast(PricedSelector, self.policy(method).select)
+        pricing = cast(PricedSelector, self.policy(method).select).pricing
 
         def value(batch: Batch) -> Callable[[Floats], TopKLists]:
-            pick = select.at_any_prices(self.k, batch)
-            return lambda prices: self._picked(batch, pick(prices))
+            valued = pricing.value(batch, self.k)
+            return lambda prices: self._picked(batch, pricing.choose(valued, self.k, prices))
 
         valued = self.batches.then(value).cached()
         return lambda prices: TopKLists.joined(valued.then(lambda show: show(prices)))

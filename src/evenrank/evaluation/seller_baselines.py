@@ -21,7 +21,7 @@ def fairrec(sellers: Sellers, part: float) -> TopKLists:
     lists, seller_of, scores = sellers.candidates
     taken = np.zeros(len(seller_of), np.bool_)
     left = np.append(np.floor(part * sellers.fair), 0).astype(np.int64)
-    _round_robin(lists.ordinary[:, 0], lists.ordinary[:, 1], seller_of, left, sellers.k, taken)
+    _round_robin(lists.movable["start"], lists.movable["end"], seller_of, left, sellers.k, taken)
     # A price above any score puts what was taken first, and the best of the rest after it.
     first = sellers.candidates._replace(kinds=taken.astype(np.uint32))
     return sellers.lists(sellers.top_k(first, np.array([0, 2 * scores.max(initial=0) + 1])))

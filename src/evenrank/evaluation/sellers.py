@@ -42,16 +42,17 @@ class Sellers:
         batches = list(evaluation.batches)
         lengths = np.concatenate([np.diff(batch.lists.offsets) for batch in batches])
         offsets = offsets_of(lengths)
-        ordinary = offsets[:-1, None] + np.concatenate(
-            [batch.lists.ordinary - batch.lists.offsets[:-1, None] for batch in batches]
-        )
+        movable = np.concatenate([batch.lists.movable for batch in batches])
+        moved_by = offsets[:-1] - np.concatenate([batch.lists.offsets[:-1] for batch in batches])
+        movable["start"] += moved_by
+        movable["end"] += moved_by
         items = np.concatenate([batch.items for batch in batches])
         relevance = np.concatenate([batch.lists.relevance for batch in batches])
         self._item_keys = np.concatenate([batch.lists.item_keys for batch in batches])
-        spreads = np.concatenate([batch.lists.scales[:, 0] for batch in batches])
+        spreads = np.concatenate([batch.lists.scales["spread"] for batch in batches])
         # Both papers add up the recommender's own scores.
         scores = relevance * ratio(spreads, spreads.mean(), 1.0).repeat(lengths)
-        lists = CandidateLists(offsets, items, relevance, ordinary)
+        lists = CandidateLists(offsets, items, relevance, movable)
         self.candidates = PricedCandidates(lists, self._of_item[items], scores)
 
         # A seller can have at most k slots of a list, however many candidates it has there.
@@ -80,7 +81,7 @@ class Sellers:
     def lists(self, picks: Ints) -> TopKLists:
         """The picks in the recommender's order, which loses least, since only slots count here."""
         # As unsigned numbers, the -1 of an empty slot sorts last.
-        picks = np.sort(picks.view(np.uint32), axis=1).view(np.int32)
+        picks = np.sort(picks.view(np.uint64), axis=1).view(np.int64)
         return TopKLists.picked(
             self._evaluation.unchanged.user_keys, self._item_keys, picks, self.k
         )

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self, Unpack, overload
+from typing import Any, Literal, Self, Unpack, overload
 
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
@@ -15,13 +15,15 @@ from evenrank.reranking.batches.arrays import rerank_matrix
 from evenrank.reranking.batches.tables import Reranked, checked_batches, rerank_table
 from evenrank.reranking.fitting.results import price_table, shortfall_table
 from evenrank.reranking.live import LiveReranker
-from evenrank.reranking.methods.base import Learned, Remarks, RerankingMethod, warn_of
+from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.policy import refreshing, saving
 from evenrank.reranking.policy.building import CatalogueSettings, Sources, set_up
 from evenrank.reranking.policy.catalogue import Protect
+from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.policy.policy import Policy, checked_lengths, checked_method
 from evenrank.reranking.requests.request import RequestOptions
-from evenrank.reranking.requests.reranker import RequestReranker
+from evenrank.reranking.requests.reranker import ExplainedList, RequestReranker
+from evenrank.reranking.selection.selector import Remarks, warn_of
 from evenrank.tables.candidates.chunks import read_candidates
 from evenrank.tables.columns import CANDIDATES, ITEMS, USER
 from evenrank.tables.features.items import Items
@@ -44,9 +46,25 @@ class Reranker:
         features: The features to use; by default, every column that is not nearly unique.
         protect_rare: Also protect a feature's values that under this share of the history has
             (of the items, with no history), such as `{"country": 0.01}`.
-    """
+        options: How to read these tables and later ones, such as `columns` and `bins`.
 
-    _requests: RequestReranker | None = None
+    Raises:
+        InputError: If a table is malformed, a named feature or value is not in it, or the method
+            needs protected values and has none.
+
+    Examples:
+        >>> import evenrank as er, polars as pl
+        >>> items = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "big", "small"]})
+        >>> candidates = pl.DataFrame({
+        ...     "user_id": ["ann"] * 3 + ["bob"] * 3,
+        ...     "item_id": [1, 2, 3] * 2,
+        ...     "score": [1.0, 0.9, 0.0, 1.0, 0.1, 0.0],
+        ... })
+        >>> method = er.Boost(relevance_weight=0.8)
+        >>> reranker = er.Reranker(items, protect={"seller": ["small"]}, method=method)
+        >>> reranker.rerank(candidates, k=2).select("user_id", "item_id").rows()
+        [('ann', 1), ('ann', 2), ('bob', 1), ('bob', 3)]
+    """
 
     @checks_keywords
     def __init__(
@@ -69,9 +87,26 @@ class Reranker:
 
     @classmethod
     def from_policy(cls, policy: Policy, sources: Sources) -> Self:
-        """A re-ranker around a policy that is already built."""
+        """A re-ranker around the parts of another, with no table read.
+
+        Args:
+            policy: A re-ranker's `policy`, which is immutable.
+            sources: Its `sources`: how its tables were read.
+
+        Returns:
+            A re-ranker that can be fitted without changing the other.
+
+        Examples:
+            >>> import evenrank as er, polars as pl
+            >>> items = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "big", "small"]})
+            >>> reranker = er.Reranker(items, caps={"seller": 1})
+            >>> twin = er.Reranker.from_policy(reranker.policy, reranker.sources)
+            >>> twin.rerank_one("ann", [1, 2, 3], [0.9, 0.8, 0.1])[0].tolist()
+            [1, 3]
+        """
         reranker = cls.__new__(cls)
-        reranker.policy, reranker.sources = policy, sources
+        reranker.policy = policy
+        reranker.sources = sources
         return reranker
 
     def __repr__(self) -> str:
@@ -124,6 +159,26 @@ class Reranker:
             candidates: A batch, or a log with `request_id`, like the traffic to come.
             k: The length of a list, or several. Any length between them can then be asked for,
                 and the first is the default.
+
+        Returns:
+            This re-ranker.
+
+        Raises:
+            InputError: If the table is malformed, or its candidates cannot meet a strict floor or
+                ceiling. The message then says how far they reach.
+
+        Examples:
+            >>> import evenrank as er, polars as pl
+            >>> items = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "big", "small"]})
+            >>> candidates = pl.DataFrame({
+            ...     "user_id": ["ann"] * 3 + ["bob"] * 3,
+            ...     "item_id": [1, 2, 3] * 2,
+            ...     "score": [1.0, 0.9, 0.0, 1.0, 0.1, 0.0],
+            ... })
+            >>> method = er.Targets(at_least={"seller": {"small": 0.25}})
+            >>> reranker = er.Reranker(items, method=method).fit(candidates, k=2)
+            >>> reranker.prices.select("value", "before", "after").rows()
+            [('seller=small', 0.0, 0.25)]
         """
         lengths = checked_lengths(k)
         if self.method.learns:
@@ -153,8 +208,21 @@ class Reranker:
 
         Returns:
             The ids, `rank` and `original_score`, in a table of the kind given.
+
+        Raises:
+            InputError: If the table is malformed, most of its ids are unknown, or `Targets` has no
+                prices for this k.
+
+        Examples:
+            >>> import evenrank as er, polars as pl
+            >>> items = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "big", "small"]})
+            >>> reranker = er.Reranker(items, caps={"seller": 1})
+            >>> candidates = pl.DataFrame({"user_id": 7, "item_id": [1, 2, 3], "rank": [1, 2, 3]})
+            >>> reranker.rerank(candidates, explain=True).select("item_id", "reason").rows()
+            [(1, None), (3, 'cap on seller')]
         """
-        policy, k = self.policy, self.policy.length(k)
+        policy = self.policy
+        k = self.policy.length(k)
         lists, summary = rerank_table(policy, self.sources, candidates, k, explain, measured=False)
         warn_of(Remarks(tuple(summary["remarks"])))
         return lists
@@ -162,8 +230,36 @@ class Reranker:
     def rerank_with_summary(
         self, candidates: Source[Frame], k: int | None = None, *, explain: bool = False
     ) -> Reranked[Frame]:
-        """`rerank`, with the protected share before and after, and who paid for it."""
-        policy, k = self.policy, self.policy.length(k)
+        """`rerank`, with the protected share before and after, and who paid for it.
+
+        Args:
+            candidates: `user_id`, `request_id` or both, `item_id`, and `score` or `rank`.
+            k: The length of a list; by default that of the fit, or 10.
+            explain: Add each item's `original_rank`, and the `reason` why it moved.
+
+        Returns:
+            The `lists`, and the `summary` that `evenrank rerank --json` prints.
+
+        Raises:
+            InputError: If the table is malformed, most of its ids are unknown, or `Targets` has no
+                prices for this k.
+
+        Examples:
+            >>> import evenrank as er, polars as pl
+            >>> items = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "big", "small"]})
+            >>> candidates = pl.DataFrame({
+            ...     "user_id": ["ann"] * 3 + ["bob"] * 3,
+            ...     "item_id": [1, 2, 3] * 2,
+            ...     "score": [1.0, 0.9, 0.0, 1.0, 0.1, 0.0],
+            ... })
+            >>> method = er.Targets(at_least={"seller": {"small": 0.25}})
+            >>> reranker = er.Reranker(items, method=method).fit(candidates, k=2)
+            >>> lists, summary = reranker.rerank_with_summary(candidates)
+            >>> summary["share"]
+            {'before': 0.0, 'after': 0.25}
+        """
+        policy = self.policy
+        k = self.policy.length(k)
         reranked = rerank_table(policy, self.sources, candidates, k, explain, measured=True)
         warn_of(Remarks(missed=tuple(reranked.summary["missed"])))
         return reranked
@@ -173,27 +269,74 @@ class Reranker:
     ) -> tuple[NDArray[Any], Ints]:
         """Re-rank a row of candidates per user, as `implicit` gives them.
 
+        Args:
+            user_ids: The user of each row.
+            item_ids: The candidates, users × candidates. The id -1 is padding.
+            scores: The recommender's score for each; higher is better.
+            k: The length of a list; by default that of the fit, or 10.
+
         Returns:
             The item ids, and their positions in the rows given; both users × k. A short list is
             padded with -1, or with None among text ids.
+
+        Raises:
+            InputError: If the shapes differ, a score is not finite, or most ids are unknown.
+
+        Examples:
+            >>> import evenrank as er, polars as pl
+            >>> items = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "big", "small"]})
+            >>> reranker = er.Reranker(items, caps={"seller": 1})
+            >>> ids, scores = [[1, 2, 3], [2, 1, -1]], [[0.9, 0.8, 0.1], [0.7, 0.6, 0.0]]
+            >>> reranker.rerank_arrays(["ann", "bob"], ids, scores, k=2)[0].tolist()
+            [[1, 3], [2, -1]]
         """
-        policy, k, guest = self.policy, self.policy.length(k), self.sources.reading.guest
+        policy = self.policy
+        k = self.policy.length(k)
+        guest = self.sources.reading.guest
         ids, positions, remarks = rerank_matrix(policy, user_ids, item_ids, scores, k, guest)
         warn_of(remarks)
         return ids, positions
 
+    @overload
     def rerank_one(
         self,
         user_id: object,
         item_ids: ArrayLike,
         scores: ArrayLike,
         k: int | None = None,
+        *,
+        explain: Literal[False] = False,
         **options: Unpack[RequestOptions],
-    ) -> tuple[NDArray[Any], Ints]:
+    ) -> tuple[NDArray[Any], Ints]: ...
+    @overload
+    def rerank_one(
+        self,
+        user_id: object,
+        item_ids: ArrayLike,
+        scores: ArrayLike,
+        k: int | None = None,
+        *,
+        explain: Literal[True],
+        **options: Unpack[RequestOptions],
+    ) -> ExplainedList: ...
+    def rerank_one(
+        self,
+        user_id: object,
+        item_ids: ArrayLike,
+        scores: ArrayLike,
+        k: int | None = None,
+        *,
+        explain: bool = False,
+        **options: Unpack[RequestOptions],
+    ) -> Any:
         """Re-rank one request's candidates.
 
         Args:
             user_id: Any user, known or not; None for a page that is nobody's.
+            item_ids: The candidates, in any order: whole numbers or text.
+            scores: The recommender's score for each; higher is better.
+            k: The length of a list; by default that of the fit, or 10.
+            explain: Also give each item's original rank, and the reason why it moved.
             options: `history` stands in for what is known of the user. `shown` items are left out
                 and count towards caps, so that page two repeats nothing. `exclude` leaves items
                 out. `pin` puts items first, whatever the caps. `new_items` gives features by id,
@@ -201,27 +344,74 @@ class Reranker:
 
         Returns:
             Up to k item ids, and their positions in `item_ids`; -1 for a pin that is not there.
+            With `explain`, the named `item_ids`, `positions`, `original_ranks` and `reasons`.
+
+        Raises:
+            InputError: If ids and scores differ in number, a score is not finite, or an option
+                names a feature or cap that the policy lacks.
+
+        Examples:
+            >>> import evenrank as er, polars as pl
+            >>> items = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "big", "small"]})
+            >>> reranker = er.Reranker(items, caps={"seller": 1})
+            >>> ids, positions = reranker.rerank_one("ann", [1, 2, 3], [0.9, 0.8, 0.1], exclude=[1])
+            >>> ids.tolist(), positions.tolist()
+            ([2, 3], [1, 2])
+            >>> reranker.rerank_one("ann", [1, 2, 3], [0.9, 0.8, 0.1], explain=True).reasons
+            [None, 'cap on seller']
         """
         if options:
             check_keywords(Reranker.rerank_one, options)
-        if (requests := self._requests) is None or requests.policy is not self.policy:
-            requests = self._requests = RequestReranker(self.policy, self.sources.reading)
-        return requests.rerank(user_id, item_ids, scores, k, options)
+        requests = RequestReranker(self.policy, self.sources.reading)
+        return requests.rerank(user_id, item_ids, scores, k, explain, options)[0]
 
     def live(self, previous: LiveReranker | None = None) -> LiveReranker:
         """The same `rerank_one`, with prices that follow what it has served. For `Targets`.
 
-        It starts from the fitted prices, or from 0 with no fit.
-
         Args:
             previous: One that has been serving. Each constraint that it shares keeps its price.
+
+        Returns:
+            A `LiveReranker` that starts from the fitted prices, or from 0 with no fit.
+
+        Raises:
+            InputError: Under any other method than `Targets`.
+
+        Examples:
+            >>> import evenrank as er, polars as pl
+            >>> items = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "big", "small"]})
+            >>> candidates = pl.DataFrame({
+            ...     "user_id": ["ann"] * 3 + ["bob"] * 3,
+            ...     "item_id": [1, 2, 3] * 2,
+            ...     "score": [1.0, 0.9, 0.0, 1.0, 0.1, 0.0],
+            ... })
+            >>> method = er.Targets(at_least={"seller": {"small": 0.25}})
+            >>> reranker = er.Reranker(items, method=method).fit(candidates, k=2)
+            >>> live = reranker.live()
+            >>> live.rerank_one("eve", [1, 2, 3], [1.0, 0.01, 0.0])[0].tolist()
+            [1, 3]
         """
         return LiveReranker(self.policy, self.sources, previous)
 
     def with_items(self, items: TableLike) -> Self:
-        """A re-ranker with a refreshed catalogue, and the same tolerances and prices.
+        """Take up a newer items table, with no refit.
 
-        A table that has lost most of the items, or has renamed a value in use, is refused.
+        Args:
+            items: The whole table, with its ids and values spelt as before.
+
+        Returns:
+            A new re-ranker with the same method, tolerances and prices.
+
+        Raises:
+            InputError: If the table has lost most of the items, or has renamed a value in use.
+
+        Examples:
+            >>> import evenrank as er, polars as pl
+            >>> items = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "big", "small"]})
+            >>> reranker = er.Reranker(items, caps={"seller": 1})
+            >>> newer = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "new", "small"]})
+            >>> reranker.with_items(newer).rerank_one("ann", [1, 2, 3], [3, 2, 1])[0].tolist()
+            [1, 2, 3]
         """
         listed = Items(items, self.sources.reading)
         inputs = self.sources.inputs | {"items": listed.table.notes}
@@ -229,13 +419,55 @@ class Reranker:
         return self.from_policy(refreshed, self.sources._replace(inputs=inputs))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the catalogue, tolerances, method and prices to one file, with no raw history."""
+        """Write the catalogue, tolerances, method and prices to one file, with no raw history.
+
+        Args:
+            path: The file, which is replaced whole or not at all. It is personal data.
+
+        Raises:
+            InputError: If the file cannot be written, or the method is not one of evenrank's.
+
+        Examples:
+            >>> import evenrank as er, polars as pl
+            >>> items = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "big", "small"]})
+            >>> reranker = er.Reranker(items, caps={"seller": 1})
+            >>> import pathlib, tempfile
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     path = pathlib.Path(folder, "policy.evenrank")
+            ...     reranker.save(path)
+            ...     loaded = er.Reranker.load(path)
+            >>> loaded.rerank_one("ann", [1, 2, 3], [0.9, 0.8, 0.1])[0].tolist()
+            [1, 3]
+        """
         saving.save(self.policy, self.sources, path)
 
     @classmethod
     @checks_keywords
     def load(cls, path: str | os.PathLike[str], **options: Unpack[ReadOptions]) -> Self:
-        """Open a saved re-ranker. Reading options replace the saved ones."""
+        """Open a saved re-ranker, of this release or any earlier one.
+
+        Args:
+            path: A file that `save` wrote.
+            options: Reading options, which replace the saved ones.
+
+        Returns:
+            A re-ranker that gives the lists of the one that was saved.
+
+        Raises:
+            InputError: If the file is missing, damaged, or from a later release.
+
+        Examples:
+            >>> import evenrank as er, polars as pl
+            >>> items = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "big", "small"]})
+            >>> reranker = er.Reranker(items, caps={"seller": 1})
+            >>> import pathlib, tempfile
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     path = pathlib.Path(folder, "policy.evenrank")
+            ...     reranker.save(path)
+            ...     loaded = er.Reranker.load(path)
+            >>> loaded.rerank_one("ann", [1, 2, 3], [0.9, 0.8, 0.1])[0].tolist()
+            [1, 3]
+        """
         will_read(CANDIDATES, ITEMS)
         policy, sources = saving.load(path)
         return cls.from_policy(

@@ -8,7 +8,7 @@ import numpy as np
 from evenrank.arrays import offsets_of, take_rows
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.policy.policy import Policy
-from evenrank.reranking.requests.plain import Served
+from evenrank.reranking.selection.batch import Selection
 from evenrank.serve.sharing import Counts
 
 MOST_VALUES = 500
@@ -24,10 +24,12 @@ class ExposureCounters:
     """
 
     def __init__(self, policy: Policy, lifetime: Counts) -> None:
-        catalogue, method = policy.catalogue, policy.method
-        self._catalogue, self._lifetime = catalogue, lifetime
+        catalogue = policy.catalogue
+        method = policy.method
+        self._catalogue = catalogue
+        self._lifetime = lifetime
         self._counts: Counts = Counter()
-        self._notes: list[Served] = []
+        self._notes: list[Selection] = []
         self._candidates_noted = 0
         self._closed = False
 
@@ -45,10 +47,10 @@ class ExposureCounters:
         self._places = np.full(len(catalogue.value_features), len(followed))
         self._places[followed] = np.arange(len(followed))
 
-    def record(self, served: Served) -> None:
+    def record(self, selection: Selection) -> None:
         """Note a list."""
-        self._notes.append(served)
-        self._candidates_noted += len(served.items)
+        self._notes.append(selection)
+        self._candidates_noted += len(selection.batch.items)
         full = self._candidates_noted >= _CANDIDATES_PER_SETTLING
         if full or len(self._notes) >= _NOTES_PER_SETTLING or self._closed:
             self.settled()
@@ -62,21 +64,25 @@ class ExposureCounters:
         """The counts, brought up to date."""
         alike = defaultdict(list)
         for note in self._notes:
-            alike[note.own_catalogue, note.picks.shape[1]].append(note)
-        self._notes, self._candidates_noted = [], 0
+            alike[note.batch.own_catalogue, note.picks.shape[1]].append(note)
+        self._notes = []
+        self._candidates_noted = 0
         for counts in map(self._count, alike.values()):
             self._counts.update(counts)
             self._lifetime.update(counts)
         return self._counts
 
-    def _count(self, notes: list[Served]) -> dict[tuple[str, ...], int]:
+    def _count(self, notes: list[Selection]) -> dict[tuple[str, ...], int]:
         """For lists of one length whose items refer to one catalogue."""
-        items, picked, histories, (own_catalogue, *_) = zip(*notes, strict=True)
-        catalogue = own_catalogue or self._catalogue
-        candidates, picks = np.concatenate(items), np.concatenate(picked)
+        batches = [note.batch for note in notes]
+        catalogue = batches[0].own_catalogue or self._catalogue
+        candidates = np.concatenate([batch.items for batch in batches])
+        picks = np.concatenate([note.picks for note in notes])
+        histories = [batch.profiles.sizes.item(batch.rows.item(0)) for batch in batches]
         rows, places = np.nonzero(picks >= 0)
-        starts = offsets_of(np.array(list(map(len, items))))[rows]
-        shown, own = candidates[starts + picks[rows, places]], candidates[starts + places]
+        starts = offsets_of(np.array([len(batch.items) for batch in batches]))[rows]
+        shown = candidates[starts + picks[rows, places]]
+        own = candidates[starts + places]
         if catalogue is not self._catalogue:
             candidates = self._catalogue.index.find(catalogue.index.keys[candidates])
         sums: dict[str, Any] = {

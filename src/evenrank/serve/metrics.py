@@ -137,16 +137,16 @@ def _of_policy(policy: LoadedPolicy, counts: Counts) -> Iterator[_Sample]:
 def _of_constraints(pacer: Pacer) -> Iterator[_Sample]:
     constraints = pacer.constraints
     length = {"k": str(pacer.k)}
-    standing = pacer.standing()
-    before, after = standing.shares()
+    snapshot = pacer.snapshot()
+    before, after = snapshot.shares()
     columns = {
-        "price": standing.prices,
-        "at_limit": standing.at_limit,
+        "price": snapshot.prices,
+        "at_limit": snapshot.at_limit,
         "target": constraints.shares,
         "share": after,
         "share_before": before,
         "shortfall": np.maximum(constraints.signs * (constraints.shares - after), 0),
-        "weight_total": standing.after,
+        "weight_total": snapshot.after,
     }
     others = ~constraints.strict
     # A floor for each of many sellers would swamp Prometheus, and any few of them tell little.
@@ -159,8 +159,8 @@ def _of_constraints(pacer: Pacer) -> Iterator[_Sample]:
         labels = length | {"kind": kind_name, "constraint": constraints.names[at]}
         for name, column in columns.items():
             yield _Sample(f"constraint_{name}", labels, float(column[at]))
-    yield _Sample("weight_total", length, standing.weight)
+    yield _Sample("weight_total", length, snapshot.weight)
     if others.any():
         short = after < NEARLY_MET * constraints.shares
-        for name, flags in {"": others, "_short": short, "_at_limit": standing.at_limit}.items():
+        for name, flags in {"": others, "_short": short, "_at_limit": snapshot.at_limit}.items():
             yield _Sample(f"best_effort_floors{name}", length, int((flags & others).sum()))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from evenrank.errors import InputError
 from evenrank.options import Option
 from evenrank.reranking.methods.targets import Targets
-from evenrank.reranking.pacing.paced_policy import PacedPolicy
+from evenrank.reranking.pacing.paced_selector import PacedSelector
 from evenrank.reranking.pacing.pacer import Pacer
 from evenrank.reranking.policy import saving
 from evenrank.reranking.policy.policy import Policy
@@ -53,7 +53,8 @@ class WatchedPolicies:
     """A request takes its policy from `loaded` once, so one version answers it wholly."""
 
     def __init__(self, settings: ServiceSettings, shared: WorkerState) -> None:
-        self._settings, self._shared = settings, shared
+        self._settings = settings
+        self._shared = shared
         self.is_folder = settings.path.is_dir()
         self.stale: set[str] = set()
         """The names whose file was refused."""
@@ -136,12 +137,14 @@ class WatchedPolicies:
                 sha256 = hashlib.file_digest(file, "sha256").hexdigest()
             if self._stamps[name] == _stamp(path):  # Or else the checksum may be a later file's.
                 break
-        old, reading = self.loaded.get(name), sources.reading
+        old = self.loaded.get(name)
+        reading = sources.reading
         if old and old.sha256 == sha256 and self._in_step(old):
             return old
         # On prices of its own, since no one sees these lists.
         warm(RequestReranker(policy, reading, self._paced(policy, path)))
-        paced, counters = self._paced(policy, path), ExposureCounters(policy, self._lifetimes[name])
+        paced = self._paced(policy, path)
+        counters = ExposureCounters(policy, self._lifetimes[name])
         if paced and old and old.reranker.paced:
             paced.take_over(old.reranker.paced)
         reranker = RequestReranker(policy, reading, paced)
@@ -150,13 +153,13 @@ class WatchedPolicies:
             pacer.share(partial(self._shared.attach, state))
         return fresh
 
-    def _paced(self, policy: Policy, path: Path) -> PacedPolicy | None:
+    def _paced(self, policy: Policy, path: Path) -> PacedSelector | None:
         if not isinstance(policy.method, Targets):
             return None
         if (fixed := self._settings.fixed_prices) and policy.learned is None:
             advice = "Fit it, or leave out {}.", Option("fixed_prices")
             raise InputError("this policy has no fitted prices.", *advice, source=path)
-        return PacedPolicy(policy, fixed=fixed)
+        return PacedSelector(policy, fixed=fixed)
 
 
 def _stamp(path: Path) -> Stamp:

@@ -103,8 +103,8 @@ class Service:
     def _health_of(self, policy: LoadedPolicy) -> PolicyHealth:
         names, others = [], 0
         if paced := policy.reranker.paced:
-            constraints = paced.select.constraints
-            at_limit = np.any([pacer.standing().at_limit for pacer in paced.pacers], axis=0)
+            constraints = paced.constraints
+            at_limit = np.any([pacer.snapshot().at_limit for pacer in paced.pacers], axis=0)
             names = [constraints.names[at] for at in np.flatnonzero(at_limit & constraints.strict)]
             others = int(np.count_nonzero(at_limit)) - len(names)
         return PolicyHealth(

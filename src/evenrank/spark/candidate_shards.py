@@ -8,9 +8,10 @@ import polars as pl
 
 from evenrank.arrays import offsets_of
 from evenrank.reranking.batches.coverage import Coverage, chunk_coverage
-from evenrank.reranking.methods.base import Batch, Selection
-from evenrank.reranking.policy.policy import Policy, UserScales
+from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.policy.profiles import HistoryTotals, Profiles, profile_history
+from evenrank.reranking.policy.scales import ListScales, UserScales
+from evenrank.reranking.selection.batch import Batch, Selection
 from evenrank.spark.known_users import profile_rows, profiles_of, scale_rows, scales_of
 from evenrank.spark.merging import Counts
 from evenrank.tables.candidates.chunks import Chunk, split_by_user
@@ -90,7 +91,7 @@ def user_rows(policy: Policy, shard: CandidateShard) -> tuple[pl.DataFrame | Non
     if shard.history is not None and shard.profiles is not None:
         profiles = profile_rows(shard.profiles, shard.history.user_ids)
     if shard.keeps_own_scales:
-        scales = scale_rows(UserScales.of(policy.batch(shard.chunk.raw).user_scales()))
+        scales = scale_rows(UserScales.of([ListScales.of(policy.batch(shard.chunk.raw))]))
     return profiles, scales
 
 
@@ -98,7 +99,7 @@ def batch_of(policy: Policy, shard: CandidateShard, chunk: Chunk | None = None) 
     """The cleaned lists, with their items and users looked up."""
     batch = policy.batch((chunk or shard.chunk).raw, shard.profiles)
     if shard.keeps_own_scales:
-        return UserScales.of(batch.user_scales()).applied(batch)
+        return UserScales.of([ListScales.of(batch)]).applied(batch)
     return batch if shard.scales is None else shard.scales.applied(batch)
 
 

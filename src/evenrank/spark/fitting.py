@@ -20,14 +20,9 @@ from evenrank.reranking.policy.building import (
     Sources,
     check_history_items,
 )
-from evenrank.reranking.policy.policy import (
-    Policy,
-    UserScales,
-    checked_lengths,
-    checked_method,
-    tastes_kept,
-)
+from evenrank.reranking.policy.policy import Policy, checked_lengths, checked_method, tastes_kept
 from evenrank.reranking.policy.profiles import HistoryTotals, profile_history
+from evenrank.reranking.policy.scales import ListScales, UserScales
 from evenrank.reranking.reranker import Reranker
 from evenrank.spark.candidate_shards import (
     CandidateShard,
@@ -41,6 +36,7 @@ from evenrank.spark.inputs import Input, on_driver, open_input, session_of, shar
 from evenrank.spark.known_users import profiles_of, scales_of
 from evenrank.spark.mllib import open_candidates
 from evenrank.spark.shards import SparkShards
+from evenrank.tables.candidates.cleaning_kernels import SCALE
 from evenrank.tables.columns import CANDIDATES, HISTORY, USER
 from evenrank.tables.features.items import Items
 from evenrank.tables.keys.ids import column_keys
@@ -124,7 +120,7 @@ def fit(
         sources = sources._replace(user_ids=profiles[USER])
     if scales is not None:
         no_lists = policy.batch(CandidateShard(job.candidates.blank).chunk.raw)
-        policy = replace(policy, scales=scales_of(scales, UserScales.of(no_lists.user_scales())))
+        policy = replace(policy, scales=scales_of(scales, UserScales.of([ListScales.of(no_lists)])))
     return Reranker.from_policy(policy, sources)
 
 
@@ -192,7 +188,7 @@ def _policy(
 
 def _without_users(job: Job) -> Job:
     """The job with every user as new: prices fitted with profiles would miss floors without."""
-    nobody = UserScales(Index.of(np.empty(0, np.int64)), np.zeros((1, 2)))
+    nobody = UserScales(Index.of(np.empty(0, np.int64)), np.zeros(1, SCALE))
     policy = replace(job.policy, history=None, scales=nobody if job.policy.method.learns else None)
     return job._replace(policy=policy, shards=job.shards.then(_candidates_alone))
 

@@ -5,8 +5,9 @@ import polars as pl
 import pyarrow as pa
 
 from evenrank.arrays import Sparse, offsets_of
-from evenrank.reranking.policy.policy import UserScales
 from evenrank.reranking.policy.profiles import Profiles
+from evenrank.reranking.policy.scales import UserScales
+from evenrank.tables.candidates.cleaning_kernels import SCALE
 from evenrank.tables.columns import USER
 from evenrank.tables.keys.ids import NOBODY, column_keys
 from evenrank.tables.keys.numbering import Index
@@ -47,8 +48,7 @@ def profiles_of(rows: pl.DataFrame, nobody: Profiles) -> Profiles:
 
 def scale_rows(scales: UserScales) -> pl.DataFrame:
     """A row for each user. Guests have none, since they are in every shard."""
-    spreads, shapes = scales.scales[:-1].T
-    rows = pl.DataFrame({USER: scales.lookup.keys, "spread": spreads, "shape": shapes})
+    rows = pl.from_numpy(scales.scales[:-1]).with_columns(pl.Series(USER, scales.lookup.keys))
     return rows.filter(pl.col(USER) != NOBODY)
 
 
@@ -61,5 +61,5 @@ def strangers_of(scales: UserScales) -> UserScales:
 def scales_of(rows: pl.DataFrame, strangers: UserScales) -> UserScales:
     """The scales in these rows, and those of the strangers."""
     keys = np.append(column_keys(rows[USER]), strangers.lookup.keys)
-    own = np.column_stack([rows["spread"], rows["shape"]])
-    return UserScales(Index.of(keys), np.vstack([own, strangers.scales]))
+    own = rows.select("spread", "flatness").to_numpy(structured=True)
+    return UserScales(Index.of(keys), np.append(own, strangers.scales).view(SCALE))

@@ -11,11 +11,12 @@ from pyspark.sql.types import DoubleType, FloatType, StructType
 
 from evenrank.errors import InputError, listed
 from evenrank.reranking.batches.tables import ORIGINAL_SCORE, list_rows
-from evenrank.reranking.methods.base import RerankingMethod, warn_of
+from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.policy.building import RerankerOptions
 from evenrank.reranking.policy.policy import Policy, checked_k
 from evenrank.reranking.policy.profiles import profile_history
 from evenrank.reranking.reranker import Reranker
+from evenrank.reranking.selection.selector import warn_of
 from evenrank.spark.candidate_shards import CandidateShard, rehearse, selection_of
 from evenrank.spark.fitting import Job, check_coverage, fitted, set_up
 from evenrank.spark.inputs import Input, session_of, shard_by_user

@@ -14,8 +14,8 @@ from evenrank.evaluation.budget import named_floors
 from evenrank.evaluation.offline import OfflineEvaluation
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.reranking.fitting.refusals import OutOfReachError
-from evenrank.reranking.methods.base import Batch
 from evenrank.reranking.methods.targets import Targets
+from evenrank.reranking.selection.batch import Batch
 from evenrank.tables.limits import FLOORS
 
 NEAR_ENOUGH = 0.95

@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 from evenrank.arrays import Ints
 from evenrank.errors import InputError
 from evenrank.reranking.batches.coverage import Coverage
-from evenrank.reranking.methods.base import Remarks
 from evenrank.reranking.policy.policy import Policy
+from evenrank.reranking.selection.selector import Remarks
 from evenrank.shards import LocalShards, add, user_ranges
-from evenrank.tables.candidates.arrays import checked_arrays, padded_ids
+from evenrank.tables.candidates.arrays import checked_arrays, padded_ids, without_guest
 from evenrank.tables.candidates.chunks import ROWS_PER_SHARD
 from evenrank.tables.candidates.cleaning import RawLists
 from evenrank.tables.columns import ITEM
-from evenrank.tables.keys.ids import NOBODY, array_keys, id_array, one_key
+from evenrank.tables.keys.ids import array_keys, id_array
 
 
 def rerank_matrix(
@@ -28,12 +28,13 @@ def rerank_matrix(
     guest: object,
 ) -> tuple[NDArray[Any], Ints, Remarks]:
     """The ids and positions of each row's list, and the floors that they miss."""
-    users, (ids, numbers) = id_array(user_ids), checked_arrays(item_ids, scores, 2)
+    users = id_array(user_ids)
+    (ids, numbers) = checked_arrays(item_ids, scores, 2)
     if users.shape != ids.shape[:1]:
         raise InputError(f"user_ids has shape {users.shape}, for {len(ids):,} rows of items.")
     cuts = user_ranges(np.arange(len(ids) + 1) * ids.shape[1], ROWS_PER_SHARD)
-    shards: LocalShards[tuple[int, int]] = LocalShards(cuts)
-    task = partial(_rerank_rows, policy, k, one_key(guest), users, ids, numbers)
+    shards: LocalShards[slice] = LocalShards([slice(start, end) for start, end in cuts])
+    task = partial(_rerank_rows, policy, k, guest, users, ids, numbers)
     parts, sums = zip(*shards.then(task), strict=True)
     coverage, delivered = reduce(add, sums)
     coverage.check(policy, "item_ids")
@@ -45,28 +46,28 @@ def rerank_matrix(
 def _rerank_rows(
     policy: Policy,
     k: int,
-    guest: Ints,
+    guest: object,
     user_ids: NDArray[Any],
     item_ids: NDArray[Any],
     scores: NDArray[Any],
-    users: tuple[int, int],
+    rows: slice,
 ) -> tuple[Ints, tuple[Coverage, Any]]:
-    rows, width = slice(*users), item_ids.shape[1]
-    user_ids, ids = user_ids[rows], item_ids[rows].ravel()
+    width = item_ids.shape[1]
+    user_ids = user_ids[rows]
+    ids = item_ids[rows].ravel()
     offsets = np.arange(len(user_ids) + 1) * width
 
     def error_at(position: int, problem: str) -> InputError:
         row, column = divmod(position, width)
         return InputError(problem, source=f"scores[{rows.start + row}, {column}]")
 
-    user_keys = array_keys(user_ids)
-    keys = np.where(user_keys == guest, NOBODY, user_keys), offsets, array_keys(ids)
-    raw = RawLists(*keys, scores[rows].ravel(), error_at=error_at)
+    user_keys = without_guest(array_keys(user_ids), guest)
+    raw = RawLists(user_keys, offsets, array_keys(ids), scores[rows].ravel(), error_at=error_at)
     selection = policy.rerank(raw, k)
-    batch, positions = selection.batch, selection.positions_within(raw)
 
     def ids_at(column: str, at: Ints) -> list[object]:
         return list((ids[at] if column == ITEM else user_ids[at // max(width, 1)]).tolist())
 
-    coverage = Coverage.of(policy, batch, ids_at)
-    return positions, (coverage, policy.select.delivered(selection) if policy.learned else 0)
+    coverage = Coverage.of(policy, selection.batch, ids_at)
+    delivered = policy.select.delivered(selection) if policy.learned else 0
+    return selection.positions_within(raw), (coverage, delivered)

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from evenrank.arrays import Ints
-from evenrank.reranking.methods.base import Batch
 from evenrank.reranking.policy.policy import Policy
+from evenrank.reranking.selection.batch import Batch
 from evenrank.tables.candidates.chunks import Chunk
 from evenrank.tables.columns import ITEM, USER
 from evenrank.tables.keys.ids import NOBODY
@@ -34,8 +34,10 @@ class Coverage(NamedTuple):
         cls, policy: Policy, batch: Batch, ids_at: Callable[[str, Ints], list[object]]
     ) -> "Coverage":
         """Count one batch, with examples if it would be refused; `ids_at` takes raw positions."""
-        lists, unknown = batch.lists, batch.items == policy.catalogue.unknown
-        guests, lengths = lists.user_keys == NOBODY, np.diff(lists.offsets)
+        lists = batch.lists
+        unknown = batch.items == policy.catalogue.unknown
+        guests = lists.user_keys == NOBODY
+        lengths = np.diff(lists.offsets)
         strangers = (batch.profiles.sizes[batch.rows] == 0) & ~guests
         counted = cls(
             users=len(lengths),

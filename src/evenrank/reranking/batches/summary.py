@@ -9,9 +9,9 @@ from evenrank.arrays import Floats, Ints, discounts, ratio
 from evenrank.errors import described, listed
 from evenrank.reranking.batches.exposure import Exposure
 from evenrank.reranking.fitting.results import fit_summary
-from evenrank.reranking.methods.base import Batch, Selection
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.policy.policy import Policy
+from evenrank.reranking.selection.batch import Batch, Selection
 from evenrank.tables.table import Notes
 
 _LOSS_STEPS = 1_000
@@ -60,7 +60,8 @@ class _Shares(NamedTuple):
 
     @classmethod
     def of(cls, catalogue: Catalogue, selection: Selection) -> "_Shares":
-        items, places = selection.items(), np.nonzero(selection.picks >= 0)[1]
+        items = selection.items()
+        places = np.nonzero(selection.picks >= 0)[1]
         return cls(
             Exposure.of(catalogue, items),
             Exposure.of(catalogue, items, discounts(selection.picks.shape[1])[places]),
@@ -103,7 +104,7 @@ def measure(catalogue: Catalogue, batch: Batch, picks: Ints, supplied: int) -> R
 
 
 def summarise(policy: Policy, k: int, totals: RerankTotals) -> RerankSummary:
-    """The outcome in plain numbers, ready for JSON."""
+    """The outcome in Python numbers, ready for JSON."""
     catalogue = policy.catalogue
     summary: RerankSummary = {
         "method": described(policy.method),
@@ -125,7 +126,8 @@ def summarise(policy: Policy, k: int, totals: RerankTotals) -> RerankSummary:
             np.stack([before.share(0.0), after.share(0.0)], axis=-1)
             for before, after in zip(totals.before, totals.after, strict=True)
         )
-        summary["share"], summary["exposure"] = _change(slots), _change(discounted)
+        summary["share"] = _change(slots)
+        summary["exposure"] = _change(discounted)
         summary["by_value"] = [
             {"feature": feature, "value": value, **_change(pair)}
             for (feature, value), pair in zip(

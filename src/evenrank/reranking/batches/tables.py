@@ -7,10 +7,9 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Floats, Ints
+from evenrank.arrays import Ints
 from evenrank.progress import announce
 from evenrank.reranking.batches.coverage import Coverage, chunk_coverage
-from evenrank.reranking.batches.reasons import reasons
 from evenrank.reranking.batches.summary import (
     RerankSummary,
     RerankTotals,
@@ -18,9 +17,11 @@ from evenrank.reranking.batches.summary import (
     notes_on,
     summarise,
 )
-from evenrank.reranking.methods.base import Batch, Selection
 from evenrank.reranking.policy.building import Sources
-from evenrank.reranking.policy.policy import Policy, UserScales
+from evenrank.reranking.policy.policy import Policy
+from evenrank.reranking.policy.reasons import reasons
+from evenrank.reranking.policy.scales import ListScales, UserScales
+from evenrank.reranking.selection.batch import Batch, Selection
 from evenrank.shards import Shards, add
 from evenrank.tables.candidates.chunks import Candidates, Chunk, read_candidates
 from evenrank.tables.columns import ITEM, RANK, SCORE
@@ -32,24 +33,27 @@ ORIGINAL_SCORE = "original_score"
 
 def picked_rows(chunk: Chunk, batch: Batch, picks: Ints) -> pl.DataFrame:
     """The lists as `user_id`, any `request_id`, `item_id`, `rank` and `original_score`."""
-    slots, frame, k = np.flatnonzero(picks >= 0), chunk.table.frame, picks.shape[1]
+    slots = np.flatnonzero(picks >= 0)
+    lists, places = divmod(slots, picks.shape[1])
     positions = batch.lists.positions.take(picks.take(slots))
-    rows, (lists, places) = [chunk.raw.offsets[:-1].astype(np.uint32), positions], divmod(slots, k)
+    frame = chunk.table.frame
+    first_rows = chunk.raw.offsets[:-1].astype(np.uint32)
+    item_rows = positions
     if isinstance(chunk.rows, int):  # Polars may join a column's pieces before it gathers.
         frame = frame.slice(chunk.rows, len(chunk.raw.scores))
     else:
-        rows = list(map(chunk.rows.take, rows))
-    firsts, own, whose = map(pl.Series, (*rows, lists.astype(np.uint32)))
-    ids = [*(frame[name][firsts][whose] for name in chunk.list_columns()), frame[ITEM][own]]
+        first_rows = chunk.rows.take(first_rows)
+        item_rows = chunk.rows.take(item_rows)
+    ids = [frame[name][first_rows][lists.astype(np.uint32)] for name in chunk.list_columns()]
     scores = pl.Series(ORIGINAL_SCORE, chunk.raw.scores.take(positions))
     if SCORE not in frame.columns or not frame[SCORE].count():
         scores = scores.cast(pl.Float64).clear(len(scores))
-    return pl.DataFrame([*ids, pl.Series(RANK, places + 1), scores])
+    return pl.DataFrame([*ids, frame[ITEM][item_rows], pl.Series(RANK, places + 1), scores])
 
 
 def list_rows(policy: Policy, chunk: Chunk, selection: Selection, explain: bool) -> pl.DataFrame:
     """`picked_rows` and, to explain them, `original_rank` and `reason`."""
-    rows = picked_rows(chunk, *selection)
+    rows = picked_rows(chunk, selection.batch, selection.picks)
     if not explain:
         return rows
     ranks, why = reasons(policy, selection)
@@ -88,7 +92,8 @@ def rerank_table(
             "users_without_history": coverage.users_without_history * bool(policy.history),
         }
         notes = (*notes_on(policy.catalogue, summary), *notes)
-    summary["remarks"], summary["missed"] = [*notes, *missed], list(missed)
+    summary["remarks"] = [*notes, *missed]
+    summary["missed"] = list(missed)
     return Reranked(read.kind.give_back(pl.concat(frames)), summary)
 
 
@@ -98,11 +103,12 @@ def checked_batches(policy: Policy, read: Candidates) -> tuple[Shards[Batch], Us
     looked_up = looked_up if read.streamed else looked_up.cached()
     coverages, scales = zip(*looked_up.then(partial(_survey, policy)), strict=True)
     reduce(add, coverages).check(policy, read.notes["source"])
-    return looked_up.then(itemgetter(1)), UserScales.of(*scales)
+    return looked_up.then(itemgetter(1)), UserScales.of(scales)
 
 
-def _survey(policy: Policy, looked_up: tuple[Chunk, Batch]) -> tuple[Coverage, tuple[Ints, Floats]]:
-    return chunk_coverage(policy, *looked_up), looked_up[1].user_scales()
+def _survey(policy: Policy, looked_up: tuple[Chunk, Batch]) -> tuple[Coverage, ListScales]:
+    chunk, batch = looked_up
+    return chunk_coverage(policy, chunk, batch), ListScales.of(batch)
 
 
 def _rerank_chunk(

@@ -1,4 +1,4 @@
-"""Lists that a policy keeps whole, where no prices meet the constraints.
+"""The integer programme that settles the last lists, where no prices meet the constraints.
 
 With few lists, or constraints that leave no slack, the best prices can leave some lists torn
 between two choices. HiGHS then settles a sample of the lists as an integer programme.
@@ -6,7 +6,7 @@ between two choices. HiGHS then settles a sample of the lists as an integer prog
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from evenrank.progress import announce
 from evenrank.reranking.fitting.problem import Problem, Trial, dot
 from evenrank.reranking.fitting.shards import FitShard
 from evenrank.reranking.selection.constraints import BEST_EFFORT_PRICE
-from evenrank.tables.keys.numbering import number
+from evenrank.reranking.selection.kept_lists import KeptLists
+from evenrank.tables.keys.numbering import Index, number
 
 _UNKNOWNS = (2_000, 12_000, 60_000)
 _MOST_NODES = 500
@@ -24,16 +25,9 @@ _FINER = 1e3  # HiGHS lets a row miss by 1e-6, which is more than a floor may.
 _INFEASIBLE = 2
 
 
-class Exceptions(NamedTuple):
-    """Lists by their fingerprint, each as places among its candidates, padded with −1."""
-
-    fingerprints: Ints
-    places: Ints
-
-
 def settle(
     problem: Problem, trial: Trial, good: Callable[[Trial], bool], tries: int = 3
-) -> tuple[Trial, Exceptions] | None:
+) -> tuple[Trial, KeptLists] | None:
     """Change some of a trial's lists so that the result is `good`, trying ever larger samples."""
     announce("Settling the last lists")
     weights = problem.rules.weights
@@ -65,17 +59,20 @@ class _Programme:
     def __init__(self, problem: Problem, trial: Trial, sample: FitShard) -> None:
         # A log may hold one list several times, and it must be answered alike each time.
         _, firsts, copies = np.unique(sample.fingerprints, return_index=True, return_counts=True)
-        self._problem, self._trial, self._sample = problem, trial, sample.only(firsts)
-        (offsets, _, _, ordinary), kinds, values = candidates = self._sample.candidates
+        self._problem = problem
+        self._trial = trial
+        self._sample = sample.only(firsts)
+        lists, kinds, values = candidates = self._sample.candidates
         self._picks = picks = problem.rules.pick(problem.matrix @ trial.prices, candidates)[0]
         levels, level_of_slot = np.unique(-problem.rules.weights, return_inverse=True)
         self._levels = len(levels)
         candidate, self._level = np.divmod(np.arange(len(kinds) * len(levels)), len(levels))
-        self._candidate, self._list = candidate, owners(offsets)[candidate]
+        self._candidate = candidate
+        self._list = owners(lists.offsets)[candidate]
         self._was = np.zeros(len(candidate))
         self._was[picks[picks >= 0] * len(levels) + level_of_slot[np.nonzero(picks >= 0)[1]]] = 1
-        first, end = ordinary[self._list].T
-        self._movable = (first <= candidate) & (candidate < end)
+        movable = lists.movable[self._list]
+        self._movable = (movable["start"] <= candidate) & (candidate < movable["end"])
         weight = -levels[self._level] * copies[self._list]
         self._worth = weight * values[candidate] * self._movable
         self._gains = (problem.matrix[kinds[candidate]] * weight[:, None]).T.tocsr()
@@ -83,7 +80,7 @@ class _Programme:
         self._touched = np.flatnonzero(strict | (np.diff(self._gains.indptr) > 0))
         self._best_effort = np.flatnonzero(~strict[self._touched])
 
-    def solved(self) -> tuple[Trial, Exceptions] | None:
+    def solved(self) -> tuple[Trial, KeptLists] | None:
         """The best lists that HiGHS finds, if they meet the strict constraints."""
         rows = [*self._list_rules(), self._needs()]
         costs = np.append(-self._worth, np.full(len(self._best_effort), BEST_EFFORT_PRICE))
@@ -109,9 +106,12 @@ class _Programme:
         return LinearConstraint(csr_array(cells, shape), low, high)
 
     def _list_rules(self) -> Iterator[Any]:
-        rules, candidates = self._problem.rules, self._sample.candidates
-        items, caps = candidates.lists.items, rules.caps
-        candidate, unknown = self._candidate, np.arange(len(self._was))
+        rules = self._problem.rules
+        candidates = self._sample.candidates
+        items = candidates.lists.items
+        caps = rules.caps
+        candidate = self._candidate
+        unknown = np.arange(len(self._was))
         slots = self._list * self._levels + self._level
         filled = np.bincount(slots, self._was, len(self._picks) * self._levels)
         yield self._rows(slots, unknown, 1.0, filled, filled)
@@ -119,7 +119,8 @@ class _Programme:
             yield self._rows(candidate, unknown, 1.0, 0, np.ones(len(items)))
         if len(caps.limits):
             per_unknown, entries = take_rows(caps.offsets, items[candidate])
-            columns, buckets = owners(per_unknown), caps.buckets[entries]
+            columns = owners(per_unknown)
+            buckets = caps.buckets[entries]
             cells = number(self._list[columns] * len(caps.limits) + buckets)
             yield self._rows(cells.codes, columns, 1.0, 0, caps.limits[buckets[cells.first_rows]])
         if rules.most_loss < 1:
@@ -129,7 +130,8 @@ class _Programme:
             yield self._rows(self._list, unknown, own[candidate], least, np.inf)
 
     def _needs(self) -> Any:
-        gains, bought = self._gains[self._touched].tocoo(), np.arange(len(self._best_effort))
+        gains = self._gains[self._touched].tocoo()
+        bought = np.arange(len(self._best_effort))
         least = self._trial.lacking[self._touched] + gains @ self._was
         return self._rows(
             np.append(gains.row, self._best_effort),
@@ -149,15 +151,20 @@ class _Programme:
     def _solve(self, costs: Floats, rows: list[Any]) -> Any:
         from scipy.optimize import Bounds, milp
 
-        was, movable, none = self._was, self._movable, np.zeros(len(self._best_effort))
-        bounds = np.append(was * ~movable, none), np.append(np.maximum(was, movable), none + np.inf)
-        options: Any = {"mip_rel_gap": 5e-4, "node_limit": _MOST_NODES, "time_limit": _MOST_SECONDS}
-        return milp(
-            costs, integrality=[1], bounds=Bounds(*bounds), constraints=rows, options=options
+        was = self._was
+        movable = self._movable
+        none = np.zeros(len(self._best_effort))
+        bounds = Bounds(
+            lb=np.append(was * ~movable, none),
+            ub=np.append(np.maximum(was, movable), none + np.inf),
         )
+        options: Any = {"mip_rel_gap": 5e-4, "node_limit": _MOST_NODES, "time_limit": _MOST_SECONDS}
+        return milp(costs, integrality=[1], bounds=bounds, constraints=rows, options=options)
 
-    def _outcome(self, now: Floats) -> tuple[Trial, Exceptions]:
-        trial, sample, change = self._trial, self._sample, now - self._was
+    def _outcome(self, now: Floats) -> tuple[Trial, KeptLists]:
+        trial = self._trial
+        sample = self._sample
+        change = now - self._was
         gained = self._gains @ change
         settled = trial._replace(
             value=trial.value + dot(self._worth, change),
@@ -169,4 +176,4 @@ class _Programme:
         places = np.full(self._picks.shape, -1, np.int32)
         places[self._picks >= 0] = sample.places[self._candidate[chosen]]
         changed = np.unique(self._list[change != 0])
-        return settled, Exceptions(sample.fingerprints[changed], places[changed])
+        return settled, KeptLists(Index.of(sample.fingerprints[changed]), places[changed])

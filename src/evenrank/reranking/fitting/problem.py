@@ -23,7 +23,7 @@ def dot(left: Floats, right: Floats) -> float:
     return float((left * right).sum())
 
 
-class Sums(NamedTuple):
+class ListSums(NamedTuple):
     """What some lists add up to."""
 
     value: float
@@ -31,7 +31,7 @@ class Sums(NamedTuple):
     """The columns of `kernels.add_up`."""
 
 
-class Rules(NamedTuple):
+class ListRules(NamedTuple):
     """What holds for each list, whatever the prices."""
 
     weights: Floats
@@ -43,28 +43,29 @@ class Rules(NamedTuple):
         """The picks, and each user's portion of the prices."""
         return top_k(candidates, kind_prices, len(self.weights), self.caps, self.most_loss)
 
-    def add_up(self, kind_prices: Floats, temperature: float, shard: FitShard) -> Sums:
+    def add_up(self, kind_prices: Floats, temperature: float, shard: FitShard) -> ListSums:
         """Pick the lists, and add them up."""
-        picked = self.pick(kind_prices, shard.candidates)
-        return self.sums(kind_prices, temperature, shard.candidates, picked)
+        picks, portions = self.pick(kind_prices, shard.candidates)
+        return self.sums(kind_prices, temperature, shard.candidates, picks, portions)
 
     def sums(
         self,
         prices: Floats,
         temperature: float,
         candidates: PricedCandidates,
-        picked: tuple[Ints, Floats],
-    ) -> Sums:
+        picks: Ints,
+        portions: Floats,
+    ) -> ListSums:
         """Add up lists that are picked already, at these prices by kind."""
-        by_kind, (picks, portions) = np.zeros((len(prices), 3)), picked
+        by_kind = np.zeros((len(prices), 3))
         value = kernels.add_up(
             candidates, prices, picks, portions, self.weights, temperature, by_kind
         )
-        return Sums(value, by_kind)
+        return ListSums(value, by_kind)
 
     @property
     def exact(self) -> bool:
-        """Whether a list is the best that its prices allow, as under no cap or one plain cap."""
+        """Whether a list is the best that its prices allow, as where no item is under two caps."""
         return self.most_loss == 1 and bool(np.diff(self.caps.offsets).max() <= 1)
 
 
@@ -113,17 +114,17 @@ class Problem:
     """Lists to be priced."""
 
     shards: Shards[FitShard]
-    rules: Rules
+    rules: ListRules
     constraints: ConstraintSet
     matrix: Any
     """Kinds by constraints: 1 where a kind counts for a floor, and −1 for a ceiling."""
     transposed: Any
-    decided: Sums
+    decided: ListSums
     """Those of the lists that are left out of the shards."""
 
     @classmethod
     def of(
-        cls, shards: Shards[FitShard], rules: Rules, constraints: ConstraintSet, members: Sparse
+        cls, shards: Shards[FitShard], rules: ListRules, constraints: ConstraintSet, members: Sparse
     ) -> "Problem":
         """`members` gives the constraints that each kind counts for."""
         from scipy.sparse import csr_array
@@ -131,7 +132,7 @@ class Problem:
         offsets, entries = members
         shape = len(offsets) - 1, len(constraints.names)
         matrix = csr_array((constraints.signs[entries], entries, offsets), shape)
-        none = Sums(0.0, np.zeros((shape[0], 3)))
+        none = ListSums(0.0, np.zeros((shape[0], 3)))
         return cls(shards, rules, constraints, matrix, matrix.T.tocsr(), none)
 
     @property
@@ -145,7 +146,8 @@ class Problem:
         value, by_kind = add(self.decided, self.shards.total(task))
         slots, smoothing, curvature = by_kind.T
         signs = self.constraints.signs
-        counts, total = signs * (self.transposed @ slots), float(slots.sum())
+        counts = signs * (self.transposed @ slots)
+        total = float(slots.sum())
         lacking = self.constraints.lacking(counts, total)
         return Trial(prices, value, counts, total, lacking, self.transposed @ smoothing, curvature)
 

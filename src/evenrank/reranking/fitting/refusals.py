@@ -20,12 +20,15 @@ def proved_out_of_reach(
     problem: Problem, nearest: Trial, tightest: Trial
 ) -> OutOfReachError | None:
     """With values set aside, lists at prices p have the largest p·counts that any lists have."""
-    constraints, rules, total = problem.constraints, problem.rules, nearest.total
+    constraints = problem.constraints
+    rules = problem.rules
+    total = nearest.total
     if not rules.exact:  # Without the rules that make lists greedy, that is still an upper bound.
         caps = rules.caps._replace(limits=np.full_like(rules.caps.limits, len(rules.weights)))
         rules = rules._replace(caps=caps, most_loss=1.0)
     counting = replace(problem, shards=problem.shards.then(_without_values), rules=rules)
-    hard, unmet = tightest.prices * constraints.strict, nearest.shortfalls * constraints.strict
+    hard = tightest.prices * constraints.strict
+    unmet = nearest.shortfalls * constraints.strict
     for place in np.lexsort((-hard, unmet == 0))[: min(_MOST_NAMED, np.count_nonzero(unmet))]:
         most = counting.at((np.arange(len(hard)) == place) * 1.0)
         if most.total > total + 1e-6:  # Caps leave lists short, so the shares do not compare.
@@ -53,7 +56,8 @@ def proved_out_of_reach(
 
 def not_found(problem: Problem, nearest: Trial) -> OutOfReachError:
     """The refusal that claims no limit."""
-    constraints, shares = problem.constraints, nearest.shares
+    constraints = problem.constraints
+    shares = nearest.shares
     unmet = np.flatnonzero(nearest.shortfalls * constraints.strict)
     got = [
         f"{constraints.names[at]} {shares[at]:.2%} against {constraints.shares[at]:.2%}"
@@ -67,7 +71,8 @@ def not_found(problem: Problem, nearest: Trial) -> OutOfReachError:
 
 
 def _alone(problem: Problem, place: int, reached: float) -> OutOfReachError:
-    constraints, sign = problem.constraints, problem.constraints.signs[place]
+    constraints = problem.constraints
+    sign = problem.constraints.signs[place]
     limit = sign * np.floor(sign * 1e4 * reached + 1e-6) / 1e4
     what, side, mend = ("floor", "most", "Lower") if sign > 0 else ("ceiling", "least", "Raise")
     return _refusal(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenrank.reranking.methods.base import Learned
+from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.selection.constraints import Kind
 
 
@@ -44,8 +44,10 @@ _SHORT = (pl.col("kind") > int(Kind.CEILING)) & (pl.col("after") < pl.col("floor
 
 
 def _rows(learned: Learned) -> pl.DataFrame:
-    arrays, times = learned.arrays, len(learned.lengths)
-    kinds, shares = np.tile(arrays["kinds"], times), np.tile(arrays["shares"], times)
+    arrays = learned.arrays
+    times = len(learned.lengths)
+    kinds = np.tile(arrays["kinds"], times)
+    shares = np.tile(arrays["shares"], times)
     columns = {
         "k": np.repeat(learned.lengths, len(learned.names)),
         "kind": kinds,

@@ -7,6 +7,7 @@ temperature. The prices that then leave a real count short are raised until none
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,9 +25,21 @@ _MARGIN = 4.0  # In slots.
 _MOMENTUM = 0.85
 _REHEATING = 0.1  # Of the first temperature.
 # Best-effort floors are of a few slots each, and need slow passes before the quick ones.
-_SLOW_START, _QUICK_START = 0.12, 0.05
-_SLOW_COOLING, _QUICK_COOLING = 0.86, 0.3
-_SLOW_PASSES, _QUICK_PASSES, _RAISES = 46, 45, 30
+_SLOW_START = 0.12
+_QUICK_START = 0.05
+_SLOW_COOLING = 0.86
+_QUICK_COOLING = 0.3
+_SLOW_PASSES = 46
+_QUICK_PASSES = 45
+_RAISES = 30
+
+
+class _Merit(NamedTuple):
+    """What trials are compared by, in this order."""
+
+    strict_surplus: float
+    """0 where the strict constraints are met, and below 0 by what they lack."""
+    worth: float
 
 
 class PriceSearch:
@@ -39,20 +52,22 @@ class PriceSearch:
     """
 
     def __init__(self, problem: Problem, wanted: Flags) -> None:
-        self._problem, self._strict = problem, problem.constraints.strict
+        self._problem = problem
+        self._strict = problem.constraints.strict
         # The bound on a user's loss is searched for on a scale near that of the values.
         highest = 1e4 if problem.rules.most_loss == 1 else 100.0
         self._limits = np.where(self._strict, highest, BEST_EFFORT_PRICE) * wanted
         self._slow_passes = 0 if self._strict.all() else _SLOW_PASSES
         self._hottest = _SLOW_START if self._slow_passes else _QUICK_START
         self.start = self.best = self.tightest = problem.at(np.zeros(len(wanted)), self._hottest)
-        self._best_standing = self._standing(self.start)
-        self.passes, self._shortlists = 1, Shortlists(problem)
+        self._best_merit = self._merit(self.start)
+        self.passes = 1
+        self._shortlists = Shortlists(problem)
 
     def run(self) -> None:
         """Search, leaving what is found in the attributes."""
         if not self._finished():
-            self._raise(*self._cool(self.start, self._hottest, 0.0))
+            self._cool(self.start, self._hottest, 0.0)
         # Many overlapping floors take their last slots from each other, so aim past them.
         affordable = _SOUGHT_GAP * self.best.value / max(self.tightest.prices.sum(), 1e-9)
         if not self._problem.meets_strict(self.best) and affordable >= 1:
@@ -72,7 +87,7 @@ class PriceSearch:
 
     def loss(self, trial: Trial) -> float:
         """The same in units of value, where a sliver of exposure that a floor lacks is a slot."""
-        return self.tightest.bound - self._standing(trial)[1]
+        return self.tightest.bound - self._merit(trial).worth
 
     def raisable(self, trial: Trial) -> Floats:
         """The shortfalls of the constraints whose price could still rise."""
@@ -82,16 +97,17 @@ class PriceSearch:
         """The value, less the highest price for each slot that a best-effort floor is short."""
         return trial.value - dot(short * ~self._strict, self._limits)
 
-    def _standing(self, trial: Trial) -> tuple[float, float]:
+    def _merit(self, trial: Trial) -> _Merit:
         short = trial.shortfalls
-        return -dot(short, self._strict), self._worth(trial, np.ceil(short))
+        return _Merit(-dot(short, self._strict), self._worth(trial, np.ceil(short)))
 
     def _try(self, prices: Floats, temperature: float = 0.0) -> Trial:
         announce("Fitting prices", self.passes)
         self.passes += 1
         trial = self._shortlists.at(prices, temperature)
-        if (standing := self._standing(trial)) > self._best_standing:
-            self.best, self._best_standing = trial, standing
+        if (merit := self._merit(trial)) > self._best_merit:
+            self.best = trial
+            self._best_merit = merit
         if trial.bound < self.tightest.bound:
             self.tightest = trial
         return trial
@@ -104,9 +120,11 @@ class PriceSearch:
         missing = self.tightest.bound - self._worth(best, best.shortfalls)
         return bool(missing <= 1e-9 + min(_SOUGHT_GAP * best.value, spare))
 
-    def _cool(self, trial: Trial, temperature: float, margin: float) -> tuple[Trial, float]:
+    def _cool(self, trial: Trial, temperature: float, margin: float) -> None:
         """Newton steps on the smoothed bound, with momentum for floors of only a few slots."""
-        slow_passes, prices, move = self._slow_passes, trial.prices, np.zeros_like(trial.prices)
+        slow_passes = self._slow_passes
+        prices = trial.prices
+        move = np.zeros_like(trial.prices)
         hottest = np.inf
         for step in range(slow_passes + _QUICK_PASSES):
             ahead = np.clip(prices + _MOMENTUM * move * ~self._strict, 0, self._limits)
@@ -122,22 +140,25 @@ class PriceSearch:
             cooling = _SLOW_COOLING if step < slow_passes else _QUICK_COOLING
             # Near the most that lists allow, smoothing makes a need that is met look short.
             if self._problem.meets_strict(trial) and steps.max(initial=0) > temperature:
-                hottest, furthest = temperature / 2, 0.0
+                hottest = temperature / 2
+                furthest = 0.0
             # A strict price that is still far off keeps the temperature up, or raises it.
             temperature = min(max(cooling * temperature, 0.75 * furthest), hottest)
-        return trial, temperature
+        self._raise(trial, temperature)
 
     def _cool_again(self, margin: float) -> None:
         temperature = _REHEATING * self._hottest
-        self._raise(*self._cool(self._try(self.tightest.prices, temperature), temperature, margin))
+        self._cool(self._try(self.tightest.prices, temperature), temperature, margin)
 
     def _newton_step(self, trial: Trial, margin: float) -> Floats:
         """In temperatures. A slot that one kind gains is taken from all the others."""
-        problem, curvature = self._problem, trial.curvature
+        problem = self._problem
+        curvature = trial.curvature
         short = trial.lacking - trial.smoothing + margin * self._strict
         free = np.where(short > 0, trial.prices < self._limits, trial.prices > 0)
         pull = problem.transposed @ curvature
-        damping, shared = 1e-3 + np.minimum(np.abs(short), 1) / 2, 1 / max(curvature.sum(), 1e-9)
+        damping = 1e-3 + np.minimum(np.abs(short), 1) / 2
+        shared = 1 / max(curvature.sum(), 1e-9)
 
         def times(step: Floats) -> Floats:
             own = problem.transposed @ (curvature * (problem.matrix @ step))
@@ -165,15 +186,20 @@ def _conjugate_gradients(
     times: Callable[[Floats], Floats], target: Floats, diagonal: Floats
 ) -> Floats:
     """Solve times(x) = target to within 2%. SciPy's solver would wake the threads of BLAS."""
-    solution, direction, residual = np.zeros_like(target), np.zeros_like(target), target
-    enough, last = 0.02**2 * dot(target, target), 1.0
+    solution = np.zeros_like(target)
+    direction = np.zeros_like(target)
+    residual = target
+    enough = 0.02**2 * dot(target, target)
+    last = 1.0
     for _ in range(25):
         if dot(residual, residual) <= enough:
             break
         scaled = residual / diagonal
         size = dot(residual, scaled)
-        direction, last = scaled + size / last * direction, size
+        direction = scaled + size / last * direction
+        last = size
         image = times(direction)
         length = size / dot(direction, image)
-        solution, residual = solution + length * direction, residual - length * image
+        solution = solution + length * direction
+        residual = residual - length * image
     return solution

@@ -4,14 +4,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evenrank.arrays import Floats, Ints, offsets_of, take_rows
-from evenrank.reranking.fitting import kernels
-from evenrank.reranking.fitting.kernels import Kept
-from evenrank.reranking.methods.base import Batch
+from evenrank.reranking.fitting.pruning_kernels import undominated
+from evenrank.reranking.selection.batch import Batch
 from evenrank.reranking.selection.bundles import CandidateLists, PricedCandidates
-from evenrank.reranking.selection.valuation_kernels import ValuedCandidates
+from evenrank.reranking.selection.kept_lists import fingerprints
+from evenrank.reranking.selection.picking import Pricing
 from evenrank.shards import LocalShards, Shards
+from evenrank.tables.candidates.cleaning_kernels import MOVABLE
 
 _LEAST_CANDIDATES = 2**15  # In a smaller shard, the calls cost more than the work.
 _CANDIDATES_PER_KIND = 16  # A shard's sums cost time by the kind, so many kinds need large shards.
@@ -28,18 +30,18 @@ class FitShard(NamedTuple):
     """The factor that each list's cost weight has put on its values."""
 
     @classmethod
-    def of(
-        cls, batch: Batch, valued: ValuedCandidates, kind_of_item: Ints, per_kind: int
-    ) -> "FitShard":
-        """The valued candidates, less those that `per_kind` of their own kind always beat."""
+    def of(cls, pricing: Pricing, kind_of_item: Ints, k: int, batch: Batch) -> "FitShard":
+        """The valued candidates, less those that k of their own kind always beat."""
+        valued = pricing.value(batch, k)
         lists = valued.lists
         kinds = kind_of_item.take(lists.items[: lists.offsets[-1]])
         candidates = PricedCandidates(lists, kinds, valued.values)
-        kept, by_kind = Kept.among(candidates), np.empty((2, int(kinds.max(initial=0)) + 1))
-        size = kernels.undominated(candidates, per_kind, by_kind, kept)
-        whole = cls(candidates, valued.sources, fingerprints(batch), valued.weights)
-        shard = whole.keeping(np.arange(len(batch.rows)), kept.lengths, kept.positions[:size])
-        places = shard.places - batch.lists.offsets[:-1].repeat(kept.lengths)
+        # A cap can refuse any number of a kind's best.
+        per_kind = len(batch.items) if len(pricing.rules.caps.limits) else k
+        kept, lengths = undominated(candidates, per_kind, int(kinds.max(initial=0)) + 1)
+        whole = cls(candidates, valued.sources, fingerprints(batch.lists), valued.weights)
+        shard = whole.keeping(np.arange(len(lengths)), lengths, kept)
+        places = shard.places - batch.lists.offsets[:-1].repeat(lengths)
         return shard._replace(places=places.astype(np.int32))
 
     @classmethod
@@ -47,8 +49,10 @@ class FitShard(NamedTuple):
         """Several shards as one."""
         if len(parts) == 1:
             return parts[0]
-        columns = zip(*((*part._by_list(), *part._by_candidate()) for part in parts), strict=True)
-        return cls._of_columns(*map(np.concatenate, columns))
+        tables = [part._by_list() | part._by_candidate() for part in parts]
+        return cls._of(
+            {name: np.concatenate([each[name] for each in tables]) for name in tables[0]}
+        )
 
     def with_values(self, factors: Floats) -> "FitShard":
         """The shard with each list's values times a factor."""
@@ -63,33 +67,34 @@ class FitShard(NamedTuple):
 
     def keeping(self, rows: Ints, lengths: Ints, kept: Ints) -> "FitShard":
         """Some of the lists, with some of their candidates. All their pins and masks must stay."""
-        by_list = (each[rows] for each in self._by_list()[1:])
-        by_candidate = (each.take(kept) for each in self._by_candidate())
-        return self._of_columns(lengths, *by_list, *by_candidate)
+        by_list = {name: each[rows] for name, each in self._by_list().items()}
+        by_candidate = {name: each.take(kept) for name, each in self._by_candidate().items()}
+        return self._of(by_list | by_candidate | {"length": lengths})
 
-    def _by_list(self) -> tuple[Any, ...]:
-        offsets, ordinary = self.candidates.lists.offsets, self.candidates.lists.ordinary
-        pins, masks = ordinary[:, 0] - offsets[:-1], offsets[1:] - ordinary[:, 1]
-        return np.diff(offsets), pins, masks, self.fingerprints, self.weights
+    def _by_list(self) -> dict[str, NDArray[Any]]:
+        lists = self.candidates.lists
+        return {
+            "length": np.diff(lists.offsets),
+            "pins": lists.movable["start"] - lists.offsets[:-1],
+            "masks": lists.offsets[1:] - lists.movable["end"],
+            "fingerprint": self.fingerprints,
+            "weight": self.weights,
+        }
 
-    def _by_candidate(self) -> tuple[Any, ...]:
+    def _by_candidate(self) -> dict[str, NDArray[Any]]:
         lists, kinds, values = self.candidates
-        return lists.items, lists.relevance, kinds, values, self.places
+        of_lists = {"item": lists.items, "relevance": lists.relevance}
+        return of_lists | {"kind": kinds, "value": values, "place": self.places}
 
     @classmethod
-    def _of_columns(cls, *columns: Any) -> "FitShard":
-        lengths, pins, masks, prints, weights, items, relevance, kinds, values, places = columns
-        offsets = offsets_of(lengths)
-        ordinary = np.column_stack([offsets[:-1] + pins, offsets[1:] - masks])
-        lists = CandidateLists(offsets, items, relevance, ordinary)
-        return cls(PricedCandidates(lists, kinds, values), places, prints, weights)
-
-
-def fingerprints(batch: Batch) -> Ints:
-    """A key for each list, by which it is known again."""
-    keys = np.empty(len(batch.rows), np.int64)
-    kernels.fingerprints(batch.lists, keys)
-    return keys
+    def _of(cls, columns: dict[str, NDArray[Any]]) -> "FitShard":
+        offsets = offsets_of(columns["length"])
+        movable = np.zeros(len(offsets) - 1, MOVABLE)
+        movable["start"] = offsets[:-1] + columns["pins"]
+        movable["end"] = offsets[1:] - columns["masks"]
+        lists = CandidateLists(offsets, columns["item"], columns["relevance"], movable)
+        candidates = PricedCandidates(lists, columns["kind"], columns["value"])
+        return cls(candidates, columns["place"], columns["fingerprint"], columns["weight"])
 
 
 def kept_at_hand(shards: Shards[FitShard], kinds: int) -> Shards[FitShard]:
@@ -104,12 +109,14 @@ def gathered(shards: Iterable[FitShard], kinds: int) -> LocalShards[FitShard]:
 
 
 def _runs(least: int, shards: Iterable[FitShard]) -> Iterator[list[FitShard]]:
-    waiting, size = [], 0
+    waiting = []
+    size = 0
     for shard in shards:
         waiting.append(shard)
         size += len(shard.places)
         if size >= least:
             yield waiting
-            waiting, size = [], 0
+            waiting = []
+            size = 0
     if waiting:
         yield waiting

@@ -13,7 +13,8 @@ import numpy as np
 
 from evenrank.arrays import Floats
 from evenrank.reranking.fitting import kernels
-from evenrank.reranking.fitting.problem import Problem, Rules, Sums, Trial
+from evenrank.reranking.fitting.problem import ListRules, ListSums, Problem, Trial
+from evenrank.reranking.fitting.pruning_kernels import near_a_cut
 from evenrank.reranking.fitting.shards import FitShard, gathered
 from evenrank.shards import LocalShards, add
 
@@ -38,7 +39,8 @@ class Shortlists:
     """Gives what `Problem.at` does, from the narrowest of some nested shortlists that holds."""
 
     def __init__(self, problem: Problem) -> None:
-        self._whole, self._last = problem, np.zeros(problem.kinds)
+        self._whole = problem
+        self._last = np.zeros(problem.kinds)
         self._nested = [_Shortlist(problem, self._last, np.inf)]
         # A greedy list can turn on any candidate, and a cluster's pass costs a job at any size.
         self._narrows = problem.rules.exact and isinstance(problem.shards, LocalShards)
@@ -73,14 +75,13 @@ def _narrowed(problem: Problem, kind_prices: Floats, width: float) -> Problem:
 
 
 def _split(
-    rules: Rules, kind_prices: Floats, width: float, shard: FitShard
-) -> tuple[FitShard, Sums]:
+    rules: ListRules, kind_prices: Floats, width: float, shard: FitShard
+) -> tuple[FitShard, ListSums]:
     """The candidates that could yet change a list, and the sums of the lists that have none."""
-    candidates, weights = shard.candidates, rules.weights
+    candidates = shard.candidates
     picks, portions = rules.pick(kind_prices, candidates)
-    kept, picked = kernels.Kept.among(candidates), np.zeros(len(shard.places), bool)
-    size = kernels.near_a_cut(candidates, kind_prices, picks, weights, width, picked, kept)
-    rows = np.flatnonzero(kept.lengths)
+    kept, lengths = near_a_cut(candidates, kind_prices, picks, rules.weights, width)
+    rows = np.flatnonzero(lengths)
     picks[rows] = -1
-    decided = rules.sums(kind_prices, 0.0, candidates, (picks, portions))
-    return shard.keeping(rows, kept.lengths[rows], kept.positions[:size]), decided
+    decided = rules.sums(kind_prices, 0.0, candidates, picks, portions)
+    return shard.keeping(rows, lengths[rows], kept), decided

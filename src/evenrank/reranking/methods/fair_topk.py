@@ -7,18 +7,13 @@ import numpy as np
 
 from evenrank.arrays import Flags, Ints
 from evenrank.errors import check_number
-from evenrank.reranking.methods.base import (
-    Batch,
-    Context,
-    Pick,
-    Remarks,
-    RerankingMethod,
-    Selection,
-    Selector,
-)
+from evenrank.reranking.methods.base import Context, RerankingMethod
 from evenrank.reranking.policy.catalogue import Catalogue
-from evenrank.reranking.selection import kernels, scratch
+from evenrank.reranking.selection import scratch
+from evenrank.reranking.selection.batch import Batch, Pick, Selection
 from evenrank.reranking.selection.bundles import Caps
+from evenrank.reranking.selection.quota_kernels import quota_top_k
+from evenrank.reranking.selection.selector import Remarks, Selector
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +24,18 @@ class FairTopK(RerankingMethod):
         proportion: The share of protected items that a fair list would have on average.
         significance: The chance that a list drawn at that proportion fails the test.
         adjust: Hold that chance over all the prefixes together, not for each alone.
+
+    Raises:
+        InputError: If `proportion` or `significance` is not strictly between 0 and 1.
+
+    Examples:
+        >>> import evenrank as er, polars as pl
+        >>> genres = ["Drama", "Drama", "Comedy", "Horror"]
+        >>> items = pl.DataFrame({"item_id": [1, 2, 3, 4], "genre": genres})
+        >>> method = er.FairTopK(proportion=0.7, adjust=False)
+        >>> reranker = er.Reranker(items, protect={"genre": "Horror"}, method=method)
+        >>> reranker.rerank_one("ann", [1, 2, 3, 4], [1.0, 0.9, 0.8, 0.0], k=2)[0].tolist()
+        [1, 4]
     """
 
     name = "fair-topk"
@@ -41,33 +48,43 @@ class FairTopK(RerankingMethod):
         check_number("significance", self.significance, 0, 1, ends=False)
 
     def quotas(self, k: int) -> Ints:
-        """The fewest protected items in each prefix of a list of k."""
+        """What the test requires.
+
+        Args:
+            k: The length of a list.
+
+        Returns:
+            The fewest protected items in each prefix of the list.
+
+        Examples:
+            >>> import evenrank as er
+            >>> er.FairTopK(proportion=0.5, adjust=False).quotas(7).tolist()
+            [0, 0, 0, 1, 1, 1, 2]
+        """
         return _quotas(k, self.proportion, self.significance, self.adjust)
 
-    def selector(self, catalogue: Catalogue, context: Context) -> Selector:
+    def _selector(self, catalogue: Catalogue, context: Context) -> Selector:
         return _QuotaSelector(self, catalogue)
 
 
 class _QuotaSelector(Selector):
     def __init__(self, method: FairTopK, catalogue: Catalogue) -> None:
-        self._method, self._protected = method, catalogue.protected_items
+        self._method = method
         super().__init__(catalogue, self._for_catalogue)
 
     def _for_catalogue(self, catalogue: Catalogue) -> Pick:
         return partial(self._top_k, catalogue.protected_items, catalogue.cap_arrays)
 
     def _top_k(self, protected: Flags, caps: Caps, batch: Batch, k: int) -> Ints:
-        picks, used = kernels.no_picks(len(batch.rows), k), scratch.zeros(len(caps.limits))
-        kernels.quota_top_k(
-            batch.candidates(), protected, self._method.quotas(k), caps, used, picks
-        )
+        picks = np.empty((len(batch.rows), k), np.int64)
+        used = scratch.zeros(len(caps.limits))
+        quota_top_k(batch.candidates(), protected, self._method.quotas(k), caps, used, picks)
         return picks
 
     def delivered(self, selection: Selection) -> int:
         """How many lists are below their quota somewhere."""
         filled = selection.picks >= 0
-        protected = np.zeros(filled.shape, bool)
-        protected[filled] = self._protected[selection.items()]
+        protected = self.catalogue.protected_items[selection.item_rows()] & filled
         short = protected.cumsum(axis=1) < self._method.quotas(filled.shape[1])
         return int((short & filled).any(axis=1).sum())
 

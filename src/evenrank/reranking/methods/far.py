@@ -6,11 +6,13 @@ from functools import partial
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, Sparse, owners
-from evenrank.reranking.methods.base import Batch, Context, Pick, Selector
+from evenrank.reranking.methods.base import Context
 from evenrank.reranking.methods.greedy import Greedy, GreedyPick
 from evenrank.reranking.methods.xquad import novelty
 from evenrank.reranking.policy.catalogue import Catalogue, Protect
-from evenrank.reranking.selection.bundles import WeightedValues
+from evenrank.reranking.selection.batch import Batch, Pick
+from evenrank.reranking.selection.greedy_kernels import Penalty
+from evenrank.reranking.selection.selector import Selector
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +22,18 @@ class FAR(Greedy):
     Attributes:
         relevance_weight: λ, from 0 to 1; 1 keeps the recommender's order.
         feature: The groups are this feature's values; by default, protected and unprotected.
+
+    Raises:
+        InputError: If `relevance_weight` is not from 0 to 1.
+
+    Examples:
+        >>> import evenrank as er, polars as pl
+        >>> genres = ["Drama", "Drama", "Comedy", "Horror"]
+        >>> items = pl.DataFrame({"item_id": [1, 2, 3, 4], "genre": genres})
+        >>> method = er.FAR(relevance_weight=0.5)
+        >>> reranker = er.Reranker(items, protect={"genre": "Horror"}, method=method)
+        >>> reranker.rerank_one("ann", [1, 2, 3, 4], [1.0, 0.9, 0.8, 0.0], k=2)[0].tolist()
+        [1, 4]
     """
 
     name = "far"
@@ -29,16 +43,16 @@ class FAR(Greedy):
     def needs_protected(self) -> bool:  # type: ignore[override]
         return self.feature is None
 
-    def named_values(self) -> Protect:
+    def _named_values(self) -> Protect:
         return {} if self.feature is None else {self.feature: ()}
 
-    def selector(self, catalogue: Catalogue, context: Context) -> Selector:
+    def _selector(self, catalogue: Catalogue, context: Context) -> Selector:
         return Selector(catalogue, self._prepare)
 
     def _prepare(self, catalogue: Catalogue) -> Pick:
-        return self._pick(catalogue, self._penalty(catalogue))
+        return GreedyPick(self, catalogue, self._penalty(catalogue))
 
-    def _penalty(self, catalogue: Catalogue) -> WeightedValues:
+    def _penalty(self, catalogue: Catalogue) -> Penalty:
         height = catalogue.unknown + 1
         if self.feature is None:
             groups = catalogue.protected_items.astype(np.uint32)
@@ -51,16 +65,35 @@ class FAR(Greedy):
 
 @dataclass(frozen=True, kw_only=True)
 class PFAR(FAR):
-    """`FAR` with τ the entropy of the user's history over the groups; 1 with no history."""
+    """`FAR` with τ the entropy of the user's history over the groups; 1 with no history.
+
+    Attributes:
+        relevance_weight: λ, from 0 to 1; 1 keeps the recommender's order.
+        feature: The groups are this feature's values; by default, protected and unprotected.
+
+    Raises:
+        InputError: If `relevance_weight` is not from 0 to 1.
+
+    Examples:
+        >>> import evenrank as er, polars as pl
+        >>> genres = ["Drama", "Drama", "Comedy", "Horror"]
+        >>> items = pl.DataFrame({"item_id": [1, 2, 3, 4], "genre": genres})
+        >>> method = er.PFAR(relevance_weight=0.5, feature="genre")
+        >>> reranker = er.Reranker(items, method=method)
+        >>> reranker.rerank_one("ann", [1, 2, 3, 4], [1.0, 0.9, 0.8, 0.0], k=2)[0].tolist()
+        [1, 3]
+    """
 
     name = "pfar"
     uses_tolerance = True
 
     def _prepare(self, catalogue: Catalogue) -> Pick:
-        return partial(self._by_entropy, catalogue, self._pick(catalogue, self._penalty(catalogue)))
+        pick = GreedyPick(self, catalogue, self._penalty(catalogue))
+        return partial(self._by_entropy, catalogue, pick)
 
     def _by_entropy(self, catalogue: Catalogue, pick: GreedyPick, batch: Batch, k: int) -> Ints:
-        profiles, rows = batch.profiles, batch.rows
+        profiles = batch.profiles
+        rows = batch.rows
         if self.feature is None:
             entropy = _entropy_of_two(profiles.protected_shares[rows])
         else:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, Sparse, owners, sums_by
+from evenrank.compiled import unboxed
 from evenrank.errors import check_number
-from evenrank.reranking.methods.base import Batch, RerankingMethod
+from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.policy.catalogue import Catalogue
-from evenrank.reranking.selection import kernels, scratch
-from evenrank.reranking.selection.bundles import Caps, Preferences, WeightedValues
+from evenrank.reranking.selection import scratch
+from evenrank.reranking.selection.batch import Batch
+from evenrank.reranking.selection.greedy_kernels import GreedyRules, Penalty, greedy
 
 _EVEN = np.empty(0)
 
@@ -27,43 +29,33 @@ class Greedy(RerankingMethod):
     def __post_init__(self) -> None:
         check_number("relevance_weight", self.relevance_weight, 0, 1)
 
-    def _pick(
-        self, catalogue: Catalogue, penalty: WeightedValues, *, personal: bool = False
-    ) -> "GreedyPick":
-        return GreedyPick(penalty, catalogue.cap_arrays, float(self.relevance_weight), personal)
 
-
-def penalty_over(
-    kind: type[WeightedValues], values: Sparse, features: Ints, weights: Floats
-) -> WeightedValues:
-    """A penalty on items' values, given each value's feature and weight."""
-    shape = len(values.offsets) - 1, int(features.max(initial=0)) + 1
-    cells = owners(values.offsets) * shape[1] + features[values.entries]
-    by_feature = sums_by(cells, weights[values.entries], shape[0] * shape[1]).reshape(shape)
-    # The filler is one more value, which weighs nothing.
-    lanes = values.in_lanes(len(weights))
-    features, weights = np.append(features, np.uint32(0)), np.append(weights, 0.0)
-    return kind(*lanes, features, weights, by_feature)
-
-
-@dataclass(frozen=True, eq=False)
 class GreedyPick:
     """The greedy with one penalty. `personal` weighs values by the user's tolerance."""
 
-    penalty: WeightedValues
-    caps: Caps
-    relevance_weight: float
-    personal: bool = False
-
-    @property
-    def scratch_size(self) -> int:
-        """How many zeros the kernel needs."""
-        return len(self.caps.limits) + len(self.penalty.weights)
+    def __init__(
+        self, method: Greedy, catalogue: Catalogue, penalty: Penalty, *, personal: bool = False
+    ) -> None:
+        weight = float(method.relevance_weight)
+        self._rules = unboxed(GreedyRules(penalty, catalogue.cap_arrays, weight, personal))
+        self._zeros = len(catalogue.bucket_limits) + len(penalty.weights)
 
     def __call__(self, batch: Batch, k: int, strengths: Floats = _EVEN) -> Ints:
         """`strengths` scale each user's penalties."""
-        picks, tolerances = kernels.no_picks(len(batch.rows), k), batch.profiles.tolerances
-        users = Preferences(self.relevance_weight, self.personal, tolerances, batch.rows, strengths)
-        zeros = scratch.zeros(self.scratch_size)
-        kernels.greedy(batch.candidates(), self.penalty, users, self.caps, zeros, picks)
+        picks = np.empty((len(batch.rows), k), np.int64)
+        zeros = scratch.zeros(self._zeros)
+        tolerances = batch.profiles.tolerances
+        lists = tuple(batch.candidates())
+        greedy(lists, self._rules, tolerances, batch.rows, strengths, zeros, picks)
         return picks
+
+
+def penalty_over(kind: int, values: Sparse, features: Ints, weights: Floats) -> Penalty:
+    """A penalty on items' values, given each value's feature and weight."""
+    height = len(values.offsets) - 1
+    width = int(features.max(initial=0)) + 1
+    cells = owners(values.offsets) * width + features[values.entries]
+    by_feature = sums_by(cells, weights[values.entries], height * width).reshape(height, width)
+    offsets, padded = values.padded(len(weights))  # With one more value, which weighs nothing.
+    features = np.append(features, np.uint32(0))
+    return Penalty(kind, offsets, padded, features, np.append(weights, 0.0), by_feature)

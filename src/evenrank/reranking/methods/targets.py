@@ -1,4 +1,4 @@
-"""State the exposure you want: each constraint gets a price, and each list is a plain top k."""
+"""State the exposure you want: each constraint gets a price, and each list is then a top k."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,14 +9,17 @@ import numpy as np
 from evenrank.arrays import Flags, Floats, Ints
 from evenrank.errors import InputError, check_choice, check_mapping, check_number, listed
 from evenrank.options import Option
-from evenrank.reranking.fitting.fit import Fitted
+from evenrank.reranking.fitting.candidate_sums import CandidateSums
+from evenrank.reranking.fitting.fit import fit_lengths
 from evenrank.reranking.fitting.refusals import OutOfReachError
-from evenrank.reranking.methods.base import Batch, Context, Learned, RerankingMethod
+from evenrank.reranking.methods.base import Context, RerankingMethod
 from evenrank.reranking.policy.catalogue import Catalogue, Protect
+from evenrank.reranking.policy.learned import Learned
+from evenrank.reranking.selection.batch import Batch
+from evenrank.reranking.selection.constants import Constants
 from evenrank.reranking.selection.constraints import Constraints, ConstraintSet, Kind, Measure
 from evenrank.reranking.selection.priced_selector import PricedSelector
-from evenrank.reranking.selection.valuation import CandidateSums
-from evenrank.reranking.selection.valuation_kernels import Typical
+from evenrank.reranking.selection.valuation import Valuation
 from evenrank.shards import Shards
 from evenrank.tables import limits
 from evenrank.tables.features.floors import read_floors
@@ -45,6 +48,24 @@ class Targets(RerankingMethod):
         max_user_loss: The most of their list's scaled relevance that any one user gives up.
         costs: Estimate what a swap costs from the `"history"` too, where there is one, or from
             the `"scores"` alone.
+
+    Raises:
+        InputError: If no floor or ceiling is given, or a share is not from 0 to 1.
+
+    Examples:
+        One slot in four goes to the small seller, in the list where that costs least.
+
+        >>> import evenrank as er, polars as pl
+        >>> items = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "big", "small"]})
+        >>> candidates = pl.DataFrame({
+        ...     "user_id": ["ann"] * 3 + ["bob"] * 3,
+        ...     "item_id": [1, 2, 3] * 2,
+        ...     "score": [1.0, 0.9, 0.0, 1.0, 0.1, 0.0],
+        ... })
+        >>> method = er.Targets(at_least={"seller": {"small": 0.25}})
+        >>> reranker = er.Reranker(items, method=method).fit(candidates, k=2)
+        >>> reranker.rerank(candidates)["item_id"].to_list()
+        [1, 2, 1, 3]
     """
 
     name = "targets"
@@ -84,22 +105,33 @@ class Targets(RerankingMethod):
     def needs_protected(self) -> bool:  # type: ignore[override]
         return self.share is not None
 
-    def named_values(self) -> Protect:
+    def _named_values(self) -> Protect:
         named: dict[str, list[str]] = {feature: [] for feature in (*self.each, *self.floors)}
         for feature, shares in (*self.at_least.items(), *self.at_most.items()):
             named.setdefault(feature, []).extend(shares)
         return named
 
-    def favoured_values(self) -> Protect:
+    def _favoured_values(self) -> Protect:
         return {feature: list(floors) for feature, floors in self.at_least.items()}
 
-    def uses_tastes(self) -> bool:
+    def _uses_tastes(self) -> bool:
         return self.costs == "history"
 
-    def selector(self, catalogue: Catalogue, context: Context) -> PricedSelector:
+    def _selector(self, catalogue: Catalogue, context: Context) -> PricedSelector:
+        arrays = context.learned.arrays if context.learned else {}
+        return self._priced_selector(catalogue, arrays, context.constants, context.learned)
+
+    def _priced_selector(
+        self,
+        catalogue: Catalogue,
+        arrays: Mapping[str, Floats],
+        constants: Constants,
+        learned: Learned | None = None,
+    ) -> PricedSelector:
+        constraints = self._constraints(catalogue, arrays.get("offered_parts"))
         most_loss = 1.0 if self.max_user_loss is None else float(self.max_user_loss)
-        offered = context.learned.arrays.get("offered_parts") if context.learned else None
-        return PricedSelector(catalogue, self._constraints(catalogue, offered), most_loss, context)
+        valuation = Valuation(catalogue, arrays, constants)
+        return PricedSelector(catalogue, constraints, valuation, most_loss, learned)
 
     def _constraints(self, catalogue: Catalogue, offered_parts: Floats | None) -> ConstraintSet:
         """`offered_parts` gives, for `each`, the part of the items whose value has a candidate."""
@@ -115,14 +147,15 @@ class Targets(RerankingMethod):
             parts.append(Constraints(Kind.FAIR_SHARE, names, values, part * items / (offered or 1)))
         parts += _stated(catalogue, Kind.STATED_SHARE, self.floors)
         constraints = ConstraintSet.of(catalogue, self.share, parts, self.measure)
-        size, advice = len(constraints.names), "Set them on a feature with fewer values."
+        size = len(constraints.names)
+        advice = "Set them on a feature with fewer values."
         limits.check_limit("Best-effort floors", size, limits.BEST_EFFORT_FLOORS, advice)
         return constraints
 
-    def learn(
+    def _learn(
         self, batches: Shards[Batch], catalogue: Catalogue, context: Context, lengths: Sequence[int]
     ) -> Learned:
-        history = context.history if self.uses_tastes() else None
+        history = context.history if self._uses_tastes() else None
         best_effort = bool(self.each or self.floors)
         sums = CandidateSums.of(batches, catalogue, by_item=best_effort or history is not None)
         arrays: dict[str, Floats | Ints] = sums.learned(catalogue, history)
@@ -130,51 +163,17 @@ class Targets(RerankingMethod):
         if best_effort:
             self._check_floors(catalogue)
             offered = catalogue.value_totals(sums.occurs) > 0
-            sizes = [catalogue.items_per_value[catalogue.values_of(each)] for each in self.each]
-            shown = [offered[catalogue.values_of(each)] for each in self.each]
-            arrays["offered_parts"] = np.array(
-                [size @ its / max(size.sum(), 1) for size, its in zip(sizes, shown, strict=True)]
-            )
-        typical = Typical(*arrays["typical"])
+            parts = [_part_offered(catalogue, feature, offered) for feature in self.each]
+            arrays["offered_parts"] = np.array(parts)
+        selector = self._priced_selector(catalogue, arrays, context.constants)
         try:
-            selector, fits = self._fit(batches, catalogue, context, arrays, offered, lengths)
+            return fit_lengths(selector, batches, lengths, offered, arrays)
         except OutOfReachError:
             if not sums.unsure_pins:
                 raise
-            arrays["typical"] = np.array(typical := typical._replace(only_sure_pins=1))
-            selector, fits = self._fit(batches, catalogue, context, arrays, offered, lengths)
-        constraints, factor = selector.constraints, np.mean([fit.newcomer_factor for fit in fits])
-        weight = selector.valuation.weight_for(float(factor))
-        arrays["typical"] = np.array(typical._replace(newcomer_weight=weight))
-        arrays |= {"kinds": constraints.kinds, "shares": constraints.shares}
-        for name in ("prices", "before", "after"):
-            arrays[name] = np.stack([getattr(fit, name) for fit in fits])
-        for k, fit in zip(lengths, fits, strict=True):
-            if fit.exceptions:
-                parts = fit.exceptions._asdict().items()
-                arrays |= {f"exceptions.{k}.{name}": part for name, part in parts}
-        source = {"costs_from": "scores" if history is None else "history"}
-        source |= {"pins": "only the surest"} if typical.only_sure_pins else {}
-        return Learned(
-            tuple(lengths), constraints.names, arrays, [fit.report | source for fit in fits]
-        )
-
-    def _fit(
-        self,
-        batches: Shards[Batch],
-        catalogue: Catalogue,
-        context: Context,
-        arrays: dict[str, Floats | Ints],
-        offered: Flags,
-        lengths: Sequence[int],
-    ) -> tuple[PricedSelector, list[Fitted]]:
-        selector = self.selector(catalogue, context._replace(learned=Learned((), [], arrays, [])))
-        constraints = selector.constraints
-        # A value with no candidate at the fit would otherwise win every slot once it has one.
-        has_candidate = constraints.by_value.totals(offered, len(constraints.names)) > 0
-        return selector, [
-            selector.fit(batches, k, constraints.strict | has_candidate) for k in lengths
-        ]
+        arrays["typical"] = np.array(selector.valuation.typical._replace(only_sure_pins=1))
+        selector = self._priced_selector(catalogue, arrays, context.constants)
+        return fit_lengths(selector, batches, lengths, offered, arrays)
 
     def _check_floors(self, catalogue: Catalogue) -> None:
         """A seller may well be out of stock, but not most of those that have a floor."""
@@ -186,6 +185,13 @@ class Targets(RerankingMethod):
                     f"No item has {len(absent):,} of the {len(found):,} values of {feature} that "
                     f"have a floor, such as {listed(absent, 5)}. Are they spelt alike?"
                 )
+
+
+def _part_offered(catalogue: Catalogue, feature: str, offered: Flags) -> float:
+    """The part of the items whose value of the feature has a candidate."""
+    values = catalogue.values_of(feature)
+    sizes = catalogue.items_per_value[values]
+    return float(sizes @ offered[values] / max(sizes.sum(), 1))
 
 
 def _checked_shares(name: str, given: Shares) -> dict[str, dict[str, float]]:

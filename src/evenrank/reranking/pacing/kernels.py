@@ -5,12 +5,12 @@ a constraint its debt moves one way only, so it can be held there when it is rea
 touches the accounts of its own candidates, however many there are.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evenrank.arrays import Floats, Ints, Sparse
+from evenrank.arrays import Floats, Ints
 from evenrank.compiled import inlined, kernel
 from evenrank.reranking.selection.bundles import row_entries
 
@@ -22,15 +22,14 @@ def _record(*fields: str) -> np.dtype[Any]:
 ACCOUNT = _record("share", "span", "unit", "top", "limit", "paid", "before", "after")
 """One constraint. `span` has its sign; `top` is the most that its debt can be, `limit` its price.
 `before` and `after` are the weight of its slots in the recommender's lists and in ours."""
-TOTALS = _record("clock", "lists", "weight", "most", "gain", "haste", "strict", "padding")
-"""All lists. `clock` is their weight as it counts towards debts: times `gain` and 1 + `haste`,
-and at `most` that of one usual list. The first `strict` accounts are read for every request."""
-PacerState: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
-"""The totals and the accounts."""
+TOTALS = _record("clock", "lists", "weight", "most", "gain", "warm_up", "strict", "padding")
+"""All lists. `clock` is their weight as it counts towards debts: times `gain` and 1 + `warm_up`,
+and at `most` that of one usual list. `warm_up` fades, and moves prices that had no fit sooner.
+The first `strict` accounts are read for every request."""
 
 MARGIN = 0.05
 """How far a debt may go below 0, or past the price's limit, so that chance is seldom forgiven."""
-_LISTS_IN_HASTE = 150
+_LISTS_OF_A_WARM_UP = 150
 
 
 @inlined
@@ -47,31 +46,32 @@ def _price(account: Any, clock: float) -> float:
 
 
 @kernel
-def update_prices(state: PacerState, members: Sparse, items: Ints, prices: Floats) -> None:
+def update_prices(
+    totals: NDArray[Any],
+    accounts: NDArray[Any],
+    offsets: Ints,
+    constraints: Ints,
+    items: Ints,
+    prices: Floats,
+) -> None:
     """Write the prices of the strict constraints, and of the others that these items count for."""
-    (totals, accounts), (offsets, constraints) = state, members
-    clock, strict = totals[0].clock, int(totals[0].strict)
+    clock = totals[0].clock
+    strict = int(totals[0].strict)
     for at in range(strict):
         prices[at] = _price(accounts[at], clock)
     if strict == len(accounts):
         return
-    # Three passes, so that in each the processor can wait for many cache misses at once.
-    size = 0
-    for item in items:
-        size += offsets[item + 1] - offsets[item]
-    wanted, size = np.empty(size, np.uint32), 0
     for item in items:
         for entry in row_entries(offsets, item):
-            wanted[size], size = constraints[entry], size + 1
-    for constraint in wanted:
-        prices[constraint] = _price(accounts[constraint], clock)
+            prices[constraints[entry]] = _price(accounts[constraints[entry]], clock)
 
 
 @kernel
 def read_accounts(accounts: NDArray[Any], clock: float, debts: Floats, prices: Floats) -> None:
     """Write every debt and price."""
     for at in range(len(accounts)):
-        debts[at], prices[at] = _debt(accounts[at], clock), _price(accounts[at], clock)
+        debts[at] = _debt(accounts[at], clock)
+        prices[at] = _price(accounts[at], clock)
 
 
 @kernel
@@ -85,16 +85,19 @@ def count_list(
     weights: Floats,
 ) -> None:
     """A list adds share·its weight to every debt, and takes off the weight that it gave."""
-    total, filled, weight = totals[0], 0, 0.0
+    total = totals[0]
+    filled = 0
+    weight = 0.0
     while filled < len(weights) and picks[0, filled] >= 0:
-        filled, weight = filled + 1, weight + weights[filled]
+        weight += weights[filled]
+        filled += 1
     if not filled:
         return
     for place in range(filled):
         for entry in row_entries(offsets, items[picks[0, place]]):
             account = accounts[constraints[entry]]
             account.paid = account.share * total.clock - _debt(account, total.clock) * account.span
-    counted = total.gain * (1 + total.haste) * total.most / max(weight, total.most)
+    counted = total.gain * (1 + total.warm_up) * total.most / max(weight, total.most)
     for place in range(filled):
         for entry in row_entries(offsets, items[picks[0, place]]):
             accounts[constraints[entry]].paid += counted * weights[place]
@@ -104,4 +107,4 @@ def count_list(
     total.clock += counted * weight
     total.weight += weight
     total.lists += 1
-    total.haste *= (1 - 1 / _LISTS_IN_HASTE) * (total.haste > 1e-3)
+    total.warm_up *= (1 - 1 / _LISTS_OF_A_WARM_UP) * (total.warm_up > 1e-3)

@@ -11,15 +11,17 @@ from numpy.typing import NDArray
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse, ratio
 from evenrank.reranking.pacing import kernels
-from evenrank.reranking.pacing.kernels import ACCOUNT, MARGIN, TOTALS, PacerState
+from evenrank.reranking.pacing.kernels import ACCOUNT, MARGIN, TOTALS
 from evenrank.reranking.selection.constraints import BEST_EFFORT_PRICE, ConstraintSet
 
 # A constraint's span is the debt that takes its price from 0 to no end: 220·share·(1 − share)
 # lists' worth, within bounds. A smaller one misses by less, and loses more relevance.
-_SPAN, _MOST_SPAN_IN_LISTS, _LEAST_SPAN_IN_SLOTS = 220.0, 31.0, 5.0
+_SPAN = 220.0
+_MOST_SPAN_IN_LISTS = 31.0
+_LEAST_SPAN_IN_SLOTS = 5.0
 _LEAST_UNIT = 0.11
 _STRICT_LIMIT_IN_UNITS = 4.0
-_HASTE_WITH_NO_FIT = 3.0
+_WARM_UP_WITH_NO_FIT = 3.0
 _BEST_EFFORT_MARGIN = 2.0  # A small seller is seldom a candidate, and must catch up when it is.
 NEARLY_MET = 0.9
 """The part of a best-effort floor from which it counts as kept."""
@@ -29,7 +31,7 @@ Share: TypeAlias = Callable[[NDArray[Any]], tuple[NDArray[Any], Lock]]
 """Takes a state, and gives the one that several processes use in its place, with their lock."""
 
 
-class Standing(NamedTuple):
+class PacerSnapshot(NamedTuple):
     """Where each constraint stands. Weights are of slots, since the pacer was made."""
 
     lists: int
@@ -49,30 +51,38 @@ class Pacer:
     """The running prices for lists of about one length. Safe to share by threads."""
 
     def __init__(self, constraints: ConstraintSet, k: int, fitted: Floats | None) -> None:
-        self.constraints, self.k = constraints, k
+        self.constraints = constraints
+        self.k = k
         self._weights = lru_cache(maxsize=16)(constraints.slot_weights)
-        size, shares, slots = len(constraints.names), constraints.shares, self._weights(k).sum()
+        size = len(constraints.names)
+        shares = constraints.shares
+        slots = self._weights(k).sum()
         self.last_prices = np.zeros(size)
         start = self.last_prices if fitted is None else fitted
         self._use(np.zeros(TOTALS.itemsize + size * ACCOUNT.itemsize, np.uint8), threading.Lock())
-        totals, accounts = self._totals, self._accounts
-        totals["most"], totals["gain"], totals["strict"] = slots, 1, constraints.strict.sum()
-        totals["haste"] = _HASTE_WITH_NO_FIT * (fitted is None)
+        totals = self._totals
+        accounts = self._accounts
+        totals["most"] = slots
+        totals["gain"] = 1
+        totals["strict"] = constraints.strict.sum()
+        totals["warm_up"] = _WARM_UP_WITH_NO_FIT * (fitted is None)
         lists = np.minimum(_SPAN * shares * (1 - shares), _MOST_SPAN_IN_LISTS)
         spans = np.maximum(slots * lists, _LEAST_SPAN_IN_SLOTS)
         units = np.maximum(start, _LEAST_UNIT)
         limits = np.maximum(_STRICT_LIMIT_IN_UNITS * units * constraints.strict, BEST_EFFORT_PRICE)
-        accounts["share"], accounts["span"] = shares, constraints.signs * spans
-        accounts["unit"], accounts["limit"] = units, limits
+        accounts["share"] = shares
+        accounts["span"] = constraints.signs * spans
+        accounts["unit"] = units
+        accounts["limit"] = limits
         margins = np.where(constraints.strict, MARGIN, _BEST_EFFORT_MARGIN)
         accounts["top"] = self._debts_at(limits) + margins
         self._set_debts(self._debts_at(start))
 
     def _use(self, state: NDArray[Any], lock: Lock) -> None:
-        self._bytes, self._lock = state, lock
+        self._bytes = state
+        self._lock = lock
         self._totals = state[: TOTALS.itemsize].view(TOTALS)
         self._accounts = state[TOTALS.itemsize :].view(ACCOUNT)
-        self.state: PacerState = self._totals, self._accounts
 
     def _debts_at(self, prices: Floats) -> Floats:
         relative = prices / self._accounts["unit"]
@@ -90,23 +100,33 @@ class Pacer:
     def prices(self, members: Sparse, items: Ints) -> Floats:
         """An array in which the prices that these items pay are current."""
         # No lock: at worst a price is one list out of date.
-        kernels.update_prices(self.state, members, items, self.last_prices)
-        return self.last_prices
+        offsets, constraints = members
+        prices = self.last_prices
+        kernels.update_prices(self._totals, self._accounts, offsets, constraints, items, prices)
+        return prices
 
     def count(self, members: Sparse, items: Ints, picks: Ints) -> None:
         """Take note of one list: a row of places among its candidates' items, best first."""
         weights = self._weights(picks.shape[1])
+        offsets, constraints = members
         with self._lock:
-            kernels.count_list(*self.state, *members, items, picks, weights)
+            kernels.count_list(
+                self._totals, self._accounts, offsets, constraints, items, picks, weights
+            )
 
-    def standing(self) -> Standing:
-        """Every constraint's, at one moment."""
+    def snapshot(self) -> PacerSnapshot:
+        """Where every constraint stands at one moment."""
         with self._lock:
-            totals, accounts, (debts, prices) = self._totals[0], self._accounts, self._read()
-            counts = accounts["before"].copy(), accounts["after"].copy()
-            sums = int(totals["lists"]), float(totals["weight"])
-            at_limit = (prices >= accounts["limit"]) & bool(totals["gain"])
-        return Standing(*sums, *counts, debts, prices, at_limit)
+            debts, prices = self._read()
+            return PacerSnapshot(
+                lists=int(self._totals["lists"][0]),
+                weight=float(self._totals["weight"][0]),
+                before=self._accounts["before"].copy(),
+                after=self._accounts["after"].copy(),
+                debts=debts,
+                prices=prices,
+                at_limit=(prices >= self._accounts["limit"]) & bool(self._totals["gain"][0]),
+            )
 
     @property
     def tolerances(self) -> Floats:
@@ -131,12 +151,13 @@ class Pacer:
 
     def take_over(self, earlier: "Pacer", places: Ints) -> None:
         """Start from another's prices. `places` has each constraint's there, or −1."""
-        prices = np.minimum(earlier.standing().prices[places], self._accounts["limit"])
+        prices = np.minimum(earlier.snapshot().prices[places], self._accounts["limit"])
         with self._lock:
             self._set_debts(np.where(places >= 0, self._debts_at(prices), self._read()[0]))
             if (places >= 0).all():
-                self._totals["haste"] = earlier._totals["haste"]
+                self._totals["warm_up"] = earlier._totals["warm_up"]
 
     def share(self, share: Share) -> None:
         """Keep the state where other processes keep theirs."""
-        self._use(*share(self._bytes))
+        state, lock = share(self._bytes)
+        self._use(state, lock)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import reduce
-from typing import Any, Generic, NamedTuple, cast
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,14 +10,14 @@ import polars as pl
 from evenrank.arrays import Floats, Ints, offsets_of
 from evenrank.progress import announce
 from evenrank.reranking.batches.coverage import chunk_coverage
-from evenrank.reranking.batches.reasons import reasons
 from evenrank.reranking.batches.summary import RerankSummary, measure, summarise
 from evenrank.reranking.batches.tables import picked_rows
-from evenrank.reranking.methods.base import Batch
-from evenrank.reranking.pacing.paced_policy import PacedPolicy
-from evenrank.reranking.pacing.replay_shares import Course, comparisons, misses, share_table
+from evenrank.reranking.pacing.paced_selector import PacedSelector
+from evenrank.reranking.pacing.replay_shares import RunningShares, comparisons, misses, share_table
 from evenrank.reranking.policy.building import Sources
-from evenrank.reranking.requests.plain import PlainRoute
+from evenrank.reranking.policy.policy import Policy
+from evenrank.reranking.policy.reasons import reasons
+from evenrank.reranking.selection.batch import Batch, Selection
 from evenrank.shards import add
 from evenrank.tables.candidates.chunks import Chunk, read_candidates
 from evenrank.tables.candidates.cleaning import RawLists
@@ -48,20 +48,21 @@ class Replayed(NamedTuple, Generic[Frame]):
 
 
 def replay(
-    paced: PacedPolicy, sources: Sources, log: TableLike, k: int, explain: bool
+    policy: Policy, paced: PacedSelector, sources: Sources, log: TableLike, k: int, explain: bool
 ) -> Replayed[Any]:
     """Serve each request of the log."""
-    policy, read = paced.policy, read_candidates(log, sources.reading, LOG)
+    read = read_candidates(log, sources.reading, LOG)
     chunks = list(read.chunks)
     batches = [policy.batch(chunk.raw) for chunk in chunks]
     pairs = list(zip(chunks, batches, strict=True))
-    coverage = reduce(add, (chunk_coverage(policy, *pair) for pair in pairs))
+    coverage = reduce(add, (chunk_coverage(policy, chunk, batch) for chunk, batch in pairs))
     coverage.check(policy, read.notes["source"])
     seconds = _seconds(chunks)
     order = np.arange(coverage.users) if seconds is None else np.argsort(seconds, kind="stable")
-    picks, explained = _serve(paced, chunks, batches, order, k, explain)
+    picks, explained = _serve(policy, paced, chunks, batches, order, k, explain)
 
-    frames, totals = [], []
+    frames = []
+    totals = []
     for (chunk, batch), own in zip(pairs, picks, strict=True):
         frames.append(_with_times(picked_rows(chunk, batch, own), chunk, own))
         totals.append(measure(policy.catalogue, batch, own, len(chunk.raw.scores)))
@@ -69,20 +70,21 @@ def replay(
 
     ways = {"before": [batch.top(k) for batch in batches]}
     if policy.learned and min(policy.learned.lengths) <= k <= max(policy.learned.lengths):
-        ways["fixed"] = [paced.select(batch, k) for batch in batches]
-    constraints, members = paced.select.constraints, paced.select.rules.members
+        ways["fixed"] = [policy.select(batch, k) for batch in batches]
+    constraints = paced.constraints
+    members = paced.fitted.pricing.rules.members
     ends = np.unique(np.linspace(0, len(order), _STEPS + 1).astype(int))[1:]
-    courses = {
-        name: Course.of(constraints, members, _items(batches, own)[order], ends)
+    runs = {
+        name: RunningShares.of(constraints, members, _items(batches, own)[order], ends)
         for name, own in (ways | {"live": picks}).items()
     }
-    shares = share_table(constraints, courses, ends, None if seconds is None else seconds[order])
+    shares = share_table(constraints, runs, ends, None if seconds is None else seconds[order])
 
     summary = summarise(policy, k, reduce(add, totals))
     summary.pop("fit", None)
     summary["inputs"] = {"candidates": read.notes} | sources.inputs
-    summary["missed"] = list(misses(constraints, courses["live"], paced.pacer_for(k).tolerances))
-    summary["remarks"] = [*comparisons(constraints, courses, ends), *summary["missed"]]
+    summary["missed"] = list(misses(constraints, runs["live"], paced.pacer_for(k).tolerances))
+    summary["remarks"] = [*comparisons(constraints, runs, ends), *summary["missed"]]
     return Replayed(read.kind.give_back(lists), read.kind.give_back(shares), summary)
 
 
@@ -94,7 +96,8 @@ def _seconds(chunks: list[Chunk]) -> Floats | None:
 
 
 def _serve(
-    paced: PacedPolicy,
+    policy: Policy,
+    paced: PacedSelector,
     chunks: list[Chunk],
     batches: list[Batch],
     order: Ints,
@@ -103,23 +106,23 @@ def _serve(
 ) -> tuple[list[Ints], dict[str, Any]]:
     """Each batch's picks, and any columns that explain them."""
     starts = offsets_of(np.array([len(batch.rows) for batch in batches]))
-    picks, why = np.full((len(order), k), -1), {}
+    picks = np.full((len(order), k), -1)
+    why = {}
     parts = np.searchsorted(starts, order, side="right") - 1
-    route = None if explain else PlainRoute.of(paced.policy, paced, k)
     for done, (at, part) in enumerate(zip(order.tolist(), parts.tolist(), strict=True)):
         if done % _LISTS_PER_ANNOUNCEMENT == 0:
             announce("Replaying", done, len(order))
         # These are clean and in order, so a pick's position among them is its place.
-        lists, row = batches[part].lists, at - starts[part]
+        lists = batches[part].lists
+        row = at - starts[part]
         own = slice(lists.offsets[row], lists.offsets[row + 1])
-        keys, scores = lists.item_keys[own], chunks[part].raw.scores.take(lists.positions[own])
-        if route:
-            places = cast(Ints, route.positions(int(lists.user_keys[row]), keys, scores))
-            picks[at, : len(places)] = places
-        else:
-            raw = RawLists(lists.user_keys[row : row + 1], np.array((0, len(keys))), keys, scores)
-            picks[at] = (selection := paced.rerank(raw, k)).picks[0]
-            why[at] = reasons(paced.policy, selection, paced.prices_behind(selection))
+        keys = lists.item_keys[own]
+        scores = chunks[part].raw.scores.take(lists.positions[own])
+        raw = RawLists(lists.user_keys[row : row + 1], np.array((0, len(keys))), keys, scores)
+        selection = policy.rerank(raw, k, select=paced)
+        picks[at] = selection.picks[0]
+        if explain:
+            why[at] = reasons(policy, selection, paced)
     by_batch = [
         np.where(own < 0, -1, own + batch.lists.offsets[:-1, None])
         for batch, own in zip(batches, np.split(picks, starts[1:-1]), strict=True)
@@ -140,4 +143,4 @@ def _with_times(rows: pl.DataFrame, chunk: Chunk, picks: Ints) -> pl.DataFrame:
 def _items(batches: list[Batch], picks: list[Ints]) -> Ints:
     """Each list's items, padded with −1."""
     pairs = zip(batches, picks, strict=True)
-    return np.concatenate([np.append(batch.items, -1)[own] for batch, own in pairs])
+    return np.concatenate([Selection(batch, own).item_rows() for batch, own in pairs])

@@ -16,7 +16,7 @@ _WINDOW = 2_000
 _FEWEST_WINDOWS = 6
 
 
-class Course(NamedTuple):
+class RunningShares(NamedTuple):
     """Running sums of some lists' slots, with a row for the start and for each step."""
 
     strict: Floats
@@ -24,9 +24,13 @@ class Course(NamedTuple):
     best_effort_met: Floats
 
     @classmethod
-    def of(cls, constraints: ConstraintSet, members: Sparse, items: Ints, ends: Ints) -> "Course":
-        strict, by_place = constraints.strict, constraints.slot_weights(items.shape[1])
-        counts, total = np.zeros(len(strict)), 0.0
+    def of(
+        cls, constraints: ConstraintSet, members: Sparse, items: Ints, ends: Ints
+    ) -> "RunningShares":
+        strict = constraints.strict
+        by_place = constraints.slot_weights(items.shape[1])
+        counts = np.zeros(len(strict))
+        total = 0.0
         rows = [(counts[strict], total, np.nan)]
         for step in np.split(items, ends[:-1]):
             one_row = np.zeros(len(step), np.int64)
@@ -47,11 +51,14 @@ def _steps_in_a_window(ends: Ints) -> int:
 
 
 def share_table(
-    constraints: ConstraintSet, courses: dict[str, Course], ends: Ints, seconds: Floats | None
+    constraints: ConstraintSet, runs: dict[str, RunningShares], ends: Ints, seconds: Floats | None
 ) -> pl.DataFrame:
-    steps, size = _steps_in_a_window(ends), int(constraints.strict.sum())
-    ends, names = ends[steps - 1 :], [*constraints.names[:size], _BEST_EFFORT]
-    signs, wanted = np.append(constraints.signs[:size], 0), np.append(constraints.shares[:size], 0)
+    steps = _steps_in_a_window(ends)
+    size = int(constraints.strict.sum())
+    ends = ends[steps - 1 :]
+    names = [*constraints.names[:size], _BEST_EFFORT]
+    signs = np.append(constraints.signs[:size], 0)
+    wanted = np.append(constraints.shares[:size], 0)
     columns: dict[str, Any] = {"requests": np.tile(ends, len(names))}
     if seconds is not None:
         moments = (1e3 * seconds[columns["requests"] - 1]).astype("datetime64[ms]")
@@ -59,8 +66,8 @@ def share_table(
     columns["value"] = np.repeat(names, len(ends))
     for side, sign in {"floor": 1, "ceiling": -1}.items():
         columns[side] = np.repeat(np.where(signs == sign, wanted, np.nan), len(ends))
-    for name, course in courses.items():
-        columns[name] = np.append(course.windows(steps).T, course.best_effort_met[steps:])
+    for name, run in runs.items():
+        columns[name] = np.append(run.windows(steps).T, run.best_effort_met[steps:])
     table = pl.DataFrame(columns, nan_to_null=True)
     return table[: size * len(ends)] if constraints.strict.all() else table
 
@@ -71,28 +78,30 @@ def _stated(constraints: ConstraintSet, at: int) -> str:
 
 
 def comparisons(
-    constraints: ConstraintSet, courses: dict[str, Course], ends: Ints
+    constraints: ConstraintSet, runs: dict[str, RunningShares], ends: Ints
 ) -> Iterator[str]:
     steps = _steps_in_a_window(ends)
     ways = {"live": "live", "fixed": "at fixed prices"}
-    shown = {ways[name]: courses[name] for name in ways if name in courses}
-    windows = {way: course.windows(steps) for way, course in shown.items()}
+    shown = {ways[name]: runs[name] for name in ways if name in runs}
+    windows = {way: run.windows(steps) for way, run in shown.items()}
     for at in range(constraints.strict.sum()):
         worst = np.fmin if constraints.signs[at] > 0 else np.fmax
         figures = (
-            f"{way} {ratio(course.strict[-1, at], course.weights[-1]):.2%} "
+            f"{way} {ratio(run.strict[-1, at], run.weights[-1]):.2%} "
             f"({worst.reduce(windows[way][:, at]):.2%})"
-            for way, course in shown.items()
+            for way, run in shown.items()
         )
         over = f"over the log (and its worst {ends[steps - 1]:,} requests)"
         yield f"The {_stated(constraints, at)}, {over}: {', '.join(figures)}."
     if not constraints.strict.all():
-        figures = (f"{way} {course.best_effort_met[-1]:.1%}" for way, course in shown.items())
+        figures = (f"{way} {run.best_effort_met[-1]:.1%}" for way, run in shown.items())
         yield f"Best-effort floors within a tenth: {', '.join(figures)}."
 
 
-def misses(constraints: ConstraintSet, course: Course, tolerances: Floats) -> Iterator[str]:
-    counts, weight, size = course.strict[-1], course.weights[-1], course.strict.shape[1]
+def misses(constraints: ConstraintSet, run: RunningShares, tolerances: Floats) -> Iterator[str]:
+    counts = run.strict[-1]
+    weight = run.weights[-1]
+    size = run.strict.shape[1]
     behind = constraints.signs[:size] * (constraints.shares[:size] * weight - counts)
     for at in np.flatnonzero(behind > tolerances[:size]).tolist():
         yield (

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from evenrank.arrays import Floats
 from evenrank.reranking.pacing.pacer import Pacer
 
-# Standing for all the others is the steadiest, but a little less loses less relevance.
+# PacerSnapshot for all the others is the steadiest, but a little less loses less relevance.
 _PART_STOOD_FOR = 0.75
 _LISTS_BEFORE_A_SWING = 50
 _MOST_MACHINES = 64.0
@@ -41,7 +41,8 @@ class Replica:
 
     def sync(self, exchange: Exchange) -> None:
         """Hand in what was served since the last sync that worked, and take in the others'."""
-        now, last = self._pacer.standing(), self._last
+        now = self._pacer.snapshot()
+        last = self._last
         lists = 0 if last is None else now.lists - self._lists_sent
 
         def merged(stored: CommonDebts | None) -> CommonDebts:
@@ -58,7 +59,9 @@ class Replica:
             self._all = _MEMORY * self._all + (1 - _MEMORY) * (common.lists - last.lists)
             self._machines = min(max(self._all / max(self._own, 1e-3), 1.0), _MOST_MACHINES)
         gain = min(_PART_STOOD_FOR * self._machines, self._all / _LISTS_BEFORE_A_SWING)
-        self._last, self._lists_sent, self._divisor = common, now.lists, max(gain, 1.0)
+        self._last = common
+        self._lists_sent = now.lists
+        self._divisor = max(gain, 1.0)
         self._pacer.shift(common.debts - now.debts, self._divisor)
 
     def go_alone(self) -> None:

@@ -36,13 +36,14 @@ class CatalogueSettings(NamedTuple):
         self, items: Items, method: RerankingMethod, history: HistoryTotals | None
     ) -> Catalogue:
         """The catalogue. Where nothing is protected, the values that have a floor are."""
-        protect, named = self.protect, method.named_values()
+        protect = self.protect
+        named = method._named_values()
         if self.protect_rare:
             popularity = None if history is None else history.popularity
             protect = with_rare_values(protect, items, self.protect_rare, popularity)
         return build_catalogue(
             items,
-            protect=protect or method.favoured_values(),
+            protect=protect or method._favoured_values(),
             features=self.features,
             caps=self.caps,
             named=named,
@@ -97,6 +98,7 @@ def check_history_items(popularity: ByKey, item_ids: pl.Series, items: Items, so
     """Count a history's rows whose item is not listed, and refuse it if most are."""
     counts = popularity.values[:-1]
     unknown = Index.of(items.keys).find(popularity.lookup.keys) == len(items.keys)
-    rows, lost = int(counts.sum()), int(counts[unknown].sum())
+    rows = int(counts.sum())
+    lost = int(counts[unknown].sum())
     check_coverage(rows - lost, rows, item_ids.filter(unknown), source, items.table.source)
     return lost

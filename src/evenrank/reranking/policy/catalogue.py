@@ -67,7 +67,7 @@ class Catalogue:
     @cached_property
     def cap_arrays(self) -> Caps:
         """The caps, as the kernels take them."""
-        return Caps(*self.buckets, self.bucket_limits)
+        return Caps(self.buckets.offsets, self.buckets.entries, self.bucket_limits)
 
     @cached_property
     def items_per_value(self) -> Ints:
@@ -92,7 +92,7 @@ class Catalogue:
     def values_of(self, feature: str) -> Ints:
         """The positions of all of a feature's values."""
         place = self.feature_place(feature)
-        return np.arange(*self.feature_starts[place : place + 2])
+        return np.arange(self.feature_starts[place], self.feature_starts[place + 1])
 
     def flags(self, values: Ints | Sequence[int]) -> Flags:
         """Some values as a flag for every value."""
@@ -123,14 +123,13 @@ class Catalogue:
 
     def find(self, feature: str, values: Iterable[str]) -> list[int]:
         """The positions of some of a feature's values; -1 for one that is not there."""
-        place = self.feature_place(feature)
-        labels, start = list(self.labels.values())[place], int(self.feature_starts[place])
-        found = find_labels(labels, values, feature, strict=False)
-        return [-1 if position < 0 else start + position for position in found]
+        name = list(self.labels)[self.feature_place(feature)]
+        return [self.value_lookup.get((name, fold_label(value)), -1) for value in values]
 
     def describe(self, values: Iterable[int]) -> list[tuple[str, str]]:
         """The feature and the label of each value."""
-        names, values = list(self.labels), np.fromiter(values, np.int64)
+        names = list(self.labels)
+        values = np.fromiter(values, np.int64)
         places = zip(self.value_features[values].tolist(), values.tolist(), strict=True)
         return [(names[feature], self._all_labels[value]) for feature, value in places]
 
@@ -169,7 +168,9 @@ def build_catalogue(
     `refreshing`: a value may well be out of stock for a while.
     """
     check_mapping("caps", {} if caps is None else caps, "{'seller': 2}")
-    protect, named, caps = _checked(protect), _checked(named), dict(caps or {})
+    protect = _checked(protect)
+    named = _checked(named)
+    caps = dict(caps or {})
     table = items.table
     wanted = names(features) if features is not None else items.telling_columns()
     used = list(dict.fromkeys(map(partial(_name, items), [*wanted, *protect, *named])))

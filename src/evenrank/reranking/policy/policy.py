@@ -3,21 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Flags, Floats, Ints, ratio, sums_by
+from evenrank.arrays import Flags
 from evenrank.errors import InputError, check_count
 from evenrank.options import Option
-from evenrank.reranking.methods.base import (
-    Batch,
-    Context,
-    Learned,
-    RerankingMethod,
-    Selection,
-    Selector,
-)
+from evenrank.reranking.methods.base import Context, RerankingMethod
 from evenrank.reranking.methods.boost import Boost
 from evenrank.reranking.methods.fair_topk import FairTopK
 from evenrank.reranking.methods.far import FAR, PFAR
@@ -25,14 +17,15 @@ from evenrank.reranking.methods.mmr import MMR, MMRFairness, MMRTolerance, OFAiR
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.methods.xquad import XQuAD
 from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.policy.profiles import HistoryTotals, Profiles, taste_values
+from evenrank.reranking.policy.scales import UserScales
+from evenrank.reranking.selection.batch import Batch, Selection
 from evenrank.reranking.selection.constants import Constants
-from evenrank.reranking.selection.valuation_kernels import NEWCOMER
+from evenrank.reranking.selection.selector import Selector
 from evenrank.shards import Shards
 from evenrank.tables import limits
 from evenrank.tables.candidates.cleaning import RawLists, clean
-from evenrank.tables.keys.ids import NOBODY
-from evenrank.tables.keys.numbering import Index, number
 
 METHODS: dict[str, type[RerankingMethod]] = {
     method.name: method
@@ -61,7 +54,7 @@ def checked_method(method: object) -> RerankingMethod:
 
 
 def checked_k(k: int) -> int:
-    """A list length as a plain int, if it is a whole number within the limit."""
+    """A list length as a Python int, if it is a whole number within the limit."""
     if type(k) is not int or not 0 < k <= limits.LIST_LENGTH:
         check_count("k", k, 1, limits.LIST_LENGTH)
     return int(k)
@@ -69,7 +62,7 @@ def checked_k(k: int) -> int:
 
 def tastes_kept(method: RerankingMethod, catalogue: Catalogue) -> Flags:
     """The values that profiles keep a count of under this method."""
-    return taste_values(catalogue) & method.uses_tastes()
+    return taste_values(catalogue) & method._uses_tastes()
 
 
 def checked_lengths(k: int | Sequence[int]) -> tuple[int, ...]:
@@ -78,36 +71,6 @@ def checked_lengths(k: int | Sequence[int]) -> tuple[int, ...]:
     lengths = tuple(dict.fromkeys(map(checked_k, given)))
     check_count("The number of lengths", len(lengths), 1, limits.LENGTHS)
     return lengths
-
-
-class UserScales(NamedTuple):
-    """Each user's spread and shape of scores at the fit, which retraining would not reproduce."""
-
-    lookup: Index
-    scales: Floats
-    """One more row than the users is for anyone else. Guests have zeros, which are typical."""
-
-    @classmethod
-    def of(cls, *lists: tuple[Ints, Floats]) -> "UserScales":
-        """The geometric means over each user's lists, given each batch's `user_scales`."""
-        keys, scales = map(np.concatenate, zip(*lists, strict=True))
-        users = number(np.append(keys, NOBODY))
-        known = np.vstack([scales * (keys != NOBODY)[:, None], np.zeros(2)])
-        size, means = len(users.keys) + 1, []
-        for column in known.T:
-            logs = sums_by(users.codes, np.log(np.where(column > 0, column, 1.0)), size)
-            means.append(np.exp(ratio(logs, sums_by(users.codes, column > 0, size), -np.inf)))
-        means[0][-1] = NEWCOMER
-        return cls(Index.of(users.keys), np.column_stack(means))
-
-    def of_users(self, keys: Ints, out: Floats | None = None) -> Floats:
-        """A row for each user."""
-        return self.scales.take(self.lookup.find(keys), 0, out, "clip")
-
-    def applied(self, batch: Batch) -> Batch:
-        """The batch with these scales in place of its own."""
-        scales = self.of_users(batch.lists.user_keys)
-        return batch._replace(lists=batch.lists._replace(scales=scales))
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +104,7 @@ class Policy:
     @cached_property
     def select(self) -> Selector:
         """Picks the lists of a batch."""
-        return self.method.selector(self.catalogue, self.context)
+        return self.method._selector(self.catalogue, self.context)
 
     @cached_property
     def tastes_kept(self) -> Flags:
@@ -160,16 +123,22 @@ class Policy:
         k: int,
         profiles: Profiles | None = None,
         catalogue: Catalogue | None = None,
+        select: Selector | None = None,
     ) -> Selection:
-        """Clean, look up and select: the one way from candidates to lists, on every route."""
+        """Clean, look up and select: the one way from candidates to lists, on every route.
+
+        A request may bring its own `profiles` and `catalogue`, and live traffic a `select` that
+        picks at running prices.
+        """
         batch = self.batch(raw, profiles, catalogue)
-        return Selection(batch, self.select(batch, k))
+        return Selection(batch, (select or self.select)(batch, k))
 
     def batch(
         self, raw: RawLists, profiles: Profiles | None = None, catalogue: Catalogue | None = None
     ) -> Batch:
         """Clean lists and look up their items and users, in a request's own tables if given."""
-        lists, profiles = clean(raw), self.profiles if profiles is None else profiles
+        lists = clean(raw)
+        profiles = profiles or self.profiles
         items = (catalogue or self.catalogue).index.find(lists.item_keys)
         if self.scales is not None:
             self.scales.of_users(lists.user_keys, out=lists.scales)
@@ -188,5 +157,5 @@ class Policy:
         """
         if scales is not None:
             batches = batches.then(scales.applied)
-        learned = self.method.learn(batches, self.catalogue, self.context, checked_lengths(k))
+        learned = self.method._learn(batches, self.catalogue, self.context, checked_lengths(k))
         return replace(self, learned=learned, scales=scales) if learned else self

@@ -1,38 +1,37 @@
 """The compiled loop over users' histories."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse
-from evenrank.compiled import filling_kernel
+from evenrank.compiled import kernel
 from evenrank.reranking.selection.bundles import row_entries
 
 
-class ItemValues(NamedTuple):
-    """Each item's values, each value's feature, and whether a taste in it is kept."""
+@kernel
+def profile_users(
+    histories: Sparse,
+    item_values: Sparse,
+    features: Ints,
+    telling: Flags,
+    zeros: Floats,
+    tolerances: Floats,
+) -> tuple[Ints, Ints, Ints]:
+    """Fill in τ_u(feature) = −Σ p·ln p over the feature's values in each user's history.
 
-    by_item: Sparse
-    features: Ints
-    telling: Flags
-
-
-class Profiled(NamedTuple):
-    """Room for some users' profiles."""
-
-    tolerances: Floats
-    tastes: Sparse
-    taste_counts: Ints
-
-
-@filling_kernel
-def profile_users(histories: Sparse, known: ItemValues, scratch: Floats, out: Profiled) -> None:
-    """τ_u(feature) = −Σ p·ln p over its values, and the user's count of each telling value."""
-    (offsets, values), features = known.by_item, known.features
-    tolerances, (taste_offsets, found), tastes = out.tolerances, out.tastes, 0
-    counts, totals = scratch, scratch[len(features) :]
+    Gives how many `telling` values each user has had, those values, and the user's count of each.
+    """
+    offsets, values = item_values
+    room = 1
+    for item in histories.entries:
+        room += offsets[item + 1] - offsets[item]
+    lengths = np.empty(len(tolerances), np.int64)
+    found = np.empty(room, np.uint32)
+    found_counts = np.empty(room, np.uint32)
+    counts = zeros[: len(features)]
+    totals = zeros[len(features) :]
+    kept = 0
     for user in range(len(tolerances)):
-        start = end = tastes
+        start = end = kept
         for row in row_entries(histories.offsets, user):
             for at in row_entries(offsets, histories.entries[row]):
                 found[end] = values[at]
@@ -44,10 +43,12 @@ def profile_users(histories: Sparse, known: ItemValues, scratch: Floats, out: Pr
             value = found[at]
             share = counts[value] / totals[features[value]]
             tolerances[user, features[value]] -= share * np.log(share)
-            if known.telling[value]:
-                found[tastes], out.taste_counts[tastes] = value, counts[value]
-                tastes += 1
+            if telling[value]:
+                found[kept] = value
+                found_counts[kept] = counts[value]
+                kept += 1
             counts[value] = 0
         for feature in range(tolerances.shape[1]):
             totals[feature] = 0.0
-        taste_offsets[user + 1] = tastes
+        lengths[user] = kept - start
+    return lengths, found[:kept], found_counts[:kept]

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse, offsets_of, owners, ratio, sums_by
 from evenrank.reranking.policy.catalogue import Catalogue
-from evenrank.reranking.policy.profile_kernels import ItemValues, Profiled, profile_users
+from evenrank.reranking.policy.profile_kernels import profile_users
 from evenrank.reranking.selection import scratch
 from evenrank.shards import LocalShards, user_ranges
 from evenrank.tables.keys.ids import column_keys
@@ -82,7 +82,8 @@ def profile(catalogue: Catalogue, user_keys: Ints, histories: Sparse, telling: F
     )
     parts = ranges.then(partial(_profile_range, catalogue, histories, telling))
     tolerances, protected, lengths, values, counts = map(np.concatenate, zip(*parts, strict=True))
-    sizes, tastes = np.diff(histories.offsets), Sparse(offsets_of(lengths), values)
+    sizes = np.diff(histories.offsets)
+    tastes = Sparse(offsets_of(lengths), values)
     shares = ratio(protected, sizes, 0.0)
     return Profiles(Index.of(user_keys), sizes, tolerances, shares, tastes, counts)
 
@@ -91,17 +92,12 @@ def _profile_range(
     catalogue: Catalogue, histories: Sparse, telling: Flags, users: tuple[int, int]
 ) -> tuple[Floats, Floats, Ints, Ints, Ints]:
     offsets = histories.offsets[users[0] : users[1] + 1]
-    items, offsets = histories.entries[offsets[0] : offsets[-1]], offsets - offsets[0]
-    item_offsets, count = catalogue.values.offsets, len(offsets) - 1
-    room = int((item_offsets[items + 1] - item_offsets[items]).sum()) + 1
-    tolerances, taste_offsets = np.zeros((count, len(catalogue.labels))), np.zeros_like(offsets)
-    values, counts = np.empty(room, np.uint32), np.empty(room, np.uint32)
-    profile_users(
-        Sparse(offsets, items),
-        ItemValues(catalogue.values, catalogue.value_features, telling),
-        scratch.zeros(len(telling) + len(catalogue.labels)),
-        Profiled(tolerances, Sparse(taste_offsets, values), counts),
+    own = Sparse(offsets - offsets[0], histories.entries[offsets[0] : offsets[-1]])
+    tolerances = np.zeros((len(offsets) - 1, len(catalogue.labels)))
+    zeros = scratch.zeros(len(telling) + len(catalogue.labels))
+    lengths, values, counts = profile_users(
+        own, catalogue.values, catalogue.value_features, telling, zeros, tolerances
     )
-    protected = sums_by(owners(offsets), catalogue.protected_items[items], count)
-    kept = slice(taste_offsets[-1])
-    return tolerances, protected, np.diff(taste_offsets), values[kept].copy(), counts[kept].copy()
+    protected = sums_by(owners(own.offsets), catalogue.protected_items[own.entries], len(lengths))
+    # Copies, so that the kernel's far larger working arrays are freed.
+    return tolerances, protected, lengths, values.copy(), counts.copy()

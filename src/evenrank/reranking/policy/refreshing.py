@@ -7,6 +7,7 @@ import numpy as np
 from evenrank.errors import InputError
 from evenrank.reranking.policy.catalogue import Catalogue, build_catalogue
 from evenrank.reranking.policy.policy import Policy
+from evenrank.reranking.selection.kept_lists import SAVED_AS
 from evenrank.tables.features.items import Items
 from evenrank.tables.reading import names
 
@@ -15,18 +16,19 @@ _LEAST_PROTECTED = 0.25  # Of the part of the items that was protected.
 
 def with_items(policy: Policy, items: Items) -> Policy:
     """The same tolerances and prices over a refreshed catalogue."""
-    old, learned = policy.catalogue, policy.learned
+    old = policy.catalogue
+    learned = policy.learned
     new = build_catalogue(
         items,
         protect=old.protect(),
         features=list(old.labels),
         caps=old.caps,
-        named=policy.method.named_values(),
+        named=policy.method._named_values(),
         refreshing=True,
     )
     named = [
         at
-        for name, its in policy.method.named_values().items()
+        for name, its in policy.method._named_values().items()
         for at in old.find(name, names(its))
     ]
     if problem := _ruin(old, new, [*old.protected.tolist(), *named]):
@@ -37,7 +39,7 @@ def with_items(policy: Policy, items: Items) -> Policy:
         )
     if learned and not all(map(np.array_equal, old.buckets, new.buckets)):
         # A list that is kept whole may no longer be within the caps.
-        arrays = {name: each for name, each in learned.arrays.items() if "exceptions" not in name}
+        arrays = {name: each for name, each in learned.arrays.items() if SAVED_AS not in name}
         learned = learned._replace(arrays=arrays)
     profiles = policy.profiles.for_catalogue(old, new)
     return replace(policy, catalogue=new, profiles=profiles, learned=learned)

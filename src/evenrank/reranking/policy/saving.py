@@ -18,13 +18,15 @@ from numpy.typing import NDArray
 
 from evenrank.arrays import Sparse
 from evenrank.errors import InputError
-from evenrank.reranking.methods.base import Learned
 from evenrank.reranking.policy.building import Sources
 from evenrank.reranking.policy.catalogue import Catalogue
-from evenrank.reranking.policy.policy import METHODS, Policy, UserScales, checked_k
+from evenrank.reranking.policy.learned import Learned
+from evenrank.reranking.policy.policy import METHODS, Policy, checked_k
 from evenrank.reranking.policy.profiles import HistoryTotals, Profiles
+from evenrank.reranking.policy.scales import UserScales
 from evenrank.reranking.policy.upgrades import from_version_1
 from evenrank.reranking.selection.constants import Constants
+from evenrank.tables.candidates.cleaning_kernels import SCALE
 from evenrank.tables.files.writing import replacing
 from evenrank.tables.keys.numbering import ByKey, Index
 from evenrank.tables.reading import Reading
@@ -39,7 +41,9 @@ _DAMAGE = (
 
 def save(policy: Policy, sources: Sources, path: str | os.PathLike[str]) -> None:
     """Write the file atomically."""
-    catalogue, profiles, learned = policy.catalogue, policy.profiles, policy.learned
+    catalogue = policy.catalogue
+    profiles = policy.profiles
+    learned = policy.learned
     if type(policy.method) not in METHODS.values():
         raise InputError(
             f"{type(policy.method).__name__} is not one of evenrank's own methods, so a saved "
@@ -84,7 +88,8 @@ def save(policy: Policy, sources: Sources, path: str | os.PathLike[str]) -> None
         }
         arrays["history_totals"] = np.array([history.users, history.log_sizes])
     if scales := policy.scales:
-        arrays |= {"scales.keys": scales.lookup.keys, "scales.values": scales.scales}
+        arrays["scales.keys"] = scales.lookup.keys
+        arrays["scales.values"] = scales.scales.view(np.float64).reshape(-1, 2)
     if learned is not None:
         header["learned"] = {
             "lengths": learned.lengths,
@@ -142,9 +147,13 @@ def _assemble(
         _expect(offsets[0] == 0 and (np.diff(offsets) >= 0).all() and (entries < width).all())
         return Sparse(offsets, entries)
 
-    items, users, labels = index("item_keys"), index("user_keys"), dict(header["labels"])
-    height, people = len(items.keys) + 1, len(users.keys) + 1
-    width, limits = sum(map(len, labels.values())), array("bucket_limits", np.int64)
+    items = index("item_keys")
+    users = index("user_keys")
+    labels = dict(header["labels"])
+    height = len(items.keys) + 1
+    people = len(users.keys) + 1
+    width = sum(map(len, labels.values()))
+    limits = array("bucket_limits", np.int64)
     catalogue = Catalogue(
         items,
         labels,
@@ -173,30 +182,22 @@ def _assemble(
         history = HistoryTotals(total_users, log_sizes, ByKey(keys, counts))
     if "scales.keys" in arrays:
         keys = index("scales.keys")
-        scales = UserScales(keys, array("scales.values", np.float64, len(keys.keys) + 1, 2))
+        pairs = array("scales.values", np.float64, len(keys.keys) + 1, 2)
+        scales = UserScales(keys, pairs.ravel().view(SCALE))
     if "learned" in header:
-        own = {name[8:]: each for name, each in arrays.items() if name.startswith("learned.")}
-        lengths, names, reports = (
-            header["learned"][key] for key in ("lengths", "names", "reports")
-        )
-        own["prices"] = array("learned.prices", np.float64, len(lengths), len(names))
-        learned = Learned(tuple(lengths), names, own, reports)
+        stated = header["learned"]
+        lengths = tuple(stated["lengths"])
+        names = [name.removeprefix("learned.") for name in arrays if name.startswith("learned.")]
+        own = {name: arrays[f"learned.{name}"] for name in names}
+        own["prices"] = array("learned.prices", np.float64, len(lengths), len(stated["names"]))
+        learned = Learned(lengths, stated["names"], own, stated["reports"])
     method = METHODS[header["method"]](**header["settings"])
     user_ids = users.keys if header["user_ids"] is None else header["user_ids"]
     notes = {"source": source, "read_as": f"saved policy, version {header['version']}"}
-    return (
-        Policy(
-            catalogue,
-            method,
-            profiles,
-            history,
-            learned,
-            scales,
-            Constants(**header["constants"]),
-            checked_k(header["k"]),
-        ),
-        Sources(Reading(**header["reading"]), {"policy": notes}, user_ids),
-    )
+    constants = Constants(**header["constants"])
+    k = checked_k(header["k"])
+    policy = Policy(catalogue, method, profiles, history, learned, scales, constants, k)
+    return policy, Sources(Reading(**header["reading"]), {"policy": notes}, user_ids)
 
 
 def _expect(condition: object) -> None:

@@ -25,7 +25,7 @@ _CONSTANTS_OF_VERSION_1 = {
 
 
 def from_version_1(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
-    """Version 1 had floors for one length, no shapes, and no labels for capped buckets."""
+    """Version 1 had floors for one length, no flatness, and no labels for capped buckets."""
     header |= {"constants": _CONSTANTS_OF_VERSION_1, "k": 10}
     shared = arrays["buckets.entries"][arrays["buckets.offsets"][-2] :].astype(np.int64)
     header["bucket_labels"] = {}

@@ -1,6 +1,6 @@
 """The catalogue as one request changes it: new items, lifted caps, and caps partly used up."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from evenrank.arrays import Ints, Sparse, offsets_of, take_rows
 from evenrank.errors import InputError, check_mapping, suggestion
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.tables.columns import matches
-from evenrank.tables.features.cells import bin_labels, fold_label
+from evenrank.tables.features.cells import cell_labels
 from evenrank.tables.keys.ids import array_keys, id_array
 from evenrank.tables.keys.numbering import Index
 from evenrank.tables.reading import Reading
@@ -29,17 +29,20 @@ def for_items(
 
     A value that the catalogue lacks has no floor and no similarity, but gets a bucket of its own.
     """
-    caps, new_keys = _caps(catalogue, lifted), array_keys(id_array(list(new_items)))
+    caps = _caps(catalogue, lifted)
+    new_keys = array_keys(id_array(list(new_items)))
     index = Index.of(np.append(new_keys, keys))
     if len(np.unique(new_keys)) < len(new_keys):
         raise InputError("new_items describes one item twice.")
-    values, buckets, added = [], list[list[int]](), dict[tuple[str, str], int]()
+    values = []
+    buckets = list[list[int]]()
+    added = dict[tuple[str, str], int]()
     sizes = np.diff(catalogue.shared_buckets, prepend=-1)
     limits = np.repeat(np.array(list(caps.values()), np.int64), sizes)
     for features in new_items.values():
         check_mapping("new_items", features, "{901: {'seller': 's7'}}")
         labels = {
-            _feature(catalogue, str(name)): _labels(cell, str(name), reading)
+            _feature(catalogue, str(name)): cell_labels(cell, str(name), reading)
             for name, cell in features.items()
         }
         found = (
@@ -77,26 +80,6 @@ def _feature(catalogue: Catalogue, name: str) -> str:
     if not (found := matches(name, known)):
         raise InputError(f"The items have no feature {name!r}. {suggestion(name, known)}")
     return found[0]
-
-
-def _labels(cell: object, name: str, reading: Reading) -> set[str]:
-    """A cell's values, read as those of the items table were."""
-    mark = next((reading.split[each] for each in matches(name, list(reading.split))), "|")
-    several = isinstance(cell, Iterable) and not isinstance(cell, str)
-    cells: Any = cell if several else cell.split(mark) if isinstance(cell, str) else [cell]
-    texts = {str(each).strip() for each in cells if not _is_null(each)}
-    labels = set(map(fold_label, texts - {"", *reading.missing}))
-    for edges in (reading.bins[each] for each in matches(name, list(reading.bins))):
-        try:
-            places = np.searchsorted(edges, list(map(float, labels)), side="right")
-        except ValueError:
-            raise InputError(f"{name} {cell!r} of a new item is not a number.") from None
-        labels = {bin_labels(edges)[place] for place in places}
-    return labels
-
-
-def _is_null(cell: object) -> bool:
-    return cell is None or (isinstance(cell, float | np.floating) and bool(np.isnan(cell)))
 
 
 def with_limits(own: Catalogue, shown: Ints, pins: Ints) -> Catalogue:

@@ -1,4 +1,4 @@
-"""One request as a shard of one, with what only that request says. Nothing here needs Polars."""
+"""One request as a batch of one list, with its own options. Nothing here needs Polars."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
@@ -8,15 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from evenrank.arrays import Floats, Ints, Sparse
 from evenrank.errors import check_mapping
-from evenrank.reranking.methods.base import Selection
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.policy.profiles import Profiles, profile
 from evenrank.reranking.requests.catalogue import for_items, with_limits
-from evenrank.tables.candidates.arrays import checked_arrays
+from evenrank.tables.candidates.arrays import Ids, checked_list, without_guest
 from evenrank.tables.candidates.cleaning import RawLists
 from evenrank.tables.candidates.cleaning_kernels import PADDING_KEY, PIN_SCORE
-from evenrank.tables.keys.ids import array_keys, id_array
+from evenrank.tables.keys.ids import array_keys, id_array, one_key
 from evenrank.tables.keys.numbering import Index
 from evenrank.tables.reading import Reading, names
 
@@ -35,49 +34,46 @@ class RequestOptions(TypedDict, total=False):
 class Request(NamedTuple):
     """A request, ready for `Policy.rerank`."""
 
-    ids: NDArray[Any]
+    ids: Ids
     """The candidates' ids, followed by those of any pins that are not among them."""
     supplied: int
+    """How many of the ids are candidates."""
     raw: RawLists
     profiles: Profiles | None = None
     catalogue: Catalogue | None = None
-
-    def answer(self, selection: Selection) -> tuple[NDArray[Any], Ints]:
-        """The list's ids, and their positions among the candidates; −1 for a pin from elsewhere."""
-        batch, picks = selection
-        picks = picks[0] if picks[0, -1] >= 0 else picks[picks >= 0]
-        positions = batch.lists.positions.take(picks).astype(np.int64)
-        ids = self.ids.take(positions)
-        if self.supplied < len(self.ids):
-            positions[positions >= self.supplied] = -1
-        return ids, positions
 
 
 def read_request(
     policy: Policy,
     reading: Reading,
-    user_key: int,
+    user_id: object,
     item_ids: ArrayLike,
     scores: ArrayLike,
     options: RequestOptions,
 ) -> Request:
     """Check a request. `reading` is how the catalogue was read."""
-    ids, numbers = checked_arrays(item_ids, scores, 1)
-    user_keys, keys, supplied = np.array((user_key,)), array_keys(ids), len(ids)
+    ids, keys, numbers = checked_list(item_ids, scores)
+    user_keys = without_guest(one_key(user_id), reading.guest)
+    supplied = len(ids)
     if not options:
         return Request(ids, supplied, RawLists(user_keys, np.array((0, supplied)), keys, numbers))
-    catalogue, profiles, own = policy.catalogue, None, None
+    catalogue = policy.catalogue
+    profiles = own = None
     if (history := options.get("history")) is not None:
         had = catalogue.index.find(np.unique(_keys(history)))
         profiles = profile(
             catalogue, user_keys, Sparse(np.array([0, len(had)]), had), policy.tastes_kept
         )
-    shown, pins = np.unique(_keys(options.get("shown"))), _keys(options.get("pin"))
+    shown = np.unique(_keys(options.get("shown")))
+    pins = _keys(options.get("pin"))
     if len(pins):
-        ids, keys, numbers = _with_pins(ids, keys, numbers, _ids(options.get("pin")), pins)
+        ids, keys, numbers = _with_pins(
+            id_array(ids), keys, numbers, _ids(options.get("pin")), pins
+        )
     if len(left_out := np.append(shown, _keys(options.get("exclude")))):
         keys = np.where(np.isin(keys, left_out), PADDING_KEY, keys)
-    new_items, lifted = options.get("new_items") or {}, names(options.get("lift_caps"))
+    new_items = options.get("new_items") or {}
+    lifted = names(options.get("lift_caps"))
     check_mapping("new_items", new_items, "{901: {'seller': 's7'}}")
     if new_items or lifted or (catalogue.caps and len(shown) + len(pins)):
         own = for_items(catalogue, np.append(keys, shown), new_items, lifted, reading)
@@ -105,6 +101,7 @@ def _with_pins(
         ids = np.concatenate(both, dtype=ids.dtype if ids.dtype == pin_ids.dtype else object)
         keys = np.append(keys, pins[absent])
     index = Index.of(pins)
-    places, count = index.find(keys).astype(np.float64), len(index.keys)
+    places = index.find(keys).astype(np.float64)
+    count = len(index.keys)
     scores = np.append(scores.astype(np.float64), np.zeros(absent.sum()))
     return ids, keys, np.where(places < count, PIN_SCORE * (count - places), scores)

@@ -1,10 +1,11 @@
-"""The named bundles of arrays that the selection kernels take."""
+"""The named bundles of arrays that several kernels take."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from evenrank.arrays import Floats, Ints
+from evenrank.arrays import ROW_STEP, Floats, Ints
 from evenrank.compiled import inlined
 
 
@@ -14,8 +15,8 @@ class CandidateLists(NamedTuple):
     offsets: Ints
     items: Ints
     relevance: Floats
-    ordinary: Ints
-    """For each list, where its pins end and where its masks start."""
+    movable: NDArray[Any]
+    """A `MOVABLE` record for each list."""
 
 
 class PricedCandidates(NamedTuple):
@@ -34,44 +35,20 @@ class Caps(NamedTuple):
     limits: Ints
 
 
-class WeightedValues(NamedTuple):
-    """Each item's feature values, in rising order, and what each value weighs."""
-
-    offsets: Ints
-    values: Ints
-    features: Ints
-    """The feature of each value."""
-    weights: Floats
-    by_feature: Floats
-    """For each item and feature, the sum of its values' weights: a quicker way to its norm."""
-
-
-class SumOfSimilarities(WeightedValues):
-    """The penalty Σ over chosen s of wcos(v, s)."""
-
-
-class LargestSimilarity(WeightedValues):
-    """The penalty max over chosen s of wcos(v, s)."""
-
-
-class NothingNew(WeightedValues):
-    """A penalty of 1 for an item all of whose values are in the list already."""
-
-
-class Preferences(NamedTuple):
-    """What the greedy knows of the user of each list."""
-
-    relevance_weight: float
-    personal: bool
-    """Whether values are weighed by the user's tolerance for their feature."""
-    tolerances: Floats
-    rows: Ints
-    """Each list's row of `tolerances`."""
-    strengths: Floats
-    """A factor on each list's penalties; empty for none."""
+@inlined
+def entries(start: int, end: int) -> range:
+    """Unsigned positions, which spare Numba its check for negative indices."""
+    return range(np.uint64(start), np.uint64(end))
 
 
 @inlined
 def row_entries(offsets: Ints, row: int) -> range:
-    """Where a ragged row's entries are. Unsigned, which spares a check for negative indices."""
+    """The unsigned positions of a ragged row's entries."""
     return range(np.uint64(offsets[row]), np.uint64(offsets[np.uint64(row) + np.uint64(1)]))
+
+
+@inlined
+def row_steps(offsets: Ints, row: int) -> range:
+    """Where each `ROW_STEP` entries of a padded row start."""
+    start, end = offsets[np.uint64(row)], offsets[np.uint64(row) + np.uint64(1)]
+    return range(np.uint64(start), np.uint64(end), np.uint64(ROW_STEP))

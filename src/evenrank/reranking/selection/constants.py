@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Constants(NamedTuple):
-    """See `valuation_kernels` for the formulas that they enter."""
+    """See `valuation_kernels` and `history_kernels` for the formulas that they enter."""
 
     weight_limit: float = 10.0
     """A cost weight stays within this factor of the typical one."""

@@ -7,10 +7,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Flags, Floats, Ints, Sparse, discounts, offsets_of, take_rows
-from evenrank.compiled import filling_kernel
+from evenrank.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    Sparse,
+    discounts,
+    offsets_of,
+    owners,
+    sums_by,
+    take_rows,
+)
 from evenrank.reranking.policy.catalogue import Catalogue
-from evenrank.reranking.selection.bundles import row_entries
 
 Measure = Literal["slots", "exposure"]
 ANY_PROTECTED = "any protected value"
@@ -79,6 +87,11 @@ class ConstraintSet:
         """Which constraints a fit must meet. They come first."""
         return np.asarray(self.kinds <= Kind.CEILING)
 
+    @cached_property
+    def has_ceiling(self) -> bool:
+        """Whether any price is taken off."""
+        return bool((self.signs < 0).any())
+
     def slot_weights(self, k: int) -> Floats:
         """What each position of a list counts for."""
         return np.ones(k) if self.measure == "slots" else discounts(k)
@@ -111,19 +124,9 @@ def counts_by(
 
     `items` has a row for each list, padded with −1. `weights` are by place, and `rows` by list.
     """
-    counts = np.zeros(shape)
-    _count_slots(members, items.astype(np.int64, copy=False), weights, rows, counts)
-    return counts
-
-
-@filling_kernel
-def _count_slots(members: Sparse, items: Ints, weights: Floats, rows: Ints, counts: Floats) -> None:
-    offsets, constraints = members
-    for row in range(len(items)):
-        for place in range(len(weights)):
-            item = items[row, place]
-            if item < 0:
-                continue
-            for at in row_entries(offsets, item):
-                if constraints[at] < counts.shape[1]:
-                    counts[rows[row], constraints[at]] += weights[place]
+    lists, places = np.nonzero(items >= 0)
+    offsets, entries = take_rows(members.offsets, items[lists, places])
+    counted = members.entries[entries] < shape[1]
+    slots = owners(offsets)[counted]
+    cells = rows[lists[slots]] * shape[1] + members.entries[entries[counted]]
+    return sums_by(cells, weights[places[slots]], shape[0] * shape[1]).reshape(shape)

@@ -1,48 +1,66 @@
 """The lists that some prices give."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from evenrank.arrays import Floats, Ints
-from evenrank.reranking.methods.base import Batch
-from evenrank.reranking.selection import kernels, picking_kernels, scratch
+from evenrank.compiled import Fields, unboxed
+from evenrank.reranking.policy.profiles import Profiles
+from evenrank.reranking.selection import scratch
+from evenrank.reranking.selection.batch import Batch
 from evenrank.reranking.selection.bundles import Caps, PricedCandidates
-from evenrank.reranking.selection.picking_kernels import PricingRules
-from evenrank.reranking.selection.valuation import Valuation
+from evenrank.reranking.selection.picking_kernels import (
+    PricingRules,
+    choose,
+    value,
+    value_and_choose,
+)
+from evenrank.reranking.selection.top_k_kernels import priced_top_k
 from evenrank.reranking.selection.valuation_kernels import ValuedCandidates
 
 
-@dataclass(frozen=True, eq=False)
-class PricedPick:
-    """Picks at a price for each constraint."""
+class Pricing:
+    """Picks from one catalogue at a price for each constraint."""
 
-    valuation: Valuation
-    rules: PricingRules
-    prices: Floats
+    def __init__(self, rules: PricingRules) -> None:
+        self.rules = rules
+        self._rules = unboxed(rules)
+        for_tastes = 3 * len(rules.model.value_shares) if rules.model else 0
+        self._zeros = max(len(rules.caps.limits), for_tastes)
 
-    def __call__(self, batch: Batch, k: int) -> Ints:
-        return choose(value(self.valuation, self.rules, batch, k), self.rules, k, self.prices)
+    def pick(self, prices: Floats, batch: Batch, k: int) -> Ints:
+        """`value`, and then `choose`."""
+        picks = np.empty((len(batch.rows), k), np.int64)
+        lists = tuple(batch.lists)
+        tastes = self._tastes(batch.profiles)
+        zeros = scratch.zeros(self._zeros)
+        value_and_choose(lists, batch.items, batch.rows, tastes, self._rules, prices, zeros, picks)
+        return picks
 
+    def value(self, batch: Batch, k: int) -> ValuedCandidates:
+        """What the candidates are worth, which no price changes."""
+        tastes = self._tastes(batch.profiles)
+        zeros = scratch.zeros(self._zeros)
+        return value(tuple(batch.lists), batch.items, batch.rows, tastes, self._rules, zeros, k)
 
-def value(valuation: Valuation, rules: PricingRules, batch: Batch, k: int) -> ValuedCandidates:
-    """The first half of a `PricedPick`, which no price changes."""
-    return picking_kernels.value(batch.lists, batch.items, valuation.histories(batch), rules, k)
+    def choose(self, valued: ValuedCandidates, k: int, prices: Floats) -> Ints:
+        """The picks from candidates that are valued already."""
+        picks = np.empty((len(valued.weights), k), np.int64)
+        choose(valued, self._rules, prices, scratch.zeros(self._zeros), picks)
+        return picks
 
-
-def choose(valued: ValuedCandidates, rules: PricingRules, k: int, prices: Floats) -> Ints:
-    """The second half."""
-    picks = kernels.no_picks(len(valued.weights), k)
-    picking_kernels.choose(valued, rules, prices, scratch.zeros(len(rules.caps.limits)), picks)
-    return picks
+    def _tastes(self, profiles: Profiles) -> Fields | None:
+        if self.rules.model is None:
+            return None
+        offsets, values = profiles.tastes
+        return profiles.sizes, offsets, values, profiles.taste_counts
 
 
 def top_k(
     candidates: PricedCandidates, prices: Floats, k: int, caps: Caps, most_loss: float = 1.0
 ) -> tuple[Ints, Floats]:
     """The picks by falling merit, at a price for each kind, and each user's portion of it."""
-    users = len(candidates.lists.ordinary)
-    picks, portions = kernels.no_picks(users, k), np.empty(users)
+    picks = np.empty((len(candidates.lists.movable), k), np.int64)
+    portions = np.empty(len(picks))
     used = scratch.zeros(len(caps.limits))
-    kernels.priced_top_k(candidates, prices, most_loss, caps, used, picks, portions)
+    priced_top_k(candidates, prices, most_loss, caps, used, picks, portions)
     return picks, portions

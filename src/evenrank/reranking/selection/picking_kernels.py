@@ -1,85 +1,96 @@
-"""From cleaned lists to picks at some prices."""
+"""From cleaned lists to picks at some prices: value the candidates, choose k, and order them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse
-from evenrank.compiled import chain, filling_kernel
+from evenrank.compiled import Fields, Unboxed, kernel, subroutine
 from evenrank.reranking.selection.bundles import CandidateLists, Caps, PricedCandidates, row_entries
-from evenrank.reranking.selection.kernels import priced_top_k
-from evenrank.reranking.selection.valuation_kernels import (
-    PSEUDO_COUNT,
-    TIE_BREAK,
-    Histories,
-    ValuedCandidates,
-    break_ties,
+from evenrank.reranking.selection.constants import Constants
+from evenrank.reranking.selection.history_kernels import (
+    HistoryModel,
+    Tastes,
     taste_lifts,
     value_by_history,
+)
+from evenrank.reranking.selection.top_k_kernels import priced_top_k
+from evenrank.reranking.selection.valuation_kernels import (
+    Typical,
+    ValuedCandidates,
+    break_ties,
     value_by_score,
 )
-from evenrank.tables.candidates.cleaning_kernels import Lists
+from evenrank.tables.candidates.cleaning_kernels import MOVABLE, Lists
 
 BY_MERIT, BY_SCORE, HOLDING_PLACES = range(3)
 """How picks are ordered: by value plus price; by score plus some price; and so, with none lower."""
 
 
 class PricingRules(NamedTuple):
-    """All that decides a list but the candidates, the history and the prices."""
+    """All that decides a list but its candidates, its user and the prices."""
 
     members: Sparse
     """The constraints that each item counts for."""
     may_enter: Flags
+    """The items that could be picked from below the recommender's top k."""
     caps: Caps
-    signs: Floats
-    """For each constraint, the factor on its price in choosing, and then in ordering."""
+    choosing_factors: Floats
+    """For each constraint, the factor on its price in choosing a list's items."""
+    ordering_factors: Floats
+    """For each constraint, the factor on its price in ordering them."""
     most_loss: float
     order: int
-    numbers: Floats
-    """`Typical` and then `Constants`. Numba takes an array far sooner than many named numbers."""
+    typical: Typical
+    constants: Constants
+    model: HistoryModel | None
 
 
-@chain
+@kernel
 def value(
-    lists: Lists, items: Ints, histories: Histories | None, rules: PricingRules, k: int
+    lists: Fields,
+    items: Ints,
+    profile_rows: Ints,
+    tastes: Fields | None,
+    pricing: Unboxed[PricingRules],
+    zeros: Floats,
+    k: int,
 ) -> ValuedCandidates:
-    """Value each user's top k, and the other candidates whose item may enter."""
-    size, users = len(items), len(lists.ordinary)
-    offsets, ordinary = np.empty(users + 1, np.int64), np.empty((users, 2), np.int64)
-    kept = CandidateLists(offsets, np.empty(size, np.uint32), np.empty(size), ordinary)
-    sources, weights = np.empty(size + 1, np.uint32), np.empty(users)
+    """Value each user's top k, and the other candidates whose item may enter.
+
+    `lists` are `Lists`, and `tastes` are `Tastes` where the rules have a model.
+    """
+    cleaned = Lists(*lists)
+    rules = pricing.value
+    constants = rules.constants
+    size = len(items)
+    users = len(profile_rows)
     valued = ValuedCandidates(
-        kept, sources, np.empty(size), np.empty(size), np.empty(size), weights
+        lists=CandidateLists(
+            offsets=np.empty(users + 1, np.int64),
+            items=np.empty(size, np.uint32),
+            relevance=np.empty(size),
+            movable=np.empty(users, MOVABLE),
+        ),
+        sources=np.empty(size + 1, np.uint32),
+        values=np.empty(size),
+        by_score=np.empty(size),
+        by_history=np.empty(size),
+        weights=np.empty(users),
     )
-    numbers = rules.numbers
-    value_by_score(lists, items, numbers, rules.may_enter, k, valued)
-    if histories is not None:
-        lifts = np.empty(size)
-        taste_lifts(items, lists.ordinary, valued, histories, numbers[PSEUDO_COUNT], lifts)
-        value_by_history(histories, numbers, lifts, k, valued)
-    if numbers[TIE_BREAK]:
-        break_ties(lists, numbers[TIE_BREAK], rules.order == BY_MERIT, k, valued)
+    limit = constants.weight_limit
+    value_by_score(cleaned, items, rules.typical, limit, rules.may_enter, k, valued)
+    if tastes is not None:
+        known = Tastes(*tastes)
+        model: Any = rules.model
+        lifts = taste_lifts(cleaned, items, profile_rows, known, model, constants, zeros, valued)
+        value_by_history(profile_rows, known.sizes, model, constants, lifts, k, valued)
+    if constants.tie_break:
+        break_ties(cleaned, constants.tie_break, rules.order == BY_MERIT, k, valued)
     return valued
 
 
-@filling_kernel
-def _own_prices(
-    items: Ints, members: Sparse, prices: Floats, signs: Floats, kinds: Ints, out: Floats
-) -> None:
-    """Make each candidate a kind, priced at Σ sign·price over the constraints it counts for.
-
-    Like `signs`, `out` has a row for choosing and one for ordering.
-    """
-    offsets, constraints = members
-    for at in range(len(kinds)):
-        choosing = ordering = 0.0
-        for entry in row_entries(offsets, items[at]):
-            choosing += signs[0, constraints[entry]] * prices[constraints[entry]]
-            ordering += signs[1, constraints[entry]] * prices[constraints[entry]]
-        kinds[at], out[0, at], out[1, at] = at, choosing, ordering
-
-
-@filling_kernel
+@subroutine
 def _order(
     valued: ValuedCandidates, prices: Floats, portions: Floats, merits: Floats, picks: Ints
 ) -> None:
@@ -88,24 +99,27 @@ def _order(
     Pins and masks stay where they are, and ties go to the higher score.
     """
     for user in range(len(picks)):
-        first, end = valued.lists.ordinary[user, 0], valued.lists.ordinary[user, 1]
+        movable = valued.lists.movable[user]
         for place in range(picks.shape[1]):
             at = picks[user, place]
-            if not 0 <= at < end:
+            if not 0 <= at < movable.end:
                 break
             push = portions[user] * prices[at]
             gain = min(max(valued.by_history[at] - valued.by_score[at], -abs(push)), abs(push))
-            merit, slot = np.inf if at < first else valued.by_score[at] + push + gain, place
+            merit = np.inf if at < movable.start else valued.by_score[at] + push + gain
+            slot = place
             while slot > 0 and (
                 merits[slot - 1] < merit
                 or (merits[slot - 1] == merit and picks[user, slot - 1] > at)
             ):
-                merits[slot], picks[user, slot] = merits[slot - 1], picks[user, slot - 1]
+                merits[slot] = merits[slot - 1]
+                picks[user, slot] = picks[user, slot - 1]
                 slot -= 1
-            merits[slot], picks[user, slot] = merit, at
+            merits[slot] = merit
+            picks[user, slot] = at
 
 
-@filling_kernel
+@subroutine
 def _hold_places(valued: ValuedCandidates, prices: Floats, picks: Ints) -> None:
     """Move picks up so that no item with a price stands lower than in the recommender's order."""
     for user in range(len(picks)):
@@ -117,37 +131,63 @@ def _hold_places(valued: ValuedCandidates, prices: Floats, picks: Ints) -> None:
             best = place
             for slot in range(place, len(row)):
                 at = row[slot]
-                if at >= 0 and prices[at] > 0:
-                    first_found = prices[row[best]] <= 0
-                    best = slot if first_found or at < row[best] else best
-            was = valued.sources[row[best]] - valued.sources[valued.lists.offsets[user]]
-            if was <= place:
-                due = row[best]
+                if at >= 0 and prices[at] > 0 and (prices[row[best]] <= 0 or at < row[best]):
+                    best = slot
+            due = row[best]
+            if valued.sources[due] - valued.sources[valued.lists.offsets[user]] <= place:
                 for slot in range(best, place, -1):
                     row[slot] = row[slot - 1]
                 row[place] = due
 
 
-@filling_kernel
-def _trace(sources: Ints, picks: Ints) -> None:
-    for user in range(len(picks)):
-        for place in range(picks.shape[1]):
-            if picks[user, place] >= 0:
-                picks[user, place] = sources[picks[user, place]]
-
-
-@chain
+@kernel
 def choose(
-    valued: ValuedCandidates, rules: PricingRules, prices: Floats, used: Floats, picks: Ints
+    valued: ValuedCandidates,
+    pricing: Unboxed[PricingRules],
+    prices: Floats,
+    zeros: Floats,
+    picks: Ints,
 ) -> None:
     """Pick each list at these prices and order it. Picks leave as positions in the batch."""
-    size, items = valued.lists.offsets[-1], valued.lists.items
-    own, kinds, portions = np.empty((2, size)), np.empty(size, np.uint32), np.empty(len(picks))
-    _own_prices(items, rules.members, prices, rules.signs, kinds, own)
+    rules = pricing.value
+    size = valued.lists.offsets[-1]
+    # Each candidate is a kind of its own, priced by all the constraints that it counts for.
+    kinds = np.empty(size, np.uint32)
+    choosing_prices = np.empty(size)
+    ordering_prices = np.empty(size)
+    for at in range(size):
+        choosing = ordering = 0.0
+        for entry in row_entries(rules.members.offsets, valued.lists.items[at]):
+            constraint = rules.members.entries[entry]
+            choosing += rules.choosing_factors[constraint] * prices[constraint]
+            ordering += rules.ordering_factors[constraint] * prices[constraint]
+        kinds[at] = at
+        choosing_prices[at] = choosing
+        ordering_prices[at] = ordering
     candidates = PricedCandidates(valued.lists, kinds, valued.values)
-    priced_top_k(candidates, own[0], rules.most_loss, rules.caps, used, picks, portions)
+    portions = np.empty(len(picks))
+    priced_top_k(candidates, choosing_prices, rules.most_loss, rules.caps, zeros, picks, portions)
     if rules.order != BY_MERIT:
-        _order(valued, own[1], portions, np.empty(picks.shape[1]), picks)
+        _order(valued, ordering_prices, portions, np.empty(picks.shape[1]), picks)
     if rules.order == HOLDING_PLACES:
-        _hold_places(valued, own[1], picks)
-    _trace(valued.sources, picks)
+        _hold_places(valued, ordering_prices, picks)
+    for user in range(len(picks)):
+        for slot in range(picks.shape[1]):
+            if picks[user, slot] >= 0:
+                picks[user, slot] = valued.sources[picks[user, slot]]
+
+
+@kernel
+def value_and_choose(
+    lists: Fields,
+    items: Ints,
+    profile_rows: Ints,
+    tastes: Fields | None,
+    pricing: Unboxed[PricingRules],
+    prices: Floats,
+    zeros: Floats,
+    picks: Ints,
+) -> None:
+    """Both steps in one call, since handing the values to Python costs as much as a list does."""
+    valued = value(lists, items, profile_rows, tastes, pricing, zeros, picks.shape[1])
+    choose(valued, pricing, prices, zeros, picks)

@@ -1,84 +1,85 @@
-"""Constraints laid over a catalogue: the lists that any prices give."""
+"""Constraints laid over a catalogue: the lists that the fitted prices, or any others, give."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from evenrank.arrays import Flags, Floats, Ints
+from evenrank.arrays import Floats, Ints
 from evenrank.errors import InputError
-from evenrank.reranking.batches.delivery import Delivered, misses
-from evenrank.reranking.fitting.fit import Fitted, fit_prices
-from evenrank.reranking.fitting.problem import Problem, Rules, kinds_of
-from evenrank.reranking.fitting.shards import FitShard, fingerprints, kept_at_hand
-from evenrank.reranking.methods.base import (
-    Batch,
-    Context,
-    Learned,
-    Pick,
-    Remarks,
-    Selection,
-    Selector,
-)
 from evenrank.reranking.policy.catalogue import Catalogue
-from evenrank.reranking.selection import picking
+from evenrank.reranking.policy.learned import Learned
+from evenrank.reranking.selection.batch import Batch, Selection
 from evenrank.reranking.selection.constraints import ConstraintSet
+from evenrank.reranking.selection.delivery import Delivered, misses
+from evenrank.reranking.selection.kept_lists import KeptLists
+from evenrank.reranking.selection.picking import Pricing
 from evenrank.reranking.selection.picking_kernels import BY_MERIT, BY_SCORE, PricingRules
+from evenrank.reranking.selection.selector import Pushes, Remarks, Selector
 from evenrank.reranking.selection.valuation import Valuation
-from evenrank.shards import Shards
-from evenrank.tables.keys.numbering import Index
 
 
 class PricedSelector(Selector):
     """Each list is a top k by value plus price. Calling it uses the fitted prices."""
 
     def __init__(
-        self, catalogue: Catalogue, constraints: ConstraintSet, most_loss: float, context: Context
+        self,
+        catalogue: Catalogue,
+        constraints: ConstraintSet,
+        valuation: Valuation,
+        most_loss: float,
+        learned: Learned | None,
     ) -> None:
-        self.constraints, self._most_loss, self._learned = constraints, most_loss, context.learned
-        arrays = {} if context.learned is None else context.learned.arrays
-        self.valuation = Valuation(catalogue, arrays, context.constants)
+        self.constraints = constraints
+        self.valuation = valuation
+        self._most_loss = most_loss
+        self.learned = learned
         # A best-effort price can be high, and its items are the ones that users want least.
-        in_order = context.constants.price_in_order * constraints.strict
-        self._signs = np.stack([constraints.signs, constraints.signs * in_order])
-        self.rules = self._rules_for(catalogue)
+        in_order = valuation.constants.price_in_order * constraints.strict
+        self._ordering_factors = constraints.signs * in_order
+        self.pricing = self._pricing_of(catalogue)
         self._prices: dict[int, Floats] = {}
-        self._exceptions: dict[int, tuple[Index, Ints]] = {}
-        if (learned := context.learned) and learned.lengths:
+        self._kept_lists: dict[int, KeptLists | None] = {}
+        if learned:
             columns = _columns(learned, constraints)
-            for row, k in enumerate(learned.lengths):
-                self._prices[k] = np.append(arrays["prices"][row], 0.0)[columns]
-                if f"exceptions.{k}.places" in arrays:
-                    keys, places = (
-                        arrays[f"exceptions.{k}.{part}"] for part in ("fingerprints", "places")
-                    )
-                    self._exceptions[k] = Index.of(keys), places
+            for k, prices in zip(learned.lengths, learned.arrays["prices"], strict=True):
+                self._prices[k] = np.append(prices, 0.0)[columns]
+                self._kept_lists[k] = KeptLists.from_arrays(learned.arrays, k)
 
-    def _rules_for(self, catalogue: Catalogue) -> PricingRules:
-        members = self.constraints.members(catalogue)
+    def _pricing_of(self, catalogue: Catalogue) -> Pricing:
+        constraints = self.constraints
+        members = constraints.members(catalogue)
         # Without a price of its own, only a cap or a ceiling can open a slot to an outsider.
-        opens = bool(catalogue.caps) or bool((self.constraints.signs < 0).any())
-        may_enter, caps = (np.diff(members.offsets) > 0) | opens, catalogue.cap_arrays
-        order = BY_SCORE if self.constraints.measure == "slots" else BY_MERIT
-        numbers = self.valuation.numbers
-        return PricingRules(members, may_enter, caps, self._signs, self._most_loss, order, numbers)
+        opens = bool(catalogue.caps) or constraints.has_ceiling
+        rules = PricingRules(
+            members=members,
+            may_enter=(np.diff(members.offsets) > 0) | opens,
+            caps=catalogue.cap_arrays,
+            choosing_factors=constraints.signs,
+            ordering_factors=self._ordering_factors,
+            most_loss=self._most_loss,
+            order=BY_SCORE if constraints.measure == "slots" else BY_MERIT,
+            typical=self.valuation.typical,
+            constants=self.valuation.constants,
+            model=self.valuation.model_for(catalogue),
+        )
+        return Pricing(rules)
 
-    def item_rules(self, batch: Batch) -> PricingRules:
-        """Those of the catalogue that the batch's items refer to."""
+    def pricing_for(self, batch: Batch) -> Pricing:
+        """That of the catalogue which the batch's items refer to."""
         own = batch.own_catalogue
-        return self.rules if own is None else self._rules_for(own)
+        return self.pricing if own is None else self._pricing_of(own)
 
     def prices_for(self, k: int) -> Floats:
         """The fitted prices. Between two fitted lengths, log price is linear in log k."""
         if (prices := self._prices.get(k)) is not None:
             return prices
-        if self._learned is None:
+        if self.learned is None:
             raise InputError(
                 "Targets has no prices yet. Call reranker.fit(candidates, k=...) first."
             )
-        lengths = sorted(self._learned.lengths)
+        lengths = sorted(self.learned.lengths)
         if not lengths[0] < k < lengths[-1]:
             span = str(lengths[0]) + f" to {lengths[-1]}" * (len(lengths) > 1)
             raise InputError(f"The prices are for k={span}, not {k}. Fit again for that k.")
@@ -91,53 +92,25 @@ class PricedSelector(Selector):
         return self._prices.setdefault(k, between)
 
     def __call__(self, batch: Batch, k: int) -> Ints:
-        picks = self.pick(batch, k, self.prices_for(k))
-        if k in self._exceptions and batch.own_catalogue is None:
-            index, places = self._exceptions[k]
-            found = index.find(fingerprints(batch))
-            for row in np.flatnonzero(found < len(places)):
-                own, (start, end) = places[found[row]], batch.lists.offsets[row : row + 2]
-                picks[row] = np.where((own >= 0) & (own < end - start), start + own, -1)
+        picks = self.pricing_for(batch).pick(self.prices_for(k), batch, k)
+        if (kept := self._kept_lists.get(k)) and batch.own_catalogue is None:
+            kept.put_into(picks, batch)
         return picks
 
-    def plain(self, k: int) -> Pick | None:
-        if k in self._exceptions:
-            return None
-        return picking.PricedPick(self.valuation, self.rules, self.prices_for(k))
+    def pushes(self, batch: Batch, k: int) -> Pushes:
+        return self.pushes_at(self.prices_for(k), batch)
 
-    def pick(self, batch: Batch, k: int, prices: Floats) -> Ints:
-        """The lists at any prices, one for each constraint."""
-        return picking.PricedPick(self.valuation, self.item_rules(batch), prices)(batch, k)
-
-    def at_any_prices(self, k: int, batch: Batch) -> Callable[[Floats], Ints]:
-        """`pick` for one batch at many prices, with its candidates valued once."""
-        rules = self.item_rules(batch)
-        return partial(picking.choose, picking.value(self.valuation, rules, batch, k), rules, k)
-
-    def fit(self, batches: Shards[Batch], k: int, wanted: Flags) -> Fitted:
-        """Find prices for the `wanted` constraints, for lists of k."""
-        members, caps = self.rules.members, self.rules.caps
-        kind_of_item, members_by_kind = kinds_of(members)
-        shards = batches.then(partial(self._fit_shard, kind_of_item, k))
-        rules = Rules(self.constraints.slot_weights(k), caps, self._most_loss)
-        problem = partial(
-            Problem.of, rules=rules, constraints=self.constraints, members=members_by_kind
-        )
-        shards = kept_at_hand(shards, len(members_by_kind.offsets))
-        return shards.loop(partial(_fit, problem, wanted))
-
-    def _fit_shard(self, kind_of_item: Ints, k: int, batch: Batch) -> FitShard:
-        valued = picking.value(self.valuation, self.rules, batch, k)
-        # A cap can refuse any number of a kind's best.
-        per_kind = len(batch.items) if len(self.rules.caps.limits) else k
-        return FitShard.of(batch, valued, kind_of_item, per_kind)
+    def pushes_at(self, prices: Floats, batch: Batch) -> Pushes:
+        """`pushes` at other prices than the fitted ones."""
+        members = self.pricing_for(batch).rules.members
+        return Pushes(self.constraints.names, members, self.constraints.signs * prices)
 
     def delivered(self, selection: Selection) -> Delivered:
         """What some lists give each strict constraint."""
-        return Delivered.of(self.constraints, self.rules.members, selection)
+        return Delivered.of(self.constraints, self.pricing.rules.members, selection)
 
     def remarks(self, k: int, delivered: Any) -> Remarks:
-        learned = cast(Learned, self._learned)
+        learned = cast(Learned, self.learned)
         row = learned.nearest(k)
         at_fit = learned.arrays["after"][row]
         lists = learned.reports[row].get("lists", delivered.lists)
@@ -146,21 +119,15 @@ class PricedSelector(Selector):
         return Remarks(missed=tuple(f"{each} Fit again {mend}." for each in missed))
 
 
-def _fit(problem: Callable[..., Problem], wanted: Flags, shards: Shards[FitShard]) -> Fitted:
-    return fit_prices(problem(shards), wanted)
-
-
 def _columns(learned: Learned, constraints: ConstraintSet) -> Ints:
     """Where each constraint stood at the fit; −1 for one that a refreshed catalogue has added."""
-    size = int(constraints.strict.sum())
     columns = np.arange(len(constraints.names))
     if constraints.names != learned.names:
-        places = {
-            key: place for place, key in enumerate(_keys(learned.arrays["kinds"], learned.names))
-        }
-        columns[size:] = [
-            places.get(key, -1) for key in _keys(constraints.kinds, constraints.names)[size:]
-        ]
+        fitted = _keys(learned.arrays["kinds"], learned.names)
+        places = {key: place for place, key in enumerate(fitted)}
+        strict = int(constraints.strict.sum())
+        best_effort = _keys(constraints.kinds, constraints.names)[strict:]
+        columns[strict:] = [places.get(key, -1) for key in best_effort]
     return columns
 
 

@@ -8,9 +8,15 @@ import numpy as np
 from evenrank.arrays import Floats, Ints
 from evenrank.errors import InputError
 from evenrank.tables import limits
-from evenrank.tables.candidates.cleaning_kernels import DONE, UNSORTED, sort_lists, tidy_lists
+from evenrank.tables.candidates.cleaning_kernels import (
+    DONE,
+    MOVABLE,
+    SCALE,
+    UNSORTED,
+    sort_lists,
+    tidy_lists,
+)
 from evenrank.tables.candidates.cleaning_kernels import Lists as Lists
-from evenrank.tables.keys.ids import frozen
 
 _AS_THEY_STAND = np.empty(0, np.uint32)
 
@@ -39,24 +45,33 @@ def check_list_length(longest: int) -> None:
 
 def clean(raw: RawLists) -> Lists:
     """Sort by score, then rank, then the order supplied; drop padding and repeats; refuse NaN."""
-    size, users = len(raw.item_keys), len(raw.user_keys)
-    item_keys, positions = np.empty(size, np.int64), np.empty(size, np.uint32)
-    offsets, relevance = np.empty(users + 1, np.int64), np.empty(size)
-    ordinary, scales = np.empty((users, 3), np.int64), np.empty((users, 2))
-    user_keys = raw.user_keys.copy()
-    lists = Lists(user_keys, offsets, item_keys, positions, relevance, ordinary, scales)
-    given: tuple[Ints, Ints, Floats] = raw.offsets, frozen(raw.item_keys), frozen(raw.scores)
-    outcome = tidy_lists(*given, _AS_THEY_STAND, lists) if raw.ranks is None else UNSORTED
+    size = len(raw.item_keys)
+    users = len(raw.user_keys)
+    offsets = np.empty(users + 1, np.int64)
+    item_keys = np.empty(size, np.int64)
+    positions = np.empty(size, np.int64)
+    relevance = np.empty(size)
+    movable = np.empty(users, MOVABLE)
+    scales = np.empty(users, SCALE)
+    fields = raw.user_keys.copy(), offsets, item_keys, positions, relevance, movable, scales
+    # Copies are all of one type, so the kernel compiles once.
+    keys = raw.item_keys.astype(np.int64)
+    scores = raw.scores.astype(np.float64)
+    outcome = UNSORTED
+    if raw.ranks is None:
+        outcome = tidy_lists(raw.offsets, keys, scores, _AS_THEY_STAND, fields)
     if outcome == UNSORTED:
-        outcome = tidy_lists(*given, _best_first(raw), lists)
+        outcome = tidy_lists(raw.offsets, keys, scores, _best_first(raw), fields)
     if outcome != DONE:
         score = float(raw.scores[outcome])
         mend = "Fill it in if it is empty, or remove it." if np.isnan(score) else "Correct it."
         raise raw.error_at(outcome, f"score {score} is not a finite number below 1e300. {mend}")
-    if (kept := offsets[users]) == size:
+    lists = Lists._make(fields)
+    if (kept := offsets.item(users)) == size:
         return lists
-    kept_parts = item_keys[:kept], positions[:kept], relevance[:kept]
-    return Lists(user_keys, offsets, *kept_parts, ordinary, scales)
+    return lists._replace(
+        item_keys=item_keys[:kept], positions=positions[:kept], relevance=relevance[:kept]
+    )
 
 
 def _best_first(raw: RawLists) -> Ints:

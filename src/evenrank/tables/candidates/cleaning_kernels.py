@@ -1,11 +1,12 @@
 """Compiled loops that put ragged candidate lists in order."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evenrank.arrays import Floats, Ints
-from evenrank.compiled import kernel, subroutine
+from evenrank.compiled import Fields, kernel, subroutine
 
 PADDING_KEY = -1
 PADDING_SCORE = -3.39e38
@@ -13,8 +14,13 @@ PADDING_SCORE = -3.39e38
 
 PIN_SCORE = 1e200
 """A score from here up is a pin, whatever the others are."""
-SHAPE_PLACE = 10
-"""The relevance at this place says how steeply a list falls."""
+
+MOVABLE = np.dtype([("start", np.int64), ("end", np.int64), ("unsure_pins", np.int64)])
+"""The candidates of a list that a method may move: those after its pins and before its masks.
+The last `unsure_pins` of the pins merely tower over the rest, as they may among heavy tails."""
+SCALE = np.dtype([("spread", np.float64), ("flatness", np.float64)])
+"""The range of a list's movable scores, and its relevance at `_FLATNESS_PLACE`; 0 for none."""
+_FLATNESS_PLACE = 10
 
 UNSORTED = -1
 DONE = -2
@@ -30,11 +36,27 @@ class Lists(NamedTuple):
     positions: Ints
     """Where each candidate stood in the raw lists."""
     relevance: Floats
-    """The score scaled to [0, 1] over the list's ordinary candidates; 1 where all are equal."""
-    ordinary: Ints
-    """For each list, where its pins end, where its masks start, and where its surest pins end."""
-    scales: Floats
-    """For each list, its spread of ordinary scores and its shape; 0 where it has none."""
+    """The score scaled to [0, 1] over the list's movable candidates; 1 where all are equal."""
+    movable: NDArray[Any]
+    """A `MOVABLE` record for each list."""
+    scales: NDArray[Any]
+    """A `SCALE` record for each list."""
+
+
+@subroutine
+def longest_list(offsets: Ints) -> int:
+    """The most candidates that any list has."""
+    longest = 0
+    for user in range(len(offsets) - 1):
+        longest = max(longest, offsets[user + 1] - offsets[user])
+    return longest
+
+
+@subroutine
+def flatness(relevance: Floats, start: int, end: int) -> float:
+    """How slowly the movable candidates' relevance falls; 0 where they are too few or all tied."""
+    found = relevance[start + _FLATNESS_PLACE] if end - start > 2 * _FLATNESS_PLACE else 0.0
+    return found if found < 1 else 0.0
 
 
 @subroutine
@@ -48,8 +70,9 @@ def _first_mask(scores: Floats, start: int, end: int) -> int:
     """Masks lie far below the size of the scores above, or are one value far below their span."""
     if scores[start] - scores[end - 1] > 50:
         for at in range(start + 1, end):
-            gap, last = scores[at - 1] - scores[at], scores[at - 1]
-            size = max(scores[(start + at) // 2] - last, abs(last), 1.0)
+            above = scores[at - 1]
+            gap = above - scores[at]
+            size = max(scores[(start + at) // 2] - above, abs(above), 1.0)
             if gap > 50 * size and gap > _beyond_chance(50.0, at - start) * size:
                 end = at
                 break
@@ -66,27 +89,32 @@ def _first_mask(scores: Floats, start: int, end: int) -> int:
 @subroutine
 def _ends_of_pins(scores: Floats, start: int, end: int) -> tuple[int, int]:
     """Sure pins lie far above the size of the scores below; a few more, far above their span."""
-    sure, first, least, few = start, start, scores[end - 1], max(3, (end - start) // 20)
+    sure_end = pins_end = start
+    few = max(3, (end - start) // 20)
     for at in range(start + 1, end if scores[start] > 1e3 else min(end, start + few + 1)):
-        gap, span, gaps = scores[at - 1] - scores[at], scores[at] - least, end - at - 1
-        if gap > 8 * span:
-            by_size = gap > _beyond_chance(1e3, gaps) * max(span, abs(scores[at]), 1.0)
-            by_span = at - start <= few and 0 < _beyond_chance(8.0, gaps) * span < gap
-            sure, first = at if by_size else sure, at if by_size or by_span else first
-    return sure, first
+        gap = scores[at - 1] - scores[at]
+        span = scores[at] - scores[end - 1]
+        if gap <= 8 * span:
+            continue
+        if gap > _beyond_chance(1e3, end - at - 1) * max(span, abs(scores[at]), 1.0):
+            sure_end = pins_end = at
+        elif at - start <= few and 0 < _beyond_chance(8.0, end - at - 1) * span < gap:
+            pins_end = at
+    return sure_end, pins_end
 
 
 @subroutine
-def _scale(lists: Lists, user: int) -> None:
-    """Turn one list's scores into relevance: 1 for a pin, and 0 for a mask."""
-    scores, start, end = lists.relevance, lists.offsets[user], lists.offsets[user + 1]
-    first, last, spread = start, end, 0.0
+def _scale(scores: Floats, start: int, end: int, movable: Any, scale: Any) -> None:
+    """Turn one list's scores into relevance, 1 for a pin and 0 for a mask, and fill its records."""
+    first = start
     while first < end and scores[first] >= PIN_SCORE:
         first += 1
-    sure = first
+    sure_end = first
+    last = end
+    spread = 0.0
     if first < end:
         last = _first_mask(scores, first, end)
-        sure, first = _ends_of_pins(scores, first, last)
+        sure_end, first = _ends_of_pins(scores, first, last)
         least = scores[last - 1]
         spread = scores[first] - least
         for at in range(np.uint64(first), np.uint64(last)):
@@ -95,37 +123,36 @@ def _scale(lists: Lists, user: int) -> None:
         scores[at] = 1.0
     for at in range(last, end):
         scores[at] = 0.0
-    lists.ordinary[user, 0], lists.ordinary[user, 1], lists.ordinary[user, 2] = first, last, sure
-    shape = scores[first + SHAPE_PLACE] if last - first > 2 * SHAPE_PLACE else 0.0
-    lists.scales[user, 0], lists.scales[user, 1] = spread, shape if shape < 1 else 0.0
+    movable.start, movable.end = first, last
+    movable.unsure_pins = first - sure_end
+    scale.spread = spread
+    scale.flatness = flatness(scores, first, last)
 
 
 @kernel
-def tidy_lists(offsets: Ints, keys: Ints, scores: Floats, order: Ints, lists: Lists) -> int:
+def tidy_lists(offsets: Ints, keys: Ints, scores: Floats, order: Ints, fields: Fields) -> int:
     """Drop padding and repeats, and scale: relevance = (score − least) / (best − least).
 
     Entries are visited in `order`, or as they stand if that is empty. Gives DONE, UNSORTED where a
     score rises within a list, or the position of a score that is not finite.
     """
-    kept_offsets, kept_keys = lists.offsets, lists.item_keys
-    positions, relevance = lists.positions, lists.relevance
-    longest = 0
-    for user in range(len(offsets) - 1):
-        longest = max(longest, offsets[user + 1] - offsets[user])
+    out = Lists(*fields)
+    longest = longest_list(offsets)
     size = 16
     while size < 8 * longest:
         size *= 2
     mask = np.uint64(size - 1)
-    # Each slot holds 1 + the index of a kept entry; earlier lists' entries count as empty.
+    # A hash table of 1 + the index of each kept entry. Earlier lists' entries count as empty.
     slots = np.zeros(size, np.uint32)
     kept = np.uint64(0)
-    kept_offsets[0] = 0
+    out.offsets[0] = 0
     for user in range(len(offsets) - 1):
         start = kept
         least = np.inf
         for at in range(np.uint64(offsets[user]), np.uint64(offsets[user + 1])):
             position = np.uint64(order[at]) if len(order) else at
-            key, score = keys[position], np.float64(scores[position])
+            key = keys[position]
+            score = scores[position]
             if key == PADDING_KEY or -np.inf < score <= PADDING_SCORE:
                 continue
             if not abs(score) < 1e300:
@@ -133,54 +160,67 @@ def tidy_lists(offsets: Ints, keys: Ints, scores: Floats, order: Ints, lists: Li
             if score > least:
                 return UNSORTED
             slot = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) & mask
-            while slots[slot] > start and kept_keys[slots[slot] - 1] != key:
+            while slots[slot] > start and out.item_keys[slots[slot] - 1] != key:
                 slot = (slot + np.uint64(1)) & mask
             if slots[slot] > start:
                 continue
-            positions[kept], kept_keys[kept], relevance[kept] = position, key, score
+            out.positions[kept] = position
+            out.item_keys[kept] = key
+            out.relevance[kept] = least = score
             kept += np.uint64(1)
             slots[slot] = kept
-            least = score
-        kept_offsets[user + 1] = kept
-        _scale(lists, user)
+        out.offsets[user + 1] = kept
+        first, end = out.offsets[user], out.offsets[user + 1]
+        _scale(out.relevance, first, end, out.movable[user], out.scales[user])
     return DONE
 
 
 @kernel
 def sort_lists(offsets: Ints, values: Floats, order: Ints, spare: Ints) -> None:
-    """Arrange each list's part of `order` by falling value, stably.
-
-    A short block is sorted by counting, in vector lanes, what precedes each entry. Blocks merge.
-    """
+    """Arrange each list's part of `order` by falling value, stably: sort blocks, and merge them."""
     block = np.empty(_BLOCK)
     for user in range(len(offsets) - 1):
         start, end = offsets[user], offsets[user + 1]
         for low in range(start, end, _BLOCK):
-            size, rises = min(_BLOCK, end - low), False
-            for at in range(_BLOCK):
-                block[at] = values[order[low + at]] if at < size else -np.inf
-                rises |= block[at] > block[max(at - 1, 0)]
-            for at in range(size if rises else 0):
-                ahead, own = 0, block[at]
-                for other in range(len(block)):
-                    ahead += (block[other] > own) | ((block[other] == own) & (other < at))
-                spare[ahead] = order[low + at]
-            for at in range(size if rises else 0):
-                order[low + at] = spare[at]
+            _sort_block(values, order[low : min(low + _BLOCK, end)], block, spare)
         width = _BLOCK
         while width < end - start:
             for low in range(start, end - width, 2 * width):
-                middle, high = low + width, min(low + 2 * width, end)
-                if values[order[middle - 1]] >= values[order[middle]]:
-                    continue
-                for at in range(width):
-                    spare[at] = order[low + at]
-                left, right, out = 0, middle, low
-                while left < width and right < high:
-                    first, second = spare[np.uint64(left)], order[np.uint64(right)]
-                    swap = values[second] > values[first]
-                    order[np.uint64(out)] = second if swap else first
-                    left, right, out = left + (not swap), right + swap, out + 1
-                for at in range(left, width):
-                    order[out + at - left] = spare[at]
+                _merge(values, order[low : min(low + 2 * width, end)], width, spare)
             width *= 2
+
+
+@subroutine
+def _sort_block(values: Floats, order: Ints, block: Floats, spare: Ints) -> None:
+    """Count what precedes each entry, which the processor does for many entries at once."""
+    rises = False
+    for at in range(_BLOCK):
+        block[at] = values[order[at]] if at < len(order) else -np.inf
+        rises |= block[at] > block[max(at - 1, 0)]
+    if not rises:
+        return
+    for at in range(len(order)):
+        ahead = 0
+        for other in range(len(block)):
+            ahead += (block[other] > block[at]) | ((block[other] == block[at]) & (other < at))
+        spare[ahead] = order[at]
+    for at in range(len(order)):
+        order[at] = spare[at]
+
+
+@subroutine
+def _merge(values: Floats, order: Ints, middle: int, spare: Ints) -> None:
+    """Join the sorted runs before and after `middle`."""
+    if values[order[middle - 1]] >= values[order[middle]]:
+        return
+    for at in range(middle):
+        spare[at] = order[at]
+    left, right = 0, middle
+    while left < middle and right < len(order):
+        first, second = spare[np.uint64(left)], order[np.uint64(right)]
+        second_leads = values[second] > values[first]
+        order[np.uint64(left + right - middle)] = second if second_leads else first
+        left += not second_leads
+        right += second_leads
+    for at in range(left, middle):
+        order[at + right - middle] = spare[at]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from evenrank.arrays import Ints
-from evenrank.compiled import filling_kernel, inlined
+from evenrank.compiled import inlined, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -19,7 +19,7 @@ def _probe(slots: Ints, known: Ints, key: int) -> np.uint64:
     return slot
 
 
-@filling_kernel
+@kernel
 def number_keys(
     keys: Ints, slots: Ints, known: Ints, first_rows: Ints, codes: Ints, start: int, count: int
 ) -> tuple[int, int]:
@@ -41,7 +41,7 @@ def number_keys(
     return len(keys), count
 
 
-@filling_kernel
+@kernel
 def find_keys(keys: Ints, slots: Ints, known: Ints, positions: Ints) -> None:
     """Look up each key's position; one that is not known gets `len(known)`."""
     for row in range(len(keys)):
@@ -49,7 +49,7 @@ def find_keys(keys: Ints, slots: Ints, known: Ints, positions: Ints) -> None:
         positions[row] = found if found >= 0 else len(known)
 
 
-@filling_kernel
+@kernel
 def counting_sort(codes: Ints, offsets: Ints, order: Ints) -> None:
     """Order rows by their codes, stably. `offsets` starts as zeros, two more than the codes."""
     for code in codes:

@@ -3,47 +3,46 @@
 import numpy as np
 
 from evenrank.arrays import Ints
-from evenrank.compiled import filling_kernel, inlined
+from evenrank.compiled import kernel, subroutine
 
 _FNV_START = np.uint64(0xCBF29CE484222325)
 _FNV_PRIME = np.uint64(0x100000001B3)
 _LARGEST = np.uint64(2**63 - 1)
-_MOST_DIGITS = 19
+_POWERS_OF_TEN = 10 ** np.arange(19, dtype=np.uint64)
 _MINUS = ord("-")
 _ZERO = ord("0")
-_NINE = ord("9")
 
 
-@inlined
+@subroutine
 def _key(text: Ints | bytes, start: int, end: int) -> np.int64:
     """An integer, spelt as Python spells it, is its own key; other text gets its FNV-1a hash.
 
-    Saved policies hold these keys, so the rule is part of their format. Positions are unsigned
-    because Numba tests a signed one for counting from the end.
+    Saved policies hold these keys, so the rule is part of their format.
     """
-    minus = int(end > start and text[np.uint64(start)] == _MINUS)
-    at = start + minus
-    if 0 < end - at <= _MOST_DIGITS and (text[np.uint64(at)] != _ZERO or end - start == 1):
-        number = np.uint64(0)
-        while at < end and _ZERO <= text[np.uint64(at)] <= _NINE:
-            number = number * np.uint64(10) + np.uint64(text[np.uint64(at)] - _ZERO)
-            at += 1
-        if at == end and number <= _LARGEST + np.uint64(minus):
-            return np.int64(number) * (1 - 2 * minus)
     digest = _FNV_START
-    for at in range(start, end):
-        digest = (digest ^ np.uint64(text[np.uint64(at)])) * _FNV_PRIME
+    number = np.uint64(0)
+    minus = digits = 0
+    for at in range(np.uint64(start), np.uint64(end)):
+        digest = (digest ^ np.uint64(text[at])) * _FNV_PRIME
+        digit = np.uint64(text[at] - _ZERO)
+        number = number * np.uint64(10) + digit if digit <= 9 else number
+        digits += int(digit <= 9)
+        minus += (at == np.uint64(start)) & (text[at] == _MINUS)
+    if minus + digits == end - start and 0 < digits <= len(_POWERS_OF_TEN):
+        no_leading_zero = number >= _POWERS_OF_TEN[digits - 1] or end - start == 1
+        if no_leading_zero and number <= _LARGEST + np.uint64(minus):
+            return np.int64(number) * (1 - 2 * minus)
     return np.int64(digest)
 
 
-@filling_kernel
+@kernel
 def column_keys(offsets: Ints, text: Ints, keys: Ints) -> None:
     """Key each cell of a column, whose text lies between two offsets."""
     for row in range(len(keys)):
         keys[row] = _key(text, offsets[row], offsets[row + 1])
 
 
-@filling_kernel
+@kernel
 def joined_keys(text: bytes, keys: Ints) -> int:
     """Key the ids in a text that has a NUL after each, and count them."""
     count = start = 0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.arrays import Floats, Sparse, sums_by
-from evenrank.reranking.methods.base import Selection
+from evenrank.reranking.selection.batch import Selection
 from evenrank.reranking.selection.constraints import ConstraintSet, counts_by
 from evenrank.tables.keys.ids import NOBODY
 
@@ -29,12 +29,12 @@ class Delivered(NamedTuple):
         users = selection.batch.lists.user_keys
         keys = np.where(users == NOBODY, np.arange(len(users)), users).view(np.uint64)
         hashes = keys * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _BLOCK_BITS)
-        (batch, picks), blocks = selection, hashes.view(np.int64)
-        filled, weights = picks >= 0, constraints.slot_weights(picks.shape[1])
-        items = np.where(filled, batch.items.take(picks), np.int64(-1)) if filled.any() else picks
+        blocks = hashes.view(np.int64)
+        weights = constraints.slot_weights(selection.picks.shape[1])
         shape = 2**_BLOCK_BITS, int(constraints.strict.sum())
-        counts = counts_by(members, items, weights, blocks, shape)
-        return cls(counts, sums_by(blocks, filled @ weights, shape[0]), len(users))
+        counts = counts_by(members, selection.item_rows(), weights, blocks, shape)
+        totals = sums_by(blocks, (selection.picks >= 0) @ weights, 2**_BLOCK_BITS)
+        return cls(counts, totals, len(users))
 
 
 def misses(
@@ -45,10 +45,13 @@ def misses(
     lists_at_fit: int,
 ) -> tuple[str, ...]:
     """A sentence for each constraint that is missed, or overshot at a price."""
-    (counts, totals, lists), size = delivered, delivered.counts.shape[1]
+    (counts, totals, lists) = delivered
+    size = delivered.counts.shape[1]
     if lists < 2 or not size or not totals.any():
         return ()
-    signs, wanted, at_fit = constraints.signs[:size], constraints.shares[:size], at_fit[:size]
+    signs = constraints.signs[:size]
+    wanted = constraints.shares[:size]
+    at_fit = at_fit[:size]
     shares = counts.sum(axis=0) / totals.sum()
     between_users = ((counts - np.outer(totals, shares)) ** 2).sum(axis=0) / totals.sum() ** 2
     # A share of 0 varies between no users, so slots filled at random set the least error.
