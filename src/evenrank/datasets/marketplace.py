@@ -116,7 +116,7 @@ class Marketplace:
         wanted = min(self.candidates_per_user, self.n_items)
         pool_size = min(self.n_items, 2 * wanted + 50)
         chances = [self._chances(taste) for taste in range(len(_CATEGORIES))]
-        pools = np.stack([np.argsort(-chance)[:pool_size] for chance in chances])
+        pools = np.stack([np.argsort(-chance, kind="stable")[:pool_size] for chance in chances])
         pool_chances = np.stack([chance[pool] for chance, pool in zip(chances, pools, strict=True)])
         rated = (self.ratings[USER] * self.n_items + self.ratings[ITEM]).to_numpy()
         parts = []
@@ -131,7 +131,7 @@ class Marketplace:
             ends = np.searchsorted(rated, [first * self.n_items, (users[-1] + 1) * self.n_items])
             seen = pl.Series(pairs.ravel()).is_in(pl.Series(rated[slice(*ends)]).implode())
             scores[seen.to_numpy().reshape(pairs.shape)] = -1
-            best = np.argsort(-scores, axis=1)[:, :wanted]
+            best = np.argsort(-scores, axis=1, kind="stable")[:, :wanted]
             part = {
                 USER: np.repeat(users, wanted),
                 ITEM: np.take_along_axis(items, best, axis=1).ravel(),

@@ -83,7 +83,7 @@ class FloorSearch:
         now, wanted = self.unchanged.exposure, np.minimum(baseline, _SLACK * self.most)
         # The last of what the candidates allow costs the most, and would still fall short.
         wanted = np.where(wanted >= NEAR_ENOUGH * baseline, wanted, _PART_OF_THE_MOST * self.most)
-        wanted[np.argsort(ratio(now, wanted, np.inf))[FLOORS:]] = 0
+        wanted[np.argsort(ratio(now, wanted, np.inf), kind="stable")[FLOORS:]] = 0
         for retreat in range(_MOST_RETREATS):
             try:
                 return wanted, self.meet(wanted, low)
