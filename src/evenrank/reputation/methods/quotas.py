@@ -14,6 +14,8 @@ from evenrank.reputation.rating_shard import Dimensions, RatingShard
 
 BINS = 11
 _ALL = len(SIGNS)  # A tally's column for all the weight, after one for each sign.
+# Whether a rating with these signs counts in each column. Reading it is quicker than shifting bits.
+_COUNTS_IN = (np.arange(1 << _ALL, 2 << _ALL)[:, None] >> np.arange(_ALL + 1) & 1).astype(float)
 _BORROWED_RATINGS = 5  # A bin's share leans on the whole site's by this many ratings.
 _MOST_LEANING = 2.5  # In odds. Without a bound, two bombings would excuse each other.
 _SLACK = 2.0
@@ -95,9 +97,10 @@ def _add_up(
     for at in range(len(items)):
         row = layout.rows[items[at]]
         column = layout.columns[bins[at]]
-        marks = signs[at] | 1 << _ALL
+        own = signs[at]
+        weight = weights[at]
         for sign in range(_ALL + 1):
-            tally[row, column, sign] += weights[at] * (marks >> sign & 1)
+            tally[row, column, sign] += weight * _COUNTS_IN[own, sign]
 
 
 @kernel
