@@ -68,6 +68,12 @@ def test_ratings_drawn_by_lot_have_no_ring(honest):
     assert er.find_rings(shuffled.unique(["user_id", "item_id"], keep="first")).is_empty()
 
 
+def test_a_ring_comes_before_the_heavy_fans_of_ml_1m(data):
+    honest = er.rank(data / "ml-1m/ratings.dat").ratings.select("user_id", "item_id", "rating")
+    rings = er.find_rings(pl.concat([honest, ring(honest, 10_000, 0)]))
+    assert (rings["user_id"][:50] >= 10_000).sum() >= 45
+
+
 def test_guests_have_no_ring(honest):
     rings = er.find_rings(honest.drop("user_id"))
     assert (len(rings), rings.columns[:2]) == (0, ["user_id", "ring"])

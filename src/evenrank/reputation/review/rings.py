@@ -100,6 +100,8 @@ def ring_table(ratings: Ratings) -> pl.DataFrame:
         "count": np.diff(ratings.offsets)[linked.users],
     }
     none, full = _SUSPECT_GAPS
+    # By all their links, honest fans with hundreds of ratings would come before any ring.
+    links_per_rating = pl.col("links") / pl.col("count")
     accounts = (
         pl.DataFrame(columns)
         .group_by("user", "count", maintain_order=True)
@@ -115,7 +117,7 @@ def ring_table(ratings: Ratings) -> pl.DataFrame:
             pl.col("linked") >= _LEAST_LINKED_PART * pl.col("count"),
             pl.col("suspicion") > 0,
         )
-        .sort(pl.col("suspicion") * pl.col("links"), descending=True, maintain_order=True)
+        .sort(pl.col("suspicion") * links_per_rating, descending=True, maintain_order=True)
     )
     return accounts.with_columns(
         ratings.user_ids[accounts["user"]].alias(USER), ring=pl.Series(_rings(accounts["item"]))
