@@ -24,7 +24,7 @@ from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.policy.policy import METHODS, Policy, checked_k
 from evenrank.reranking.policy.profiles import HistoryTotals, Profiles
 from evenrank.reranking.policy.scales import UserScales
-from evenrank.reranking.policy.upgrades import from_version_1
+from evenrank.reranking.policy.upgrades import UPGRADES
 from evenrank.reranking.selection.constants import Constants
 from evenrank.tables.candidates.cleaning_kernels import SCALE
 from evenrank.tables.files.writing import replacing
@@ -32,7 +32,7 @@ from evenrank.tables.keys.numbering import ByKey, Index
 from evenrank.tables.reading import Reading
 
 FORMAT = "evenrank policy"
-VERSION = 2
+VERSION = 3
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, LookupError, NotImplementedError, OSError,
     RuntimeError, TypeError, ValueError,
@@ -116,8 +116,8 @@ def load(path: str | os.PathLike[str]) -> tuple[Policy, Sources]:
         header = json.loads(arrays["header"].tobytes())
         _expect(header["format"] == FORMAT)
         if header["version"] <= VERSION:
-            if header["version"] == 1:
-                from_version_1(header, arrays)
+            for upgrade in UPGRADES[header["version"] - 1 :]:
+                upgrade(header, arrays)
             return _assemble(header, arrays, str(path))
     except PermissionError:
         raise InputError("permission to read it is denied.", source=path) from None

@@ -53,3 +53,12 @@ def from_version_1(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> N
             "learned.before": np.array([[row["before"] for row in floors]]),
             "learned.after": np.array([[row["after"] for row in floors]]),
         }
+
+
+def from_version_2(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
+    """Version 2 had no guards."""
+    header |= {"guards": {}, "available": None}
+
+
+UPGRADES = (from_version_1, from_version_2)
+"""In order: a file of version n needs those from the nth on."""
