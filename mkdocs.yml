@@ -21,6 +21,7 @@ nav:
       - docs/extending.md
   - Methods:
       - docs/pricing.md
+      - docs/robust.md
       - docs/attacks.md
       - docs/paper-reputation.md
       - docs/paper-ofair.md
