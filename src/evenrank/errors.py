@@ -18,6 +18,7 @@ class InputError(ValueError):
         options: The keyword arguments that the advice names, with any values to give them.
         source: The file, or the name of the table, if the fault is in one.
         row: The row, as a spreadsheet numbers it, if the fault is in one.
+        guesses: Options, with values, that are the likeliest way out. None has been applied.
 
     Examples:
         >>> import evenrank as er, polars as pl
@@ -36,6 +37,7 @@ class InputError(ValueError):
         *options: Option,
         source: object = None,
         row: int | None = None,
+        guesses: Iterable[Option] = (),
     ) -> None:
         super().__init__(problem, advice, *options)
         self.problem = problem
@@ -43,6 +45,7 @@ class InputError(ValueError):
         self.options = options
         self.source = None if source is None else str(source)
         self.row = row
+        self.guesses = tuple(guesses)
 
     @property
     def option(self) -> str | None:

@@ -29,8 +29,10 @@ class Option(NamedTuple):
         if self.value is None or self.value is True:
             return [flag]
         values = [_spelt(self.value)]
+        if self.keyword == "scale":
+            values = [values[0].replace(",", ":")]
         if isinstance(self.value, Mapping):
-            joint = ":" if self.keyword == "header" else "="
+            joint = ":" if self.keyword in ("header", "where") else "="
             values = [f"{name}{joint}{_spelt(each)}" for name, each in self.value.items()]
         return [
             word
@@ -40,7 +42,15 @@ class Option(NamedTuple):
 
     def on_command_line(self) -> str:
         """As typed in a shell."""
-        return shlex.join(self.arguments())
+        return shell_line(self.arguments())
+
+
+def shell_line(words: Iterable[str]) -> str:
+    """Words as typed in a shell. SQL reads best in double quotes, where those are safe."""
+    return " ".join(
+        f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
+        for word in words
+    )
 
 
 _FLAGS = {"k": "-k", "n": "-n", "caps": "--cap"}

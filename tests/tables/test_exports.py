@@ -188,7 +188,7 @@ FORMATS = {
 @pytest.mark.parametrize("name", FORMATS)
 def test_formats_whole_and_cut_off(name, write, board):
     assert board(write(name, FORMATS[name])) == MEANS
-    with pytest.raises(er.InputError, match="cannot be read"):
+    with pytest.raises(er.InputError, match=r"cannot be read|is not JSON"):
         board(write(name, FORMATS[name][:-12]))
 
 

@@ -119,7 +119,9 @@ def test_blocks_of_a_large_file_may_each_need_other_types(tmp_path, monkeypatch)
 
 def test_other_column_names(save):
     path = save(CLEAN.replace("user_id,item_id,rating", "who,what,grade"))
-    with pytest.raises(er.InputError, match=r"'who', 'what', 'grade'.*columns={'item_id': 'NAME'}"):
+    with pytest.raises(
+        er.InputError, match=r"'who', 'what', 'grade'.*columns={'item_id': 'NAME', "
+    ):
         means(path)
     assert means(path, columns={"user_id": "who", "item_id": "What", "rating": "grade"}) == EXPECTED
     with pytest.raises(er.InputError, match="no column 'fod'"):
@@ -134,7 +136,7 @@ def test_other_column_names(save):
         (CLEAN + "4,tea,2,extra\n", "row 6: .* this row 4"),
         (CLEAN + "4,tea\n", "row 6: .* this row 2"),
         ("Title\n\n" + CLEAN + "\n4,tea,good\n", "row 9: rating 'good' is not a number"),
-        (CLEAN + "4,,2\n", "row 6: item_id is empty"),
+        (CLEAN + "4,,2\n" * 3, "row 6: item_id is empty"),
         (CLEAN + '4,"tea,2\n5,tea,3\n', "row 6"),
         ('user_id,item_id,rating\n1,tea,"1,234"\n', "row 2.*thousands"),
         ("user_id,item_id,rating,rating\n1,1,1,2\n", "could each be the rating"),

@@ -25,6 +25,7 @@ def with_provenance(
     for role, notes in (inputs := measurements.summary["inputs"]).items():
         name = file_name(sources[role]) or role
         inputs[role] = notes | {"source": name, "sha256": hashes[role].result()}
+        inputs[role].pop("word_as_read", None)  # It may be somebody's name.
     return measurements
 
 

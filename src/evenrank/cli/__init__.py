@@ -20,9 +20,10 @@ from evenrank.cli.rerank import rerank
 from evenrank.cli.serve import serve
 from evenrank.cli.tradeoff import tradeoff
 from evenrank.errors import InputError
-from evenrank.options import Option
+from evenrank.options import Option, shell_line
 from evenrank.tables import usage
 from evenrank.tables.files.writing import together
+from evenrank.tables.guesses import PLACEHOLDER
 
 app = App(
     name="evenrank",
@@ -49,6 +50,13 @@ def run(arguments: Sequence[str] | None = None) -> int:
             return _run_command(words)
     except InputError as error:
         terminal.say(f"evenrank: {error.worded(Option.on_command_line)}")
+        if error.guesses:
+            guessed = [word for guess in error.guesses for word in guess.arguments()]
+            has_gaps = any(word.endswith(f"={PLACEHOLDER}") for word in guessed)
+            lead = (
+                f"Put a column in place of {PLACEHOLDER}, and" if has_gaps else "If that is right,"
+            )
+            terminal.say(f"{lead} run:", shell_line(["evenrank", *words, *guessed]))
         return 2
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from evenrank import progress
 from evenrank.cli.terminal import hide_progress, say, show_table
+from evenrank.options import Option
 from evenrank.tables import usage
 from evenrank.tables.files import writing
 
@@ -69,6 +70,11 @@ def describe_input(notes: Mapping[str, Any]) -> str:
     renamed = [f"{name} = {header}" for name, header in notes.get("columns", {}).items()]
     parts = [notes["read_as"], ", ".join(renamed), *counted(notes)]
     parts.append("hit" in notes and f"a hit is {notes['hit']}")
+    parts.append("judged" in notes and f"judged by {notes['judged']}")
+    parts.append("word_as_read" in notes and f"a word as read: {notes['word_as_read']!r}")
+    if header := notes.get("unused_dates"):
+        naming = Option("columns", {"timestamp": header}).on_command_line()
+        parts.append(f"no dates in use: if {header!r} dates the rows, add {naming}")
     return f"Read {notes['source']}: {'; '.join(filter(None, parts))}"
 
 

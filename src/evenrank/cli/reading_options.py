@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,20 @@ def _header(text: str) -> tuple[str, list[str]]:
     return table[1] if table else "", [name.strip() for name in names]
 
 
+def _conditions(texts: Iterable[str]) -> dict[str, str]:
+    """Each table's [TABLE:]CONDITION. A row must meet all that are given for its table."""
+    by_table: dict[str, list[str]] = {}
+    for text in texts:
+        table = re.match(r"([a-z ]+):(?!:)", text)
+        by_table.setdefault(table[1] if table else "", []).append(
+            text[table.end() if table else 0 :]
+        )
+    return {
+        table: " AND ".join(f"({each})" for each in given) if given[1:] else given[0]
+        for table, given in by_table.items()
+    }
+
+
 def _separator(text: str) -> tuple[str, str]:
     """FEATURE=MARK, where the mark may be a space."""
     name, _, mark = text.partition("=")
@@ -39,6 +54,8 @@ class Common:
     """Your names for standard columns, as in user_id=reviewer,rating=stars."""
     header: tuple[str, ...] = ()
     """Columns of a file with no header, as in user_id,item_id or users:user_id,age. Repeatable."""
+    where: tuple[str, ...] = ()
+    """Rows to read, in SQL, as in "status = 'approved'" or "items:stock > 0". Repeatable."""
     split: tuple[str, ...] = ()
     """What separates a feature's several values, as in genres=,. Repeatable."""
     time_format: str | None = None
@@ -73,6 +90,7 @@ class Common:
             "missing": split_lists(self.missing),
             "bins": dict(bins),
             "header": dict(map(_header, self.header)),
+            "where": _conditions(self.where),
             "split": dict(map(_separator, self.split)),
         }
         given: Any = {name: value for name, value in options.items() if value not in (None, [], {})}

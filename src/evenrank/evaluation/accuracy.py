@@ -1,16 +1,16 @@
-"""Precision, recall and nDCG, with binary gain, over the lists of users who have test items."""
+"""Precision, recall and nDCG, over the lists whose user or request is in a test table."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Floats, Ints, discounts, owners
+from evenrank.arrays import Floats, Ints, discounts, owners, places, ratio, sums_by
 from evenrank.errors import InputError
 from evenrank.evaluation.top_k_lists import TopKLists
-from evenrank.tables.columns import TEST
-from evenrank.tables.keys.ids import column_keys
+from evenrank.tables.columns import REQUEST, USER, naming
+from evenrank.tables.judgements import Judgements, judgements_of, read_test
+from evenrank.tables.keys.ids import NOBODY, column_keys, paired_keys
 from evenrank.tables.keys.numbering import Index
-from evenrank.tables.pairs import read_pairs
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import TableLike
 
@@ -26,7 +26,7 @@ class Accuracy(NamedTuple):
 
 
 class UserCoverage(NamedTuple):
-    """How many of the test table's users some lists serve."""
+    """How many of the test table's users, or of its requests, some lists serve."""
 
     users: int
     """The test users who have a list."""
@@ -34,52 +34,125 @@ class UserCoverage(NamedTuple):
     """What a mean is over: every list of a test user, and a 0 for each test user with none."""
 
 
+class HeldOut:
+    """The hits of each user, or of each request, and their gains."""
+
+    def __init__(self, judgements: Judgements) -> None:
+        self.pairs, gains = judgements
+        self.subjects = Index.of(column_keys(self.pairs.user_ids))
+        self.items = Index.of(column_keys(self.pairs.item_ids))
+        self._owners = owners(self.pairs.offsets)
+        # Pairs are sorted by subject and item, so their codes rise. The last stops every search.
+        codes = self._pair_codes(self._owners, self.pairs.items)
+        self._hit_codes = np.append(codes, np.iinfo(np.int64).max)
+        self._gains = np.append(gains, 0.0)
+        self._best_first = gains[np.lexsort((-gains, self._owners))]
+        self._ideals: dict[int, Floats] = {}
+
+    def accuracy(self, shown: TopKLists, keys: Ints) -> Accuracy:
+        """A value for each list, given its subject's key; NaN if that was not judged."""
+        subjects = self.subjects.find(keys)
+        codes = self._pair_codes(subjects[shown.owners], self.items.find(shown.item_keys))
+        nearest = np.searchsorted(self._hit_codes, codes)
+        is_hit = self._hit_codes[nearest] == codes
+        untested = subjects == len(self.subjects.keys)
+        hits = np.where(untested, np.nan, shown.per_list(is_hit))
+        gain = shown.per_list(is_hit * self._gains[nearest] * shown.worth)
+        ndcg = ratio(gain, self._ideal(shown.k).take(subjects, mode="clip"), empty=0.0)
+        sizes = np.maximum(np.diff(self.pairs.offsets), 1).take(subjects, mode="clip")
+        return Accuracy(
+            precision=hits / shown.k, recall=hits / sizes, ndcg=np.where(untested, np.nan, ndcg)
+        )
+
+    def _ideal(self, k: int) -> Floats:
+        """Each subject's discounted gain from its k best items."""
+        if k not in self._ideals:
+            worth = np.append(discounts(k), 0.0).take(places(self.pairs.offsets), mode="clip")
+            self._ideals[k] = sums_by(
+                self._owners, self._best_first * worth, len(self.subjects.keys)
+            )
+        return self._ideals[k]
+
+    def _pair_codes(self, subjects: Ints, items: Ints) -> Ints:
+        """One number for each subject and item, with room for the item that is not in the table."""
+        return subjects.astype(np.int64) * (len(self.items.keys) + 1) + items
+
+
 class Relevant:
-    """The held-out items of each user."""
+    """A test table. Lists are judged by request where both share those ids, and else by user."""
 
     def __init__(self, test: TableLike, reading: Reading) -> None:
-        self.pairs, self.table = read_pairs(test, TEST, reading)
-        self.users = Index.of(column_keys(self.pairs.user_ids))
-        self._items = Index.of(column_keys(self.pairs.item_ids))
-        # Pairs are sorted by user and item, so their codes rise. The last stops every search.
-        codes = self._pair_codes(owners(self.pairs.offsets), self.pairs.items)
-        self._hit_codes = np.append(codes, np.iinfo(np.int64).max)
+        self.table, self._gains = read_test(test, reading)
+        self._by_columns: dict[tuple[str, ...], HeldOut] = {}
+
+    @property
+    def by_user(self) -> HeldOut:
+        """What each user chose or, in a table with no users, each request."""
+        return self._by(USER if self.table.frame[USER].count() else REQUEST)
+
+    def _by(self, *columns: str) -> HeldOut:
+        if columns not in self._by_columns:
+            self._by_columns[columns] = HeldOut(judgements_of(self.table, self._gains, columns))
+        return self._by_columns[columns]
+
+    def _judge_of(self, shown: TopKLists) -> tuple[str, HeldOut, Ints]:
+        """What these lists are judged by, its hits, and each list's key among them."""
+        frame = self.table.frame
+        has_users = frame[USER].count() > 0
+        if shown.request_keys is not None and REQUEST in frame and frame[REQUEST].count():
+            # A request's id may be a query's, which many users share.
+            paired = has_users and (shown.user_keys != NOBODY).any()
+            held_out = self._by(USER, REQUEST) if paired else self._by(REQUEST)
+            keys = (
+                paired_keys(shown.user_keys, shown.request_keys) if paired else shown.request_keys
+            )
+            if not has_users or _share_ids(held_out.subjects, keys):
+                return "request", held_out, keys
+        if not has_users:
+            raise InputError(
+                "there are no users, and the lists have no requests.",
+                "Name a column that both have with {} or {}.",
+                naming(USER),
+                naming(REQUEST),
+                source=self.table.source,
+            )
+        return "user", self.by_user, shown.user_keys
 
     def coverage(self, shown: TopKLists, source: str) -> UserCoverage:
         """Refuse lists that have nothing to do with the test table, and count who has no list."""
-        users = len(self.users.keys)
-        lists = np.bincount(self.users.find(shown.user_keys), minlength=users)[:users]
+        kind, held_out, keys = self._judge_of(shown)
+        judged = len(held_out.subjects.keys)
+        lists = np.bincount(held_out.subjects.find(keys), minlength=judged)[:judged]
         found = int(np.count_nonzero(lists))
-        if 2 * found < users and 2 * found < max(len(Index.of(shown.user_keys).keys), 1):
+        if not _share_ids(held_out.subjects, keys):
             raise InputError(
-                f"Only {found:,} of the {users:,} users in {self.table.source} are "
+                f"Only {found:,} of the {judged:,} {kind}s in {self.table.source} are "
                 f"in {source}. Do both use the same kind of id?"
             )
-        items = len(self._items.keys)
-        in_test = self._items.find(shown.item_keys) < items
+        items = len(held_out.items.keys)
+        in_test = held_out.items.find(shown.item_keys) < items
         if min(len(in_test), items) >= _TOO_MANY_FOR_CHANCE and not in_test.any():
             raise InputError(
                 f"No item in {self.table.source} is in {source}. Do both use the same kind of id?"
             )
-        self.table.notes.pop("users_without_a_list", None)  # An audit has several sets of lists.
-        self.table.count("users_without_a_list", users - found)
-        return UserCoverage(users=found, scored=int(lists.sum()) + users - found)
+        notes = self.table.notes
+        notes["judged"] = kind
+        notes.pop(f"{kind}s_without_a_list", None)  # An audit has several sets of lists.
+        self.table.count(f"{kind}s_without_a_list", judged - found)
+        return UserCoverage(users=found, scored=int(lists.sum()) + judged - found)
 
     def accuracy(self, shown: TopKLists) -> Accuracy:
-        """A value for each list, or NaN if its user is not in the test table.
+        """A value for each list, or NaN if it is not in the test table.
 
-        The ideal list is cut at k. A test user with no hit to find scores 0.
+        Gain is linear in the relevance, and the ideal list is cut at k. A list with no hit to find
+        scores 0.
         """
-        users = self.users.find(shown.user_keys)
-        codes = self._pair_codes(users[shown.owners], self._items.find(shown.item_keys))
-        is_hit = self._hit_codes[np.searchsorted(self._hit_codes, codes)] == codes
-        untested = users == len(self.users.keys)
-        hits = np.where(untested, np.nan, shown.per_list(is_hit))
-        gain = np.where(untested, np.nan, shown.per_list(is_hit * shown.worth))
-        sizes = np.maximum(np.diff(self.pairs.offsets), 1).take(users, mode="clip")
-        ideal = np.cumsum(discounts(shown.k))[np.minimum(sizes, shown.k) - 1]
-        return Accuracy(precision=hits / shown.k, recall=hits / sizes, ndcg=gain / ideal)
+        _, held_out, keys = self._judge_of(shown)
+        return held_out.accuracy(shown, keys)
 
-    def _pair_codes(self, users: Ints, items: Ints) -> Ints:
-        """One number for each user and item, with room for the item that is not in the table."""
-        return users.astype(np.int64) * (len(self._items.keys) + 1) + items
+
+def _share_ids(judged: Index, keys: Ints) -> bool:
+    """Whether half of the judged subjects, or half of those of the lists, are in both."""
+    listed = Index.of(keys).keys
+    found = int((judged.find(listed) < len(judged.keys)).sum())
+    return 2 * found >= min(len(judged.keys), max(len(listed), 1))

@@ -61,7 +61,8 @@ def evaluate_lists(
 
     Args:
         lists: `user_id`, `item_id`, and `rank` or `score`.
-        test: The held-out `user_id` and `item_id`. Accuracy is the mean over its users.
+        test: The held-out `item_id` by `user_id` or `request_id`, with any graded `relevance`.
+            Lists are judged by request where both tables share those ids, and else by user.
         items: `item_id` and features.
         protect: The protected values by feature.
         features: The features of diversity; by default, as in `Reranker`.

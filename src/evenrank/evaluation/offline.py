@@ -21,7 +21,7 @@ from evenrank.reranking.policy.policy import Policy, checked_k
 from evenrank.reranking.reranker import Reranker
 from evenrank.reranking.selection.batch import Batch, Pick
 from evenrank.reranking.selection.priced_selector import PricedSelector
-from evenrank.tables.candidates.chunks import Candidates, read_candidates
+from evenrank.tables.candidates.chunks import Candidates, Chunk, read_candidates
 from evenrank.tables.keys.ids import NOBODY
 from evenrank.tables.table import TableLike
 
@@ -43,7 +43,10 @@ class OfflineEvaluation:
         self._bootstrap = bootstrap
         batches, self._scales = checked_batches(reranker.policy, read)
         self.batches = batches.then(self._scales.applied).cached()
-        self.unchanged = self.show(Batch.top)
+        requests = [keys for keys in read.chunks.then(Chunk.request_keys) if keys is not None]
+        self.unchanged = replace(
+            self.show(Batch.top), request_keys=np.concatenate(requests) if requests else None
+        )
         self.coverage = relevant.coverage(self.unchanged, read.notes["source"])
         keys = self.unchanged.user_keys
         # Guests share a key, but each of their lists is somebody else's.
@@ -111,6 +114,7 @@ class OfflineEvaluation:
 
     def accuracy(self, shown: TopKLists) -> Accuracy:
         """The means over lists, so that heavy users weigh as they do in traffic."""
+        shown = replace(shown, request_keys=self.unchanged.request_keys)
         by_list = map(np.nan_to_num, self._relevant.accuracy(shown))
         return Accuracy._make(self._totals(by_list) / self.coverage.scored)
 

@@ -101,6 +101,8 @@ def _cut(first_rank: float | None, k: int, chunk: Chunk) -> ReadLists:
         at = np.maximum(at, _places(-chunk.raw.scores[lists.positions], first_rank))
     kept = at < k
     offsets = offsets_of(kept)[lists.offsets]
-    shown = TopKLists(lists.user_keys, offsets, lists.item_keys[kept], k, at[kept])
+    shown = TopKLists(
+        lists.user_keys, offsets, lists.item_keys[kept], k, at[kept], chunk.request_keys()
+    )
     rows = chunk.table_rows(lists.positions[kept]).astype(np.uint32)
     return ReadLists(shown, chunk.table, chunk.first_rows(), rows)

@@ -21,6 +21,8 @@ class TopKLists:
     k: int
     places: Ints
     """Each slot's position in its list, from 0."""
+    request_keys: Ints | None = None
+    """Each list's request, where the lists came from a table that has requests."""
 
     @classmethod
     def picked(cls, user_keys: Ints, candidates: Ints, picks: Ints, k: int) -> "TopKLists":
@@ -34,12 +36,14 @@ class TopKLists:
     def joined(cls, shards: Iterable["TopKLists"]) -> "TopKLists":
         """The lists of several shards, laid end to end."""
         parts = list(shards)
+        requests = [part.request_keys for part in parts if part.request_keys is not None]
         return cls(
             user_keys=np.concatenate([part.user_keys for part in parts]),
             offsets=offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
             item_keys=np.concatenate([part.item_keys for part in parts]),
             k=parts[0].k,
             places=np.concatenate([part.places for part in parts]),
+            request_keys=np.concatenate(requests) if requests else None,
         )
 
     @cached_property

@@ -17,18 +17,27 @@ from pyspark.sql.types import DataType, NullType
 from evenrank.arrays import Ints
 from evenrank.errors import InputError, check_count
 from evenrank.options import Option
+from evenrank.spark.choices import (
+    check_values,
+    chosen_rows,
+    unused_dates,
+    with_named_fields,
+    with_request_settled,
+)
 from evenrank.spark.frames import arrow_schema, by_position, from_spark
 from evenrank.spark.pickles import PICKLED_ROWS, pickled_rows, uploaded
 from evenrank.spark.shards import SparkShards, shuffled
-from evenrank.tables import columns
+from evenrank.tables import columns, where
 from evenrank.tables.arrow import from_arrow
 from evenrank.tables.columns import ITEM, REQUEST, TIMESTAMP, USER, Role
 from evenrank.tables.files.delimited import Parsed
+from evenrank.tables.id_checks import check_few_without_an_item
 from evenrank.tables.keys.ids import NOBODY, column_keys
 from evenrank.tables.keys.numbering import group_rows
 from evenrank.tables.loading import load, standardise
 from evenrank.tables.ratings.groups import attribute_columns
 from evenrank.tables.reading import Reading
+from evenrank.tables.retries import failing_once
 from evenrank.tables.table import Notes, Table, TableLike
 from evenrank.tables.times import spelling_sample
 
@@ -42,10 +51,18 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 class ShardTable(Table):
     """One shard's rows of a table. They have no numbers, so an error names their ids."""
 
-    def error(self, row: int, problem: str, advice: str = "", *options: Option) -> InputError:
+    def error(
+        self, row: int, problem: str, advice: str = "", *options: Option, guess: bool = False
+    ) -> InputError:
         ids = [name for name in (USER, ITEM) if name in self.frame.columns]
-        where = "".join(f", {name} {self.frame[name][int(row)]!r}" for name in ids)
-        return InputError(problem, advice, *options, source=self.source + where)
+        place = "".join(f", {name} {self.frame[name][int(row)]!r}" for name in ids)
+        return InputError(
+            problem,
+            advice,
+            *options,
+            source=self.source + place,
+            guesses=options[:1] if guess else (),
+        )
 
     def row_name(self, row: int) -> str:
         return "another row"
@@ -71,6 +88,8 @@ class Input(NamedTuple):
     headers: Sequence[str] = ()
     """The user's names for the columns of a Spark DataFrame."""
     types: Mapping[str, DataType] = {}
+    left_out: int = 0
+    """The rows of a Spark DataFrame that do not meet the user's condition."""
 
     def type_of(self, column: str) -> DataType:
         """The Spark type of a standard column."""
@@ -80,7 +99,11 @@ class Input(NamedTuple):
         """How the table was read, given what its shards counted."""
         if not counts["rows"]:
             raise InputError("there are columns but no rows.", source=self.blank.source)
-        return self.blank.notes | dict(sorted(counts.items()))
+        notes = self.blank.notes | dict(sorted(counts.items()))
+        if self.left_out:
+            notes |= {"rows": notes["rows"] + self.left_out, where.LEFT_OUT: self.left_out}
+        check_few_without_an_item(self.blank, self.role, notes, row=None)
+        return notes
 
 
 def is_spark(table: object) -> TypeGuard[DataFrame]:
@@ -111,6 +134,17 @@ def open_input(
         table = load(source, role, reading)
         frame = table.frame.select(USER, *attribute_columns(table, by)) if by else table.frame
         return Input(role, replace(table, frame=frame.clear(), kept_rows=None), frame)
+    return failing_once(partial(_open_spark, source, role, by=by), reading, source)
+
+
+def _open_spark(
+    source: DataFrame, role: Role, reading: Reading, by: str | Sequence[str] | None
+) -> Input:
+    source, left_out = chosen_rows(with_named_fields(source, reading), role, reading)
+    check_values(source, role, reading)
+    dates = unused_dates(source, role, reading)
+    # The executors get only the columns in use, and the rows that are chosen already.
+    reading = replace(with_request_settled(source, role, reading), where=None)
     headers = source.columns
     standard = columns.resolve(headers, role, reading.columns, role.name)
     used = list(standard.values())
@@ -123,11 +157,13 @@ def open_input(
     rows = by_position(source).select(*(f"c{headers.index(header)}" for header in used))
     no_rows = pl.DataFrame(arrow_schema(rows.schema).empty_table().rename_columns(used))
     types = dict(zip(standard, (column.dataType for column in rows.schema), strict=False))
-    return Input(role, _standard(no_rows, role, reading), rows, headers=used, types=types)
+    blank = _standard(no_rows, role, reading)
+    blank.notes |= {"unused_dates": dates} if dates else {}
+    return Input(role, blank, rows, headers=used, types=types, left_out=left_out)
 
 
 def _standard(frame: pl.DataFrame, role: Role, reading: Reading) -> Table:
-    return standardise(Parsed(frame, _READ_AS), role, reading, role.name)
+    return standardise(Parsed(frame, _READ_AS, is_part=True), role, reading, role.name)
 
 
 def shard_by_user(

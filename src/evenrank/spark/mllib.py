@@ -11,7 +11,9 @@ from pyspark.sql.types import ArrayType, StructType
 from evenrank.arrays import Ints
 from evenrank.errors import InputError
 from evenrank.options import Option
+from evenrank.spark.choices import chosen_rows
 from evenrank.spark.inputs import Input, open_input
+from evenrank.tables import usage
 from evenrank.tables.columns import CANDIDATES, ITEM, RANK, SCORE, USER, Role, names_columns
 from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.reading import Reading
@@ -25,6 +27,7 @@ def open_candidates(candidates: DataFrame, reading: Reading, item_keys: Ints) ->
     entry = kind.elementType if isinstance(kind, ArrayType) else None
     if not isinstance(entry, StructType) or len(entry) != 2:
         return open_input(candidates, CANDIDATES, reading)
+    candidates, left_out = chosen_rows(candidates, CANDIDATES, reading)
     place, pair = sql.col("place"), sql.col("pair")
     rows = (
         candidates.toDF(USER, _NESTED)
@@ -48,7 +51,14 @@ def open_candidates(candidates: DataFrame, reading: Reading, item_keys: Ints) ->
             Option("columns", {USER: outer}),
             source=CANDIDATES.name,
         )
-    return open_input(rows, CANDIDATES, replace(reading, columns={}))
+    usage.note(
+        usage.TableRead(
+            CANDIDATES, {USER: outer, ITEM: inner, SCORE: entry.names[1]}, is_text=False
+        )
+    )
+    return open_input(rows, CANDIDATES, replace(reading, columns={}, where=None))._replace(
+        left_out=left_out
+    )
 
 
 def _names(header: str, column: str, reading: Reading) -> bool:

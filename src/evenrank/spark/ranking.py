@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Unpack, cast
 
@@ -38,6 +39,7 @@ from evenrank.tables import columns, usage
 from evenrank.tables.columns import ITEM, RATINGS, USER, USERS
 from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import Index
+from evenrank.tables.ratings import placeholders
 from evenrank.tables.ratings.arranged import Ratings
 from evenrank.tables.ratings.checked import (
     RatingOptions,
@@ -213,6 +215,12 @@ def rank(
         item_ids, _ = survey.items.by_item()
         check_decisions_apply(decisions, survey.named, notes["ratings"])
         check_some_left(len(item_ids), notes["ratings"])
+        if scale is None and placeholders.may_hold_placeholder(
+            survey.values.least, survey.values.most
+        ):
+            counts = checked.total(_whole_counts)
+            if (value := placeholders.placeholder(counts)) is not None:
+                raise placeholders.unrated_or_scale(value, counts, reading, RATINGS.name, row=None)
         groups, known = Groups(), None
         if survey.census:
             notes["users"] = inputs[1].notes(survey.census.notes)
@@ -263,8 +271,10 @@ def _open(
     check_attributes_given(users, by, asked.trust)
     in_ratings = columns.matches(asked.trust, ratings.columns) if asked.trust else []
     inputs = [open_input(ratings, asked.role, reading)]
-    if USER not in columns.resolve(ratings.columns, asked.role, reading.columns, RATINGS.name):
-        check_raters_unnamed(on_driver(ratings.limit(_SAMPLE)), reading)
+    if USER not in inputs[0].types:
+        condition = reading.where_of(RATINGS) or "true"
+        sample = on_driver(ratings.where(condition).limit(_SAMPLE))
+        check_raters_unnamed(sample, replace(reading, where="true"))
     trust = None if in_ratings else asked.trust
     check_attributes_given(users, by, trust)
     if users is None:
@@ -304,6 +314,10 @@ def _check(
 
 def _survey(checked: _Checked) -> _Survey:
     return checked.survey
+
+
+def _whole_counts(checked: _Checked) -> Counter[float]:
+    return placeholders.whole_counts(checked.ratings.values)
 
 
 def _number(

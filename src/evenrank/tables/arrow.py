@@ -11,6 +11,7 @@ import polars as pl
 from evenrank.tables import columns
 from evenrank.tables.columns import Role
 from evenrank.tables.reading import Reading
+from evenrank.tables.selection import used_columns
 
 _PERIOD_UNITS = {"Y": "y", "Q": "q", "M": "mo", "W": "w", "D": "d", "h": "h", "min": "m", "s": "s"}
 
@@ -48,11 +49,15 @@ def from_arrow(source: Any, role: Role, reading: Reading) -> tuple[pl.DataFrame,
     stream = pa.RecordBatchReader.from_stream(source)
     schema = stream.schema
     ranges = _ranges(schema)
-    used = columns.used([*schema.names, *ranges], role, reading.columns)
-    places = {name: schema.names.index(name) for name in used if name not in ranges}
+    used = used_columns([*schema.names, *ranges], role, reading)
+    places = {name: place for name, place in used.items() if place < len(schema)}
     kept = pa.schema([schema.field(place) for place in places.values()])
-    table = pa.Table.from_batches((batch.select([*places.values()]) for batch in stream), kept)
-    found = [as_series(table[name], kept.field(name).metadata).alias(name) for name in places]
+    batches = (batch.select([*places.values()]) for batch in stream)
+    table = pa.Table.from_batches(batches, kept).rename_columns(list(places))
+    found = [
+        as_series(table[name], field.metadata).alias(name)
+        for name, field in zip(places, kept, strict=True)
+    ]
     # The note outlives a filter of the table's rows.
     found += [pl.Series(name, ids) for name, ids in ranges.items() if len(ids) == len(table)]
     ids = columns.id_headers(list(places), role, reading.columns)

@@ -1,20 +1,23 @@
 """Column names: the default ones, their other spellings, and what each kind of table needs."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
 from evenrank.errors import InputError, listed
 from evenrank.options import Option
+from evenrank.tables.guesses import PLACEHOLDER, candidates_for
 
 USER = "user_id"
 ITEM = "item_id"
 REQUEST = "request_id"
+REVIEW = "review_id"
 RATING = "rating"
 TIMESTAMP = "timestamp"
 SCORE = "score"
+DISTANCE = "distance"
 RANK = "rank"
 WEIGHT = "weight"
 START = "start"
@@ -24,6 +27,7 @@ CLICK = "click"
 SHARE = "share"
 
 IDS = (USER, ITEM)
+ALL_IDS = (USER, ITEM, REQUEST, REVIEW)
 TIMES = (TIMESTAMP, START, END)
 LIST_NAMES = ("recommendations", "scores", "ranks")
 """Columns that may hold a whole list in each row."""
@@ -33,14 +37,17 @@ _SPELLINGS = {
     USER: ("userid", "user", "reviewerid raterid customerid"),
     ITEM: ("itemid", "item", "movieid isbn placeid productid bookid businessid", "asin"),
     REQUEST: ("requestid", "request"),
+    REVIEW: ("reviewid", "commentid"),
     RATING: ("rating", "bookrating stars", "overall votedup"),
     TIMESTAMP: (
         *("timestamp", "datetime unixreviewtime", "date", "time"),
         *("reviewdate", "ratingdate", "reviewedat", "ratedat", "reviewtime", "createdat"),
         *("timestampcreated", "datecreated", "createddate", "creationdate"),
         *("submittedat", "submissiontime", "postedat", "dateposted", "dateadded"),
+        *("commentdate", "daterated", "reviewcreationdate", "at"),
     ),
     SCORE: ("score", "prediction"),
+    DISTANCE: ("distance",),
     RANK: ("rank", "position"),
     WEIGHT: ("weight", "reputation"),
     START: ("start", "startdate"),
@@ -76,15 +83,20 @@ class Role:
 
     @property
     def is_main(self) -> bool:
-        """Whether a job is about this table, so that a header with no table's name is its own."""
+        """Whether a job is about this table, so that an option with no table's name is its own."""
         return self.name in ("ratings", "candidates", "lists")
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the rows are lists, with something that says which items come first."""
+        return RANK in self.may_have
 
 
 RATINGS = Role("ratings", (USER, ITEM, RATING), (TIMESTAMP,))
 HISTORY = Role("history", IDS, (RATING,), guests="drop", needs_renamed=False)
-TEST = Role("test", IDS, (RATING, RELEVANCE, CLICK), needs_renamed=False)
-CANDIDATES = Role("candidates", IDS, (REQUEST, SCORE, RANK), guests="keep")
-LISTS = Role("lists", IDS, (REQUEST, SCORE, RANK), guests="keep", needs_renamed=False)
+TEST = Role("test", IDS, (REQUEST, RATING, RELEVANCE, CLICK), guests="keep", needs_renamed=False)
+CANDIDATES = Role("candidates", IDS, (REQUEST, SCORE, DISTANCE, RANK), guests="keep")
+LISTS = Role("lists", IDS, (REQUEST, SCORE, DISTANCE, RANK), guests="keep", needs_renamed=False)
 BOARD = Role("board", (ITEM, SCORE))
 WEIGHTS = Role("weights", (USER, WEIGHT))
 FLOORS = Role("floors", (SHARE,), keeps_others=True)
@@ -100,7 +112,7 @@ def others(headers: Sequence[str], role: Role) -> list[str]:
 
 def naming(column: str) -> Option:
     """The option that says which column this is, for an error's advice."""
-    return Option("columns", {column: "NAME"})
+    return Option("columns", {column: PLACEHOLDER})
 
 
 def bare_name(header: str) -> str:
@@ -116,7 +128,7 @@ def fold(header: str) -> str:
 
 def matches(wanted: str, headers: Sequence[str]) -> list[str]:
     """The headers that are this name exactly or, failing that, once folded."""
-    exact = [header for header in headers if header == wanted]
+    exact = [header for header in headers if header.rstrip() == wanted]
     return exact or [header for header in headers if fold(header) == fold(wanted) != ""]
 
 
@@ -137,7 +149,7 @@ def _by_spelling(column: str, headers: Sequence[str], renamed: Mapping[str, str]
     taken = {fold(name) for other, name in renamed.items() if other != column}
     for spellings in _SPELLINGS[column]:
         if found := [header for header in headers if fold(header) in {*spellings.split()} - taken]:
-            return [header for header in found if header == column] or found
+            return [header for header in found if header.rstrip() == column] or found
     return []
 
 
@@ -158,29 +170,44 @@ def _is_optional(column: str, role: Role, renamed: Mapping[str, str]) -> bool:
     return column == USER and role.guests == "keep" and not renamed.get(USER)
 
 
-def used(headers: Sequence[str], role: Role, renamed: Mapping[str, str]) -> list[str]:
-    """The headers worth reading. Where they do not fit the role, that is all, for the error."""
-    try:
-        wanted = {*resolve(headers, role, renamed, "").values(), *others(headers, role)}
-    except InputError:
-        return list(headers)
-    return [h for h in headers if h in wanted or fold(h) in LIST_NAMES]
+def says_order(standard: Collection[str]) -> bool:
+    """Whether any of these standard columns says which items come first."""
+    return any(column in standard for column in (SCORE, DISTANCE, RANK))
+
+
+def best_guesses(headers: Sequence[str], role: Role, renamed: Mapping[str, str]) -> dict[str, str]:
+    """The likeliest header for each column that the role needs and lacks, or a placeholder."""
+    found = {name: headers_for(name, headers, renamed) for name in role.needs + role.may_have}
+    present = {name for name in found if found[name]}
+    named = [name for name in role.may_have if renamed.get(name) and role.needs_renamed]
+    guesses = dict.fromkeys([*lacking(headers, role, renamed), *named], PLACEHOLDER)
+    guesses = {name: guess for name, guess in guesses.items() if name not in present}
+    # Lists need one column of a few, so these are offered only where a header suggests them.
+    choices = [(SCORE, RANK)] * (role.is_ordered and not says_order([*present, *guesses]))
+    free = [header for header in headers if not any(header in each for each in found.values())]
+    for names in [*((name,) for name in guesses), *choices]:
+        likely = [(name, header) for name in names for header in candidates_for(name, free)]
+        for name, header in likely[:1]:
+            guesses[name] = header
+            free.remove(header)
+    return guesses
 
 
 def id_headers(headers: Sequence[str], role: Role, renamed: Mapping[str, str]) -> dict[str, str]:
     """The header of each id column that the table has."""
-    wanted = [name for name in (*IDS, REQUEST) if name in role.needs + role.may_have]
+    wanted = [name for name in ALL_IDS if name in role.needs + role.may_have]
     return {name: header for name in wanted for header in headers_for(name, headers, renamed)}
 
 
 def resolve(
     headers: Sequence[str], role: Role, renamed: Mapping[str, str], source: str, hint: str = ""
 ) -> dict[str, str]:
-    """The header of each standard column of the role. `hint` ends the error for a missing one."""
+    """The header of each standard column of the role. `hint` ends the error for missing ones."""
     if role.needs_any_id and lacking(headers, role, renamed):
         problem = f"no column {USER!r} or {ITEM!r}. Columns found: {listed(headers, 30)}."
         raise InputError(problem, source=source)
     resolved = {}
+    missing = []
     for column in role.needs + role.may_have:
         found = headers_for(column, headers, renamed)
         if len(found) > 1:
@@ -195,14 +222,18 @@ def resolve(
         elif _is_optional(column, role, renamed):
             continue
         elif column in role.needs or (renamed.get(column) and role.needs_renamed):
-            raise InputError(
-                f"no column {renamed.get(column) or column!r}. "
-                f"Columns found: {listed(headers, 30)}.",
-                "Name the right one with {}. If those are data, name every column with {}." + hint,
-                naming(column),
-                Option("header"),
-                source=source,
-            )
+            missing.append(renamed.get(column) or column)
+    if missing:
+        guess = Option("columns", best_guesses(headers, role, renamed))
+        raise InputError(
+            f"no column{'s' * bool(missing[1:])} {listed(missing)}. "
+            f"Columns found: {listed(headers, 30)}.",
+            "Say which is which, as in {}. If those are data, name every column with {}." + hint,
+            guess,
+            Option("header"),
+            source=source,
+            guesses=[guess],
+        )
     if len(set(resolved.values())) < len(resolved):
         raise InputError(
             f"one column has two meanings: {resolved}.",

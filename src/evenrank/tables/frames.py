@@ -16,6 +16,7 @@ from evenrank.tables import arrow, columns
 from evenrank.tables.columns import TIMES, Role
 from evenrank.tables.keys.ids import spelling
 from evenrank.tables.reading import Reading
+from evenrank.tables.selection import used_columns
 
 _ID_OBJECTS = (uuid.UUID, Decimal)
 
@@ -95,7 +96,7 @@ def from_frame(source: Any, role: Role, reading: Reading) -> tuple[pl.DataFrame,
         with suppress(TypeError, nw.exceptions.NarwhalsError):
             rows = nw.from_native(source).lazy()
             names = rows.collect_schema().names()
-            table = rows.select(columns.used(names, role, reading.columns)).collect().to_arrow()
+            table = rows.select(list(used_columns(names, role, reading))).collect().to_arrow()
         if not hasattr(table, "__arrow_c_stream__"):
             raise InputError(
                 f"{role.name} must be a path, a data frame or an Arrow stream, "
@@ -108,7 +109,7 @@ def from_frame(source: Any, role: Role, reading: Reading) -> tuple[pl.DataFrame,
 def _from_polars(
     source: pl.DataFrame | pl.LazyFrame, role: Role, reading: Reading
 ) -> tuple[pl.DataFrame, FrameKind]:
-    used = columns.used(source.collect_schema().names(), role, reading.columns)
+    used = list(used_columns(source.collect_schema().names(), role, reading))
     if isinstance(source, pl.LazyFrame):
         source = source.select(map(pl.selectors.by_name, used)).collect()
     frame = pl.DataFrame([source[name] for name in used])
@@ -123,9 +124,9 @@ def _from_polars(
 def _from_pandas(source: Any, role: Role, reading: Reading) -> tuple[pl.DataFrame, FrameKind]:
     named = [name for name in source.index.names if name and name not in source.columns]
     source = (source.reset_index(named) if named else source).rename(columns=str)
-    used = columns.used(list(source.columns), role, reading.columns)
-    if repeated := [name for name in used if used.count(name) > 1]:
-        raise InputError(f"two columns are named {repeated[0]!r}. Rename one.", source=role.name)
+    places = used_columns(list(source.columns), role, reading)
+    used = list(places)
+    source = source.iloc[:, list(places.values())].set_axis(used, axis="columns")
     id_types = {}
     for name, header in columns.id_headers(used, role, reading.columns).items():
         ids = source[header]

@@ -1,31 +1,40 @@
-"""From a path or a frame to a `Table`: standard names, guests, and checked ids."""
+"""From a path or a frame to a `Table`: the chosen rows, under standard names, with checked ids."""
 
 import os
-import uuid
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from evenrank.errors import InputError
+from evenrank.errors import InputError, listed
 from evenrank.progress import announce
-from evenrank.tables import columns, limits, usage
-from evenrank.tables.columns import REQUEST, USER, Role
+from evenrank.tables import columns, limits, selection, usage, where
+from evenrank.tables.columns import (
+    DISTANCE,
+    RANK,
+    REQUEST,
+    SCORE,
+    Role,
+)
 from evenrank.tables.files.delimited import Parsed
+from evenrank.tables.files.encodings import REPLACEMENT, undecodable
 from evenrank.tables.files.formats import read_file
 from evenrank.tables.frames import from_frame
-from evenrank.tables.keys.ids import column_keys, one_key
+from evenrank.tables.id_checks import check_ids
 from evenrank.tables.nested import unnested
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import Table, TableLike, is_scalar
-
-_DAMAGED_IDS = {
-    r"\x00": "has a NUL character. Remove it, or check the encoding.",
-    r"^\d[.,]\d+E\+\d\d$": "was rounded by a spreadsheet. Export the ids again, as text.",
-}
+from evenrank.tables.retries import failing_once
+from evenrank.tables.statuses import check_statuses
+from evenrank.tables.table import Table, TableLike
 
 
 def load(source: TableLike, role: Role, reading: Reading) -> Table:
     """Read a file or take a frame, and check what all kinds of table share."""
+    return failing_once(partial(load_once, source, role), reading, source)
+
+
+def load_once(source: TableLike, role: Role, reading: Reading) -> Table:
+    """`load`, stopping at the first error, for a caller whose own checks join `failing_once`."""
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
@@ -42,107 +51,138 @@ def load(source: TableLike, role: Role, reading: Reading) -> Table:
 
 
 def standardise(parsed: Parsed, role: Role, reading: Reading, source: str) -> Table:
-    """Rename the columns, drop empty rows and check the ids."""
-    frame, origins = unnested(parsed.frame, role, reading, source)
-    limits.check_limit(f"Rows in {source}", len(frame), limits.ROWS_IN_MEMORY, "Use Spark.")
-    standard = columns.resolve(frame.columns, role, reading.columns, source)
-    usage.note(usage.TableRead(role, standard, is_text=bool(parsed.separator)))
-    chosen = {name: frame[header] for name, header in standard.items()}
-    for name in standard.keys() & {*columns.IDS, REQUEST}:
-        if chosen[name].dtype == pl.Binary:
-            chosen[name] = _binary_ids(chosen[name])
-        elif chosen[name].dtype.is_float() and parsed.read_as.startswith("workbook"):
-            chosen[name] = _whole_ids(chosen[name])
-    for header in columns.others(frame.columns, role):
-        if header not in standard.values():
-            chosen.setdefault(columns.bare_name(header), frame[header])
+    """Choose the rows, rename the columns, drop empty rows and check the ids."""
+    limits.check_limit(f"Rows in {source}", len(parsed.frame), limits.ROWS_IN_MEMORY, "Use Spark.")
     table = Table(
-        pl.DataFrame(chosen),
+        _with_cells_unwrapped(parsed, role, reading),
         source,
         reading,
-        notes={"source": source, "read_as": parsed.read_as, "rows": len(frame)},
+        notes={"source": source, "read_as": parsed.read_as, "rows": len(parsed.frame)},
         decimal_comma=parsed.separator == ";",
         first_row=parsed.header_row + 1,
-        kept_rows=origins,
-        sequences=frozenset(columns.bare_name(h) for h in frame.columns if h.endswith("_seq")),
     )
-    if renamed := {name: header for name, header in standard.items() if name != header}:
-        table.notes["columns"] = renamed
+    if parsed.word:
+        table.notes["word_as_read"] = parsed.word
+    _choose_rows(table, parsed, role)
+    _unnest(table, role)
+    _rename(table, parsed, role)
     if all(column.has_nulls() for column in table.frame):
         empty = table.frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
         table.drop(empty.to_numpy(), "empty_rows_dropped")
-    _check_ids(table, role, odd=parsed.odd_ids)
+    check_ids(table, parsed, role)
+    if role.is_ordered:
+        _score_by_distance(table)
     return table
 
 
-def _check_ids(table: Table, role: Role, *, odd: bool = False) -> None:
-    """Mark guests, and refuse empty ids. `odd` has text searched for signs of damage."""
-    if role.guests != "refuse":
-        _mark_guests(table, role)
-    for name in (*columns.IDS, REQUEST):
-        if name in table.frame.columns and name in role.needs + role.may_have:
-            _check_column(table, name, role, odd)
+def _with_cells_unwrapped(parsed: Parsed, role: Role, reading: Reading) -> pl.DataFrame:
+    """The fields of records that the user named as columns, and the text inside `="007"`."""
+    frame = parsed.frame
+    fields = dict(selection.record_fields(frame.schema))
+    frame = frame.with_columns(
+        fields[name]
+        for name in set(reading.columns.values())
+        if name in fields and name not in frame
+    )
+    if parsed.separator and not parsed.odd_ids and not role.keeps_others:  # No id has a quote.
+        return frame
+    texts = [
+        cells for cells in frame if cells.dtype == pl.String and cells.str.starts_with('="').any()
+    ]
+    return frame.with_columns(
+        cells.str.replace('^="([^"]*)"$', "$1").replace("", None) for cells in texts
+    )
 
 
-def _mark_guests(table: Table, role: Role) -> None:
-    """Give every row with no user a null `user_id`, or drop it."""
-    if USER not in table.frame.columns:
-        table.frame = table.frame.select(pl.lit(None).alias(USER), pl.all())
-    ids = table.frame[USER]
-    if not is_scalar(ids.dtype):
-        return
-    absent = _absent(ids)
-    if table.reading.guest is not None:
-        absent |= pl.Series(column_keys(ids) == one_key(table.reading.guest))
-    if role.guests == "drop":
-        table.drop(absent.to_numpy(), "rows_without_a_user_dropped")
-    elif absent.sum() > ids.null_count():
-        table.frame = table.frame.with_columns(pl.when(~absent).then(USER).alias(USER))
-
-
-def _absent(ids: pl.Series) -> pl.Series:
-    if ids.dtype.is_float():
-        return ids.is_null() | ids.is_nan()
-    if isinstance(ids.dtype, pl.String | pl.Categorical | pl.Enum):
-        return ids.is_null() | (ids.cast(pl.String) == "")
-    return ids.is_null()
-
-
-def _binary_ids(ids: pl.Series) -> pl.Series:
-    """Parquet keeps a UUID as 16 bytes, and some writers leave text unmarked."""
+def _choose_rows(table: Table, parsed: Parsed, role: Role) -> None:
+    """Apply the user's condition, and refuse rows that look as if they need one."""
+    condition = table.reading.where_of(role)
+    if condition and len(table.frame):
+        faults = _faults(table, parsed)
+        for header in where.mentioned(faults, condition):
+            raise faults[header]
+        is_text = parsed.separator is not None
+        chosen = where.chosen_rows(table.frame, condition, table.source, is_text=is_text)
+        if not chosen.any() and role.needs_rows and not parsed.is_part:
+            raise where.none_chosen(table.source)
+        table.drop(~chosen.to_numpy(), where.LEFT_OUT)
     try:
-        return ids.cast(pl.String)
-    except pl.exceptions.PolarsError:
-        if not (ids.bin.size() == 16).all():
-            return ids
-        return pl.Series([each and str(uuid.UUID(bytes=each)) for each in ids], dtype=pl.String)
+        check_statuses(table.frame, role, condition, table.source)
+    except InputError as error:
+        error.row = error.row and table.row_number(error.row - 1)
+        raise
 
 
-def _whole_ids(ids: pl.Series) -> pl.Series:
-    """A workbook keeps every number as a decimal."""
-    return ids.cast(pl.Int64) if ((ids == ids.floor()) & (ids.abs() < 2**53)).all() else ids
+def _faults(table: Table, parsed: Parsed) -> dict[str, InputError]:
+    """What is wrong with each column that has a twin, or bytes that fit no character."""
+    faults = {}
+    for cells in table.frame:
+        if cells.name != cells.name.rstrip() and (twin := cells.name.rstrip()) in table.frame:
+            problem = f"two columns are named {twin!r}. Rename one."
+            faults[twin] = InputError(problem, source=table.source)
+        if parsed.damaged and cells.dtype == pl.String:
+            for row in cells.str.contains(REPLACEMENT).arg_true().head(1):
+                what = f"{cells.name} {listed([cells[row]])}"
+                faults[cells.name] = undecodable(what, table.source, table.row_number(row))
+    return faults
 
 
-def _check_column(table: Table, name: str, role: Role, odd: bool) -> None:
-    ids = table.frame[name]
-    if not is_scalar(ids.dtype):
-        raise InputError(
-            f"{name} must hold whole numbers or text, not {ids.dtype}.", source=table.source
+def _unnest(table: Table, role: Role) -> None:
+    try:
+        table.frame, origins = unnested(table.frame, role, table.reading, table.source)
+    except InputError as error:
+        error.row = error.row and table.row_number(error.row - 1)
+        raise
+    if origins is not None:
+        table.kept_rows = table.in_source(origins)
+        limits.check_limit(
+            f"Rows in {table.source}", len(origins), limits.ROWS_IN_MEMORY, "Use Spark."
         )
-    if ids.dtype.is_integer() and not ids.has_nulls():
+        table.notes["rows"] = len(origins)
+
+
+def _rename(table: Table, parsed: Parsed, role: Role) -> None:
+    """Keep the standard columns under their standard names, and any others that the role keeps."""
+    frame = table.frame
+    renamed = dict(table.reading.columns)
+    if header := selection.serving_as_request(frame, role, table.reading):
+        renamed[REQUEST] = header
+    try:
+        standard = columns.resolve(frame.columns, role, renamed, table.source)
+    except InputError:  # The error may as well offer the fields of records.
+        fields = [name for name, _ in selection.record_fields(frame.schema) if name not in frame]
+        scalars = [cells.name for cells in frame if cells.dtype != pl.Struct]
+        columns.resolve(scalars + fields, role, renamed, table.source)
+        raise
+    usage.note(usage.TableRead(role, standard, is_text=bool(parsed.separator)))
+    faults = _faults(table, parsed)
+    for header in filter(faults.__contains__, standard.values()):
+        raise faults[header]
+    chosen = {name: frame[header] for name, header in standard.items()}
+    for header in columns.others(frame.columns, role):
+        if header not in standard.values():
+            chosen.setdefault(columns.bare_name(header), frame[header])
+    table.frame = pl.DataFrame(chosen)
+    table.headers = frame.columns
+    table.faults = {columns.bare_name(header): fault for header, fault in faults.items()}
+    table.sequences = frozenset(columns.bare_name(h) for h in frame.columns if h.endswith("_seq"))
+    if own_names := {name: header for name, header in standard.items() if name != header}:
+        table.notes["columns"] = own_names
+    if header := selection.unused_dates(frame, role, table.reading):
+        table.notes["unused_dates"] = header
+
+
+def _score_by_distance(table: Table) -> None:
+    """Lower is better in a distance. Beside a score or a rank, it may be a distance on a map."""
+    frame = table.frame
+    if SCORE in frame and columns.fold(table.header_of(SCORE)).removesuffix("s").endswith(DISTANCE):
+        distances = table.numbers(SCORE)
+    elif DISTANCE not in frame:
         return
-    optional = role.needs_any_id or (name == USER and role.guests == "keep")
-    if not optional and (absent := _absent(ids)).any():
-        raise table.error(absent.arg_true()[0], f"{name} is empty. Fill it in or remove the row.")
-    if odd and ids.dtype == pl.String:
-        for pattern, problem in _DAMAGED_IDS.items():
-            if len(bad := ids.str.contains(pattern).arg_true()):
-                raise table.error(bad[0], f"{name} {ids[bad[0]]!r} {problem}")
-    if ids.dtype.is_float():
-        exact_to = 2**24 if ids.dtype == pl.Float32 else 2**53
-        if len(bad := ((ids != ids.floor()) | (ids.abs() >= exact_to)).arg_true()):
-            raise table.error(
-                bad[0],
-                f"{name} {ids[bad[0]]!r} is a decimal number, which cannot hold an id exactly. "
-                "Store ids as integers or text.",
-            )
+    elif DISTANCE in table.reading.columns or not (SCORE in frame or RANK in frame):
+        distances = table.numbers(DISTANCE)
+    else:
+        table.frame = frame.drop(DISTANCE)
+        return
+    scores = pl.Series(SCORE, 0 - distances, nan_to_null=True)
+    table.frame = frame.drop(DISTANCE, strict=False).with_columns(scores)

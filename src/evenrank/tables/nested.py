@@ -5,7 +5,7 @@ import polars as pl
 from evenrank.arrays import Ints
 from evenrank.errors import InputError
 from evenrank.tables import columns
-from evenrank.tables.columns import ITEM, RANK, RATING, SCORE, USER, Role
+from evenrank.tables.columns import DISTANCE, ITEM, RANK, RATING, SCORE, USER, Role
 from evenrank.tables.reading import Reading
 
 _MLLIB = "recommendations"
@@ -64,7 +64,7 @@ def unnested(
     origins = rows[" row"]
     rows = rows.drop(name, " row").rename(beside).with_columns(inner)
     ordered = any(
-        columns.headers_for(name, rows.columns, reading.columns) for name in (SCORE, RANK)
+        columns.headers_for(name, rows.columns, reading.columns) for name in (SCORE, DISTANCE, RANK)
     )
     if RANK in role.may_have and not ordered:
         places = pl.select(pl.int_ranges(1, lengths.filter(lengths > 0) + 1).explode())

@@ -7,10 +7,8 @@ import numpy as np
 import polars as pl
 
 from evenrank.arrays import Flags, Ints, offsets_of
-from evenrank.errors import InputError
-from evenrank.options import Option
 from evenrank.shards import LocalShards, user_ranges
-from evenrank.tables.columns import CLICK, ITEM, RATING, RELEVANCE, TEST, USER, Role, naming
+from evenrank.tables.columns import ITEM, RATING, USER, Role
 from evenrank.tables.keys.long_columns import group_by_key, long_column_keys
 from evenrank.tables.keys.numbering import number_sorted
 from evenrank.tables.loading import load
@@ -95,47 +93,22 @@ def _within_user(offsets: Ints, against_previous: Flags) -> Flags:
     return flags
 
 
-def distinct_pairs(table: Table, *, hits_only: bool = False) -> Pairs:
-    """A history or test table as distinct pairs. A user with no hit stays, with no items."""
+def distinct_pairs(table: Table) -> Pairs:
+    """A history as distinct pairs."""
+    drop_unrated(table)
+    pairs = arrange(table)
+    repeats = pairs.repeats()
+    table.count("repeated_rows_merged", int(repeats.sum()))
+    return pairs.without(repeats) if repeats.any() else pairs
+
+
+def drop_unrated(table: Table) -> None:
+    """Leave out the rows of a history or test table whose rating means "not rated"."""
     if table.reading.unrated is not None and RATING in table.frame.columns:
         table.drop(table.numbers(RATING) == table.reading.unrated, "unrated_rows_dropped")
-    pairs = arrange(table)
-    unwanted = pairs.repeats()
-    table.count("repeated_rows_merged", int(unwanted.sum()))
-    if hits_only and (hits := _hits(table)) is not None:
-        firsts = np.flatnonzero(~unwanted)
-        missed = ~np.logical_or.reduceat(hits[pairs.table_rows()], firsts)
-        table.count("pairs_that_are_no_hit", int(missed.sum()))
-        unwanted[firsts[missed]] = True
-    return pairs.without(unwanted) if unwanted.any() else pairs
-
-
-def _hits(table: Table) -> Flags | None:
-    """Which rows of a test table are relevant; None if all are. The notes say by what rule."""
-    rules = {}
-    present = [cells.name for cells in table.frame if cells.count()]
-    # Of two judgements, the one that the user named comes first.
-    for name in sorted(
-        {RELEVANCE, CLICK}.intersection(present),
-        key=lambda name: (name not in table.reading.columns, name == CLICK),
-    )[:1]:
-        rules[f"{table.notes.get('columns', {}).get(name, name)} above 0"] = table.numbers(name) > 0
-    if (least := table.reading.min_rating) is not None:
-        if RATING not in present:
-            raise InputError(
-                "no rating column.",
-                "{} needs one: name it with {}.",
-                Option("min_rating"),
-                naming(RATING),
-                source=table.source,
-            )
-        ratings = table.numbers(RATING)
-        rules[f"a rating of at least {least:g}"] = ratings >= ratings.dtype.type(least)
-    table.notes["hit"] = f"a row with {' and '.join(rules)}" if rules else "any row"
-    return np.all(list(rules.values()), axis=0) if rules else None
 
 
 def read_pairs(source: TableLike, role: Role, reading: Reading) -> tuple[Pairs, Table]:
-    """Read a table of who interacted with what; of a test table, only the hits."""
+    """Read a table of who interacted with what."""
     table = load(source, role, reading)
-    return distinct_pairs(table, hits_only=role is TEST), table
+    return distinct_pairs(table), table

@@ -2,9 +2,9 @@
 
 import codecs
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
-from typing import TypedDict, cast
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class ReadOptions(TypedDict, total=False):
     unrated: float | None
     guest: str | int | None
     header: Sequence[str] | Mapping[str, Sequence[str]]
+    where: str | Mapping[str, str] | None
     split: Mapping[str, str]
     time_format: str | None
     min_rating: float | None
@@ -42,6 +43,9 @@ class Reading:
         guest: The user id that all guests share. It is read as an empty one.
         header: The names of all the columns of a main table that has no header. For other tables
             too, a mapping such as `{"ratings": [...], "users": [...]}`.
+        where: The rows to read of the main table, as an SQL condition on its own columns, such as
+            `"status = 'approved'"`. For other tables, a mapping such as `{"items": "stock > 0"}`.
+            SQL can call code: never build it from a stranger's text. It is not saved in a policy.
         split: What separates a feature's several values, such as `{"genres": ","}`; by default |.
         time_format: The spelling of timestamps, in `strftime` codes such as `"%d/%m/%Y %H:%M"`.
         min_rating: The least rating that makes a row of a test table a hit.
@@ -54,6 +58,7 @@ class Reading:
     unrated: float | None = None
     guest: str | int | None = None
     header: Sequence[str] | Mapping[str, Sequence[str]] = field(default_factory=dict)
+    where: str | Mapping[str, str] | None = None
     split: Mapping[str, str] = field(default_factory=dict)
     time_format: str | None = None
     min_rating: float | None = None
@@ -77,6 +82,11 @@ class Reading:
                 check_number(name, rating, -1e300, 1e300)
         headers = self.header if isinstance(self.header, Mapping) else {"": self.header}
         object.__setattr__(self, "header", {key: [*names(each)] for key, each in headers.items()})
+        conditions = {"": self.where} if isinstance(self.where, str) else self.where
+        check_mapping("where", {} if conditions is None else conditions, "\"status = 'approved'\"")
+        object.__setattr__(self, "where", dict(conditions or {}))
+        if not all(isinstance(each, str) and each.strip() for each in (conditions or {}).values()):
+            raise InputError("A condition must be SQL text.", "Check {}.", Option("where"))
         check_mapping("split", self.split, "{'genres': ','}")
         object.__setattr__(self, "split", dict(self.split))
         if not all(isinstance(mark, str) and mark for mark in self.split.values()):
@@ -94,6 +104,28 @@ class Reading:
         """The names that were given for a table with no header, if any."""
         headers = cast(Mapping[str, Sequence[str]], self.header)
         return headers.get(role.name, headers.get("", ()) if role.is_main else ())
+
+    def where_of(self, role: Role) -> str | None:
+        """The condition on a table's rows, if any."""
+        conditions = cast(Mapping[str, str], self.where)
+        given = [
+            conditions[name] for name in (role.name, *[""] * role.is_main) if name in conditions
+        ]
+        return " AND ".join(f"({each})" for each in given) if given[1:] else next(iter(given), None)
+
+    def only_where_named(self) -> "Reading":
+        """For a table that could be a job's main one, but is not."""
+        conditions = cast(Mapping[str, str], self.where)
+        return replace(self, where={name: each for name, each in conditions.items() if name})
+
+    def stored(self) -> dict[str, Any]:
+        """The options as a policy keeps them. SQL can call code, so no condition is among them."""
+        return {name: value for name, value in asdict(self).items() if name != "where"}
+
+    @classmethod
+    def from_stored(cls, options: Mapping[str, Any]) -> "Reading":
+        """The options of a policy's file, without any condition that was put there."""
+        return cls(**{name: value for name, value in options.items() if name != "where"})
 
 
 def names(given: str | Sequence[object] | None) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """A table under standard column names, which knows where each of its rows came from."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ import polars as pl
 from evenrank.arrays import Flags, Floats, Ints
 from evenrank.errors import InputError, listed, suggestion
 from evenrank.options import Option
-from evenrank.tables import columns
+from evenrank.tables import columns, numbers
 from evenrank.tables.frames import FrameKind
 from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import number
@@ -22,10 +23,7 @@ Notes: TypeAlias = dict[str, Any]
 """How an input was read, and counts of what was dropped, merged or unknown."""
 
 _SAMPLE = 1_000
-_THUMBS = {
-    **dict.fromkeys(("true", "t", "yes", "y", "up", "recommended"), "1"),
-    **dict.fromkeys(("false", "f", "no", "n", "down", "not recommended"), "0"),
-}
+_MOST_TEXTS_OFFERED = 10
 
 
 @dataclass
@@ -44,10 +42,22 @@ class Table:
     """RecBole's `token_seq` columns, which have spaces between their values."""
     time_sample: pl.Series | None = None
     """In a shard, `times.spelling_sample` of all the shards, so that they read times alike."""
+    headers: Sequence[str] = ()
+    """The source's own names of the columns that were read."""
+    faults: Mapping[str, InputError] = field(default_factory=dict)
+    """What is wrong with some attributes or features, which matters only if a job uses them."""
 
-    def error(self, row: int, problem: str, advice: str = "", *options: Option) -> InputError:
-        """An error about one row of the frame, numbered as in its source."""
-        return InputError(problem, advice, *options, source=self.source, row=self.row_number(row))
+    def error(
+        self, row: int, problem: str, advice: str = "", *options: Option, guess: bool = False
+    ) -> InputError:
+        """An error about one row of the frame, numbered as in its source.
+
+        With `guess`, the first option is the likeliest way out.
+        """
+        guesses = options[:1] if guess else ()
+        return InputError(
+            problem, advice, *options, source=self.source, row=self.row_number(row), guesses=guesses
+        )
 
     def row_name(self, row: int) -> str:
         """How an error about one row refers to another."""
@@ -68,10 +78,15 @@ class Table:
             kept = np.flatnonzero(~unwanted)
             self.count(what, len(unwanted) - len(kept))
             self.frame = self.frame.filter(~unwanted)
-            self.kept_rows = self._in_source(kept)
+            self.kept_rows = self.in_source(kept)
 
-    def _in_source(self, rows: Ints) -> Ints:
+    def in_source(self, rows: Ints) -> Ints:
+        """The positions in the source of some rows of the frame."""
         return rows if self.kept_rows is None else self.kept_rows[rows]
+
+    def header_of(self, column: str) -> str:
+        """The source's own name for a standard column."""
+        return str(self.notes.get("columns", {}).get(column, column))
 
     def other_columns(self) -> list[str]:
         """The attributes or features: every column but the first, which the role needs."""
@@ -83,6 +98,8 @@ class Table:
         if len(found) != 1:
             advice = suggestion(wanted, found or self.other_columns())
             raise InputError(f"no column {wanted!r}. {advice}", source=self.source)
+        if found[0] in self.faults:
+            raise self.faults[found[0]]
         return found[0]
 
     def text(self, cells: pl.Series) -> pl.Series:
@@ -105,54 +122,30 @@ class Table:
             len(cells), _SAMPLE
         ):
             codes, _, rows = number(column_keys(cells))  # Stars and thumbs have few spellings.
-            distinct = replace(self, frame=self.frame[rows], kept_rows=self._in_source(rows))
+            distinct = replace(self, frame=self.frame[rows], kept_rows=self.in_source(rows))
             return distinct.numbers(column)[codes]
         text = self.text(cells).str.replace("−", "-", literal=True)
-        if text.str.contains("^[A-Za-z]").any():
-            text = _thumbs_as_digits(text)
-        numbers = self._with_points(text).cast(pl.Float64, strict=False)
-        if len(bad := (numbers.is_null() & text.is_not_null()).arg_true()):
-            value = text[bad[0]]
-            raise self.error(
-                bad[0],
-                f"{column} {value!r} is not a number.",
-                "Correct it or, if it means 'no value', add {}.",
-                Option("missing", [value]),
+        digits = numbers.prices_as_digits(numbers.thumbs_as_digits(text), self.error)
+        if column == columns.RATING:
+            digits = numbers.stars_as_digits(digits, self.error)
+        digits = numbers.with_points(digits, self.error, decimal_comma=self.decimal_comma)
+        parsed = digits.cast(pl.Float64, strict=False)
+        if len(bad := (parsed.is_null() & text.is_not_null()).arg_true()):
+            problem = f"{column} {text[bad[0]]!r} is not a number."
+            raise self.stray_texts(
+                bad[0], problem, self.text(cells)[bad], are_few=parsed.count() > 0
             )
-        return numbers.to_numpy()
+        return parsed.to_numpy()
 
-    def _with_points(self, text: pl.Series) -> pl.Series:
-        """Decimal points and no thousands marks, where the column shows which mark is which."""
-        if not (self.decimal_comma or text.str.contains(r"[,\s]").any()):
-            return text
-        text = text.str.replace_all(r"\s(\d{3})", "$1")
-        by_point, by_comma = (
-            text.str.contains(
-                rf"^[+-]?([1-9]\d{{0,2}}([{other}]\d{{3}})+|\d*)([{mark}]\d*)?([eE].*)?$"
-            )
-            for mark, other in (".,", ",.")
+    def stray_texts(self, row: int, problem: str, texts: pl.Series, *, are_few: bool) -> InputError:
+        """The error for cells that are not what their column holds, with the ways to pass them."""
+        distinct = texts.unique(maintain_order=True).head(_MOST_TEXTS_OFFERED + 1).to_list()
+        fit_a_line = len(distinct) <= _MOST_TEXTS_OFFERED
+        missing = Option("missing", [*self.reading.missing, *distinct[: None if fit_a_line else 1]])
+        advice = "Correct it, add {} if it means 'no value', or leave such rows out with {}."
+        return self.error(
+            row, problem, advice, missing, Option("where"), guess=are_few and fit_a_line
         )
-        points = (by_point & ~by_comma).any()
-        commas = (by_comma & ~by_point).any()
-        either = by_point & by_comma & text.str.contains("[,.]")
-        # In a file of semicolons, a comma with no sign to the contrary is the decimal mark.
-        unsure = either & ~(text.str.contains(",") & (self.decimal_comma and not points))
-        if points == commas and unsure.any():
-            row = unsure.arg_true()[0]
-            raise self.error(
-                row,
-                f"{text.name} {text[row]!r} could be a decimal or a number of thousands. "
-                "Save numbers without a thousands separator and with one kind of decimal mark.",
-            )
-        european = text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-        others = text.str.replace_all(",", "", literal=True).zip_with(by_point, text)
-        return european.zip_with(by_comma & ~(either & points), others)
-
-
-def _thumbs_as_digits(text: pl.Series) -> pl.Series:
-    """True and yes as 1, false and no as 0, unless the column holds other ratings too."""
-    digits = text.str.to_lowercase().replace_strict(_THUMBS, default=text)
-    return text if digits.str.contains(r"^-?([2-9]|\d[\d.,]*[1-9]|1\d)").any() else digits
 
 
 def is_scalar(dtype: pl.DataType) -> bool:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Floats, Ints
+from evenrank.arrays import Flags, Floats, Ints
 from evenrank.errors import InputError
 from evenrank.options import Option
 from evenrank.tables.keys.ids import column_keys
@@ -88,11 +88,13 @@ def _holds_numbers(table: Table, cells: pl.Series) -> bool:
     return table.text(_spread(cells)).str.contains(r"^-?\d+([.,]\d+)?$").all()
 
 
-def _unclear(table: Table, row: int, column: str, problem: str, example: str) -> InputError:
+def _unclear(
+    table: Table, row: int, column: str, problem: str, example: str, *, guess: bool = False
+) -> InputError:
     value = table.text(table.frame[column][int(row) : int(row) + 1]).item()
     advice = "Give the spelling, as in {}, or save dates as YYYY-MM-DD."
     return table.error(
-        row, f"{column} {value!r} {problem}.", advice, Option("time_format", example)
+        row, f"{column} {value!r} {problem}.", advice, Option("time_format", example), guess=guess
     )
 
 
@@ -184,9 +186,12 @@ def _from_text(table: Table, cells: pl.Series) -> Floats:
         if unsure.any():
             row = int(rows[unsure].min())
             problem = "could be day first or month first"
-            raise _unclear(table, row, cells.name, problem, _as_day_first(str(cells[row])))
+            raise _unclear(
+                table, row, cells.name, problem, _as_day_first(str(cells[row])), guess=True
+            )
     parsed = parsed.fill_null(max(day_first, month_first, key=pl.Series.count))[: len(rows)]
-    _check_parsed(table, cells.name, dates[: len(rows)], parsed, rows)
+    if (unread := parsed.is_null() & text.is_not_null()).any():
+        raise _not_dates(table, table.text(cells), unread.to_numpy()[days.codes])
     midnights = parsed.to_numpy() - _offsets(text)
 
     def moments(part: slice) -> Floats:
@@ -206,19 +211,23 @@ def _as_day_first(cell: str) -> str:
     return re.sub("[AP]M", "%p", re.sub(r"\d+:\d+", f"{hour}:%M", cell, count=1))
 
 
-def _check_parsed(
-    table: Table, column: str, text: pl.Series, parsed: pl.Series, rows: Ints
-) -> None:
-    if len(bad := rows[(parsed.is_null() & text.is_not_null()).to_numpy()]):
-        if spelling := table.reading.time_format:
-            problem = f"{column} {text[int(bad[0])]!r} is not a date spelt {spelling}."
-            raise table.error(bad[0], problem, "Correct it or {}.", Option("time_format"))
-        problem = "is not a date in a known spelling, or in that of the other rows"
-        raise _unclear(table, bad.min(), column, problem, "%d/%m/%Y %H:%M")
+def _not_dates(table: Table, text: pl.Series, unread: Flags) -> InputError:
+    """A few cells are strays, such as `Edited March 3`. Many show another spelling."""
+    row = int(unread.argmax())
+    spelling = table.reading.time_format
+    if 2 * unread.sum() < text.count():
+        problem = f"{text.name} {text[row]!r} is not a date spelt as the others are."
+        return table.stray_texts(row, problem, text.filter(unread), are_few=True)
+    if spelling:
+        problem = f"{text.name} {text[row]!r} is not a date spelt {spelling}."
+        return table.error(row, problem, "Correct it or {}.", Option("time_format"))
+    problem = "is not a date in a known spelling, or in that of the other rows"
+    return _unclear(table, row, text.name, problem, "%d/%m/%Y %H:%M")
 
 
 def _in_seconds(table: Table, text: pl.Series, parsed: pl.Series) -> Floats:
-    _check_parsed(table, text.name, text, parsed, np.arange(len(text)))
+    if (unread := parsed.is_null() & text.is_not_null()).any():
+        raise _not_dates(table, text, unread.to_numpy())
     return (parsed / 1e6).to_numpy()
 
 

@@ -107,7 +107,8 @@ def check() -> None:
     for keyword, (needed, fits) in _NEEDS.items():
         if job.options.get(keyword) not in (None, {}) and not any(map(fits, tables)):
             raise InputError(f"There is no {needed}.", "Leave out {}.", Option(keyword))
-    _check_tables_named("header", job.options.get("header"), [each.role for each in tables])
+    for keyword in ("header", "where"):
+        _check_tables_named(keyword, job.options.get(keyword), [each.role for each in tables])
 
 
 def _assumed(role: Role, renamed: Mapping[str, str]) -> TableRead:

@@ -78,13 +78,13 @@ def whole_catalogue(catalogue: Catalogue) -> Sample:
 
 def held_out_choices(relevant: Relevant, catalogue: Catalogue, bootstrap: Bootstrap) -> Sample:
     """What the users of a test table chose."""
-    pairs = relevant.pairs
+    pairs = relevant.by_user.pairs
     positions = catalogue.index.find(column_keys(pairs.item_ids))
     items = positions[pairs.items]
     found, missing = int((items < catalogue.unknown).sum()), positions == catalogue.unknown
     source = relevant.table.source
     check_coverage(found, len(items), pairs.item_ids.filter(missing), source, "the items table")
-    blocks = bootstrap.blocks(relevant.users.keys)
+    blocks = bootstrap.blocks(relevant.by_user.subjects.keys)
     return Sample(ItemLists.of(pairs.offsets, items), blocks, observations=len(items))
 
 

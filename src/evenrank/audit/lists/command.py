@@ -24,7 +24,7 @@ def rerank_command(
     renamed = [pair for role in roles for pair in notes[role.name].get("columns", {})]
     words = ["evenrank", "rerank", files.pop(CANDIDATES.name)]
     options: dict[str, Any] = files | settings.catalogue._asdict() | asdict(reading)
-    options |= dict.fromkeys(("protect_rare", "header", *_FOR_OTHER_TABLES))
+    options |= dict.fromkeys(("protect_rare", "header", "where", *_FOR_OTHER_TABLES))
     options |= {
         "protect": inputs.catalogue.protect(),
         "columns": {name: own for name, own in reading.columns.items() if name in renamed},
@@ -36,4 +36,6 @@ def rerank_command(
     for role in roles:
         if header := reading.header_of(role):
             words += ["--header", f"{role.name}:{','.join(header)}"]
+        if condition := reading.only_where_named().where_of(role):
+            words += Option("where", {role.name: condition}).arguments()
     return words

@@ -111,7 +111,7 @@ def read_log(source: TableLike, catalogue: Catalogue, k: int | None, reading: Re
 
 def read_log_candidates(source: TableLike, reading: Reading) -> Candidates:
     """Candidates. Those of a single ranking need no ids, and none need an order to be counted."""
-    table = load(source, _CANDIDATES, reading)
+    table = load(source, _CANDIDATES, reading.only_where_named())
     if REQUEST not in table.frame and not table.frame[USER].count():
         _as_one_list(table)
     if SCORE not in table.frame and RANK not in table.frame:

@@ -13,6 +13,7 @@ from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.selection.selector import Remarks
 from evenrank.shards import LocalShards, add, user_ranges
 from evenrank.tables.candidates.arrays import checked_arrays, padded_ids, without_guest
+from evenrank.tables.candidates.checks import warn_if_worst_first
 from evenrank.tables.candidates.chunks import ROWS_PER_SHARD
 from evenrank.tables.candidates.cleaning import RawLists
 from evenrank.tables.columns import ITEM
@@ -32,6 +33,7 @@ def rerank_matrix(
     (ids, numbers) = checked_arrays(item_ids, scores, 2)
     if users.shape != ids.shape[:1]:
         raise InputError(f"user_ids has shape {users.shape}, for {len(ids):,} rows of items.")
+    warn_if_worst_first(numbers)
     cuts = user_ranges(np.arange(len(ids) + 1) * ids.shape[1], ROWS_PER_SHARD)
     shards: LocalShards[slice] = LocalShards([slice(start, end) for start, end in cuts])
     task = partial(_rerank_rows, policy, k, guest, users, ids, numbers)

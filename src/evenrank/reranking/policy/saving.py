@@ -55,7 +55,7 @@ def save(policy: Policy, sources: Sources, path: str | os.PathLike[str]) -> None
         "version": VERSION,
         "method": policy.method.name,
         "settings": asdict(policy.method),  # type: ignore[call-overload]
-        "reading": asdict(sources.reading),
+        "reading": sources.reading.stored(),
         "labels": catalogue.labels,
         "caps": catalogue.caps,
         "left_out": catalogue.left_out,
@@ -197,7 +197,7 @@ def _assemble(
     constants = Constants(**header["constants"])
     k = checked_k(header["k"])
     policy = Policy(catalogue, method, profiles, history, learned, scales, constants, k)
-    return policy, Sources(Reading(**header["reading"]), {"policy": notes}, user_ids)
+    return policy, Sources(Reading.from_stored(header["reading"]), {"policy": notes}, user_ids)
 
 
 def _expect(condition: object) -> None:

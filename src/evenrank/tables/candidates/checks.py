@@ -1,5 +1,6 @@
 """Signs that a table's rows are not what they seem: one list for each user, best score first."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +48,20 @@ def check_same_direction(table: Table, rows: Ordered) -> None:
     if (agreement > 0).sum() > _CLEARLY_REVERSED + 9 * (agreement < 0).sum():
         raise InputError(
             "the score rises as the rank gets worse, as a distance does. "
-            "A higher score must be better: negate it, or remove one of the two columns.",
+            "A higher score must be better: negate it, name it distance, or remove one of the two.",
             source=table.source,
+        )
+
+
+def warn_if_worst_first(scores: Floats) -> None:
+    """Warn of a batch of arrays whose every row rises, as a vector index's distances do."""
+    if len(scores) < 2 or scores.shape[1] < _SHORTEST_RUN:
+        return
+    if (scores[:, 0] < scores[:, -1]).all() and (scores[:, :-1] <= scores[:, 1:]).all():
+        warnings.warn(
+            "Every row of scores runs from lowest to highest, and a higher score is taken as "
+            "better. If they are distances, negate them.",
+            stacklevel=4,
         )
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
 from pathlib import Path
@@ -13,13 +13,15 @@ import polars as pl
 
 from evenrank.arrays import Floats, Ints, offsets_of
 from evenrank.errors import InputError
+from evenrank.options import Option
 from evenrank.shards import LocalShards, user_ranges
-from evenrank.tables import columns
+from evenrank.tables import columns, selection, where
 from evenrank.tables.candidates import checks
 from evenrank.tables.candidates.arrays import with_padding_marked
 from evenrank.tables.candidates.cleaning import Lists, RawLists, check_list_length, clean
 from evenrank.tables.columns import (
     CANDIDATES,
+    DISTANCE,
     ITEM,
     LISTS,
     RANK,
@@ -30,9 +32,10 @@ from evenrank.tables.columns import (
     naming,
 )
 from evenrank.tables.files.delimited import Parsed
-from evenrank.tables.files.formats import reading_errors, scan_parquet
+from evenrank.tables.files.formats import reading_errors
+from evenrank.tables.files.parts import scan_parquet
 from evenrank.tables.frames import FrameKind
-from evenrank.tables.keys.ids import paired_keys
+from evenrank.tables.keys.ids import column_keys, paired_keys
 from evenrank.tables.keys.long_columns import long_column_keys, runs, take
 from evenrank.tables.keys.numbering import group_rows, number
 from evenrank.tables.loading import load, standardise
@@ -60,6 +63,11 @@ class Chunk(NamedTuple):
     def first_rows(self) -> Ints:
         """A row of the table for each list, for whatever a whole list shares."""
         return self.table_rows(self.raw.offsets[:-1])
+
+    def request_keys(self) -> Ints | None:
+        """The key of each list's request, where the table has requests."""
+        frame = self.table.frame
+        return column_keys(frame[REQUEST][self.first_rows()]) if REQUEST in frame else None
 
     def list_columns(self) -> list[str]:
         """The columns that tell the table's lists apart."""
@@ -98,6 +106,7 @@ def read_candidates(source: TableLike, reading: Reading, role: Role = CANDIDATES
     may_stream = role is CANDIDATES and isinstance(source, str | os.PathLike)
     if may_stream and (stream := _stream(Path(source), role, reading)):
         notes = {"source": str(source), "read_as": "Parquet, streamed", "rows": stream.length}
+        notes |= {where.LEFT_OUT: stream.left_out} if stream.left_out else {}
         return Candidates(LocalShards(stream), notes, FrameKind(), streamed=True)
     table = load(source, role, reading)
     ranked = role is LISTS and RANK in table.frame.columns and table.frame[RANK].count()
@@ -166,12 +175,16 @@ def _scores_and_ranks(table: Table) -> tuple[Floats, Floats | None]:
     present = [name for name in (SCORE, RANK) if name in table.frame.columns]
     given = {name: table.numbers(name) for name in present if table.frame[name].count()}
     if not given:
+        guessed = columns.best_guesses(table.headers, CANDIDATES, table.reading.columns)
+        guesses = [Option("columns", guessed)] if guessed else []
         raise InputError(
             "no score or rank column says which items come first.",
-            "Name it with {} or {}.",
-            naming(SCORE),
+            "Name it with {} or {}; where lower is better, with {}.",
+            *(guesses or [naming(SCORE)]),
             naming(RANK),
+            naming(DISTANCE),
             source=table.source,
+            guesses=guesses,
         )
     if RANK in given and len(absent := np.flatnonzero(~np.isfinite(given[RANK]))):
         raise table.error(int(absent[0]), "rank is not a finite number. Give every row a rank.")
@@ -190,12 +203,14 @@ class _Stream(Iterable[Chunk]):
     """Rows at which a list starts, about one read apart, and the number of rows."""
     role: Role
     reading: Reading
+    left_out: int = 0
+    """The rows that do not meet the user's condition."""
 
     def __iter__(self) -> Iterator[Chunk]:
         for start, end in pairwise(self.cuts):
             with reading_errors(self.path):
                 frame = self.rows.slice(start, end - start).collect()
-            parsed = Parsed(frame, "Parquet", header_row=start)
+            parsed = Parsed(frame, "Parquet", header_row=start, is_part=True)
             table = standardise(parsed, self.role, self.reading, str(self.path))
             yield from split_by_user(table, ROWS_PER_SHARD) if len(table.frame) else ()
 
@@ -206,6 +221,12 @@ def _stream(path: Path, role: Role, reading: Reading) -> _Stream | None:
             return None
         schema = rows.collect_schema()
         height = rows.select(pl.len()).collect().item()
+        if height > STREAM_ABOVE_ROWS and selection.request_headers(schema.names(), role, reading):
+            # Lists are together here, so the first rows show what tells them apart.
+            header = selection.serving_as_request(
+                rows.head(_ROWS_PER_READ).collect(), role, reading
+            )
+            reading = replace(reading, columns={**reading.columns, REQUEST: header or ""})
         headers = columns.id_headers(schema.names(), role, reading.columns)
         whose = [headers[name] for name in (USER, REQUEST) if name in headers]
         nested = list_column(schema, role, reading)
@@ -223,6 +244,13 @@ def _stream(path: Path, role: Role, reading: Reading) -> _Stream | None:
     if offsets[-1] < height or found["value"].n_unique() < len(found):
         return None
     ranges = user_ranges(offsets, max(int(_ROWS_PER_READ / per_row), 1))
-    return _Stream(
-        path, rows, height, [*(int(offsets[first]) for first, _ in ranges), height], role, reading
-    )
+    cuts = [*(int(offsets[first]) for first, _ in ranges), height]
+    left_out = 0
+    if condition := reading.where_of(role):
+        named = where.mentioned(schema.names(), condition) or schema.names()[:1]
+        for start, end in pairwise(cuts):
+            part = rows.slice(start, end - start).select(map(pl.selectors.by_name, named)).collect()
+            left_out += int((~where.chosen_rows(part, condition, str(path), is_text=False)).sum())
+        if left_out == height:
+            raise where.none_chosen(str(path))
+    return _Stream(path, rows, height, cuts, role, reading, left_out)

@@ -14,6 +14,7 @@ import numpy as np
 from evenrank.arrays import Floats, Ints
 from evenrank.errors import InputError
 from evenrank.tables.columns import matches
+from evenrank.tables.numbers import without_currency
 from evenrank.tables.reading import Reading
 
 Setting = TypeVar("Setting")
@@ -21,8 +22,10 @@ Setting = TypeVar("Setting")
 SEPARATOR = "|"
 WHOLE_DECIMAL = r"^(-?\d+)[.,]0+$"
 """Such as 25.0, which is the class 25: spreadsheets and pandas add the zero unasked."""
-WRITTEN_LIST = r"""^(\[\s*(\]$|["'\[{]|u'|-?\d[^\]]*\]$)|[{(]\s*["'])"""
+WRITTEN_LIST = r"""^(\[\s*(\]$|["'\[{]|u'|-?\d[^\]]*\]$)|\(\s*["']|\{)"""
 """How a cell starts that may be a list as a program writes it."""
+_POSTGRES_VALUE = re.compile(r'"((?:[^"\\]|\\.)*)"|([^{},"]+)')
+_FLAGS = {"true": "t", "false": "f"}
 _is_whole_decimal = re.compile(WHOLE_DECIMAL).match
 _may_be_list = re.compile(WRITTEN_LIST).match
 
@@ -34,7 +37,7 @@ def cell_labels(cell: object, name: str, reading: Reading) -> set[str]:
     if edges is None:
         return set(map(fold_label, values))
     try:
-        numbers = np.array([float(fold_label(value)) for value in values])
+        numbers = np.array([float(without_currency(fold_label(value).upper())) for value in values])
     except ValueError:
         raise InputError(f"{name} {cell!r} of a new item is not a number.") from None
     labels = bin_labels(edges)
@@ -62,7 +65,8 @@ def setting_for(name: str, settings: Mapping[str, Setting]) -> Setting | None:
 def fold_label(text: str) -> str:
     """The form in which two spellings of one class are equal."""
     tidy = " ".join(unicodedata.normalize("NFC", text).split())
-    return (whole[1] if (whole := _is_whole_decimal(tidy)) else tidy).lower()
+    folded = (whole[1] if (whole := _is_whole_decimal(tidy)) else tidy).lower()
+    return _FLAGS.get(folded, folded)  # PostgreSQL writes t and f.
 
 
 def bin_places(edges: Sequence[float], numbers: Floats) -> Ints:
@@ -77,13 +81,18 @@ def bin_labels(edges: Sequence[float]) -> list[str]:
 
 
 def _written_values(cell: str) -> list[str] | None:
-    """The values in a list as JSON, Python or NumPy writes it; None if the cell is just text."""
+    """The values in a list as JSON, Python, NumPy or PostgreSQL writes it; None if it is text."""
+    if cell == "{}":
+        return []
     # NumPy writes no commas, and Python would join the neighbours into one text.
     with_commas = re.sub(r"""(['"])\s+(['"])""", r"\1, \2", cell)
     for read, text in ((json.loads, cell), (ast.literal_eval, with_commas)):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return _flattened(read(text))
-    return None
+    if not (cell.startswith("{") and cell.endswith("}")):
+        return None
+    found = _POSTGRES_VALUE.findall(cell)
+    return [bare or re.sub(r"\\(.)", r"\1", quoted) for quoted, bare in found if bare != "NULL"]
 
 
 def _flattened(value: object) -> list[str]:

@@ -35,7 +35,7 @@ class Classes(NamedTuple):
 
 def fold_values(values: pl.Series) -> pl.Series:
     """`fold_label` of each value. Most need no more than lower case, which Polars does faster."""
-    odd = values.str.contains(r"[^ -~]|^ | $|  |[.,]0+$").arg_true()
+    odd = values.str.contains(r"[^ -~]|^ | $|  |[.,]0+$|(?i)^(true|false)$").arg_true()
     folded = values.str.to_lowercase()
     return folded.scatter(odd, list(map(fold_label, values[odd]))) if len(odd) else folded
 
@@ -129,6 +129,7 @@ def check_not_joined(table: Table, column: str, labels: list[str]) -> None:
                 Option("split", {column: mark}),
                 Option("split", {column: "|"}),
                 source=table.source,
+                guesses=[Option("split", {column: mark})],
             )
 
 

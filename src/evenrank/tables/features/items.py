@@ -1,5 +1,6 @@
 """An items table as sparse features: which items have which values."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -20,8 +21,10 @@ from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import number_sorted
 from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import TableLike
+from evenrank.tables.table import Table, TableLike
 
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
+_NO_WORDS = re.compile(r"[\d\W]*|nan")
 _NEARLY_UNIQUE = 0.8
 _TOO_FEW_TO_JUDGE = 5
 
@@ -63,11 +66,22 @@ def find_labels(labels: list[str], wanted: Iterable[str], name: str, *, strict: 
     return found
 
 
+def _ends_with_a_total(table: Table) -> bool:
+    """Whether the last row is a spreadsheet's sum: named so, and with nothing else but numbers."""
+    name, *cells = table.frame.row(-1)
+    if len(table.frame) == 1 or not _TOTAL.fullmatch(str(name)):
+        return False
+    return all(cell in (None, []) or _NO_WORDS.fullmatch(str(cell)) for cell in cells)
+
+
 class Items:
     """The items of a table that has one row per item, or one row per value."""
 
     def __init__(self, source: TableLike, reading: Reading) -> None:
         self.table = load(source, ITEMS, reading)
+        if _ends_with_a_total(self.table):
+            is_last = np.arange(len(self.table.frame)) == len(self.table.frame) - 1
+            self.table.drop(is_last, "total_rows_dropped")
         self._codes, self.keys, first_rows = number_sorted(column_keys(self.table.frame[ITEM]))
         self.ids = self.table.frame[ITEM][first_rows]
         self.table.count("rows_of_one_item_merged", len(self._codes) - len(self.keys))

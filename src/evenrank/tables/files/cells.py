@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenrank.errors import InputError
 from evenrank.tables import columns
 from evenrank.tables.arrow import iso_moments
-from evenrank.tables.columns import IDS, RATING, REQUEST, TIMES, Role
+from evenrank.tables.columns import ALL_IDS, RATING, TIMES, Role
 from evenrank.tables.files.writing import FORMULA
 from evenrank.tables.reading import Reading
+from evenrank.tables.selection import used_columns
 
 _HYPHEN = ord("-")
 """Below it are spaces, quotes and signs; as signed bytes, so is all that is not ASCII."""
@@ -26,9 +26,7 @@ class ColumnTypes:
         self.odd_ids = False
         self._dates = role.compact and not reading.missing  # A date may be a mark of no value.
         self._meanings = {header: column for column, header in standard.items()}
-        self._at = {h: str(headers.index(h)) for h in columns.used(headers, role, reading.columns)}
-        if repeated := [header for header in self._at if headers.count(header) > 1]:
-            raise InputError(f"two columns are named {repeated[0]!r}. Rename one.", source=path)
+        self._at = {h: str(place) for h, place in used_columns(headers, role, reading).items()}
         self.places = list(self._at.values())
         if reading.time_format:  # The format may count on leading zeros.
             self._meanings = {h: each for h, each in self._meanings.items() if each not in TIMES}
@@ -39,7 +37,7 @@ class ColumnTypes:
 
     def _typed(self, header: str, column: Any, unquote: bool) -> pl.Series:
         meaning = self._meanings.get(header)
-        is_id = meaning in (*IDS, REQUEST)
+        is_id = meaning in ALL_IDS
         texts = pl.Series(column)
         if not texts.count():
             return pl.Series().clear(len(texts))
@@ -62,10 +60,11 @@ class ColumnTypes:
 
 def joined(batches: list[pl.DataFrame]) -> pl.DataFrame:
     """Rows end to end, with a column as text if it is in any batch, or is not of one kind."""
-    for name in batches[0].columns:
-        kinds = {each[name].dtype.is_temporal() for each in batches if each[name].dtype != pl.Null}
-        batches = [each.cast({name: pl.String}) for each in batches] if len(kinds) > 1 else batches
-    return pl.concat(batches, how="vertical_relaxed", rechunk=False)
+    for name in {name for each in batches for name in each.columns}:
+        filled = [each for each in batches if each.schema.get(name, pl.Null) != pl.Null]
+        if len({each[name].dtype.is_temporal() for each in filled}) > 1:
+            batches = [each.cast({name: pl.String}) if name in each else each for each in batches]
+    return pl.concat(batches, how="diagonal_relaxed", rechunk=False)
 
 
 def _may_be_wrapped(cells: Any) -> bool:

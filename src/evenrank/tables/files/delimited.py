@@ -5,7 +5,6 @@ PyArrow parses blocks of whole rows, on all cores.
 
 import codecs
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
@@ -15,10 +14,10 @@ import numpy as np
 import polars as pl
 
 from evenrank.errors import InputError
-from evenrank.options import Option
 from evenrank.shards import LocalShards
 from evenrank.tables.columns import Role
 from evenrank.tables.files.cells import ColumnTypes
+from evenrank.tables.files.encodings import REPLACEMENT, Decoding, undecodable
 from evenrank.tables.files.layout import COLONS, SEPARATORS, Layout, as_cell, find_layout, one_apart
 from evenrank.tables.reading import Reading
 
@@ -37,6 +36,12 @@ class Parsed(NamedTuple):
     separator: str | None = None
     odd_ids: bool = False
     """Whether an id has a character that may be a sign of damage."""
+    damaged: bool = False
+    """Whether some bytes fit no character."""
+    word: str | None = None
+    """A word that shows whether the encoding was guessed right."""
+    is_part: bool = False
+    """Whether these are some rows of a table, whose whole is judged elsewhere."""
 
 
 class _Block(NamedTuple):
@@ -48,10 +53,15 @@ class _Block(NamedTuple):
 
 def read_delimited(file: IO[bytes], path: Path, role: Role, reading: Reading) -> Parsed:
     """Read text with any of the separators."""
-    encodings = [reading.encoding] if reading.encoding else []
-    texts = _as_utf8(file, encodings, path)
+    decoding = Decoding(reading.encoding, path)
+    texts = decoding.blocks(file, _BLOCK_BYTES)
     first = next(texts, b"").removeprefix(codecs.BOM_UTF8)
-    layout = find_layout(first, role, reading, path)
+    try:
+        layout = find_layout(first, role, reading, path)
+    except InputError as error:
+        if decoding.damaged and REPLACEMENT in error.problem:
+            raise undecodable("the header", path) from None
+        raise
     types = ColumnTypes(layout.headers, role, reading, path)
     rest = (one_apart(text, layout.separator) for text in texts)
     first = one_apart(first, layout.separator)[layout.start :]
@@ -62,55 +72,17 @@ def read_delimited(file: IO[bytes], path: Path, role: Role, reading: Reading) ->
     except InputError as error:
         error.row = error.row and error.row + layout.header_row + sum(map(len, batches))
         raise
-    read_as = f"{[*encodings, 'utf-8'][0].replace('_', '-')} text with "
+    read_as = f"{(decoding.encoding or 'utf-8').replace('_', '-')} text with "
     read_as += SEPARATORS[layout.separator]
     frame = types.joined(batches)
-    return Parsed(frame, read_as, layout.header_row, layout.separator, types.odd_ids)
-
-
-def _as_utf8(file: IO[bytes], encodings: list[str], path: Path) -> Iterator[bytes]:
-    """Whole lines. The first block that is not ASCII adds its encoding to an empty list."""
-    decoder = None
-    rest = ""
-    while block := file.read(_BLOCK_BYTES) + file.readline():
-        if not encodings and block.isascii() and b"\0" not in block:
-            yield block
-            continue
-        encodings[:] = encodings or [_encoding(block, path)]
-        if encodings == ["utf-8"]:
-            block.decode()  # Raises where a byte is not UTF-8.
-            yield block
-            continue
-        decoder = decoder or codecs.getincrementaldecoder(encodings[0])()
-        lines, end, rest = (rest + decoder.decode(block)).rpartition("\n")
-        if end:
-            yield (lines + end).encode()
-    if decoder and (rest := rest + decoder.decode(b"", final=True)):
-        yield rest.encode()
-
-
-def _encoding(block: bytes, path: Path) -> str:
-    binary = block.count(b"\0", 0, 100) > 1
-    with suppress(UnicodeError):  # The library can rank Windows-1252 above valid UTF-8.
-        if not binary and block.decode():
-            return "utf-8"
-    import charset_normalizer
-
-    # A block of UTF-16 ends halfway through its last line feed.
-    sample = block.removesuffix(b"\n") if len(block) % 2 else block
-    # Left to choose among all encodings, the library garbles short Latin-1 files.
-    found = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if binary and not (found and "16" in found.encoding):
-        raise InputError(
-            f"this is not text, and {path.suffix or 'its format'} is not read. "
-            "Save the table as CSV, Parquet, Feather, JSON Lines or a workbook.",
-            source=path,
-        )
-    if found:
-        return found.encoding
-    problem = "not UTF-8, UTF-16 or Windows-1252 text."
-    raise InputError(
-        problem, "Name its encoding, as in {}.", Option("encoding", "cp1251"), source=path
+    return Parsed(
+        frame,
+        read_as,
+        layout.header_row,
+        layout.separator,
+        odd_ids=types.odd_ids,
+        damaged=decoding.damaged,
+        word=decoding.word,
     )
 
 

@@ -16,18 +16,19 @@ import polars as pl
 
 from evenrank.errors import InputError, listed
 from evenrank.options import Option
-from evenrank.tables import arrow, columns
+from evenrank.tables import arrow
 from evenrank.tables.columns import Role
 from evenrank.tables.files.cells import joined
 from evenrank.tables.files.delimited import Parsed, read_delimited
+from evenrank.tables.files.json_rows import read_json
 from evenrank.tables.files.layout import TOP_ROWS, find_header, is_header
+from evenrank.tables.files.parts import HIDDEN, parts, scan_parquet
 from evenrank.tables.files.writing import JSON_LINES, PARQUET
 from evenrank.tables.reading import Reading
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _ARROW_CODECS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
-_HIDDEN = r"(^|/)[._][^=/]*(/|$)"
 _UNREADABLE = (
     *(OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile),
     *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
@@ -47,25 +48,13 @@ def read_file(path: Path, role: Role, reading: Reading) -> Parsed:
             raise InputError(problem, "Name one table, or a glob of all its parts.", source=path)
         read = [_read_part(file, role, reading) for file in files]
         frame = joined([part.frame for part in read])
-    odd_ids = any(part.odd_ids for part in read)
-    return read[0]._replace(frame=frame, read_as=read[0].read_as + count, odd_ids=odd_ids)
-
-
-def parts(path: Path) -> list[Path]:
-    """The file itself, or those of a folder or glob, without the markers that Spark adds."""
-    if path.exists() and not path.is_dir():
-        return [path]
-    top = next(folder for folder in [path, *path.parents] if folder.is_dir())
-    if (top / "_delta_log").exists():
-        raise InputError("a Delta table keeps deleted rows. Export it first.", source=path)
-    matched = [top] if top == path else top.glob(str(path.relative_to(top)))
-    found = {file for each in matched for file in [each, *each.rglob("*")] if file.is_file()}
-    files = [f for f in found if not re.search(_HIDDEN, f.relative_to(top).as_posix())]
-    if not files:
-        raise InputError(
-            "no table in this folder." if top == path else "no such file.", source=path
-        )
-    return sorted(files)
+    return read[0]._replace(
+        frame=frame,
+        read_as=read[0].read_as + count,
+        odd_ids=any(part.odd_ids for part in read),
+        damaged=any(part.damaged for part in read),
+        word=next((part.word for part in read if part.word), None),
+    )
 
 
 @contextmanager
@@ -89,38 +78,6 @@ def unreadable(path: Path, error: BaseException) -> InputError:
     return InputError(f"{path} cannot be read: {reason}. Is it complete, and its extension right?")
 
 
-def scan_parquet(path: Path, role: Role, reading: Reading) -> pl.LazyFrame | None:
-    """The columns that the role uses, if every part is Parquet."""
-    files = parts(path)
-    if not all(map(_is_parquet, files)):
-        return None
-    from pyarrow import parquet
-
-    # A folder named `user_id=007` holds a column, which must keep its zeros.
-    folders = {name for file in files if file != path for name in file.parent.parts if "=" in name}
-    text = {name.split("=")[0] for name in folders if not re.search(r"=(0|[1-9]\d{,17})$", name)}
-    keys = [name.split("=")[0] for name in files[0].parent.parts if name in folders]
-    hive = pl.Schema({key: pl.String() if key in text else pl.Int64() for key in keys})
-    if arrow.needs_converting(parquet.read_schema(files[0])):
-        from pyarrow import dataset
-
-        partitions = dataset.partitioning(hive.to_frame().to_arrow().schema, flavor="hive")
-        table = parquet.read_table(files, partitioning=partitions if hive else None)
-        return arrow.from_arrow(table, role, reading)[0].lazy()
-    rows = pl.scan_parquet(
-        files, glob=False, hive_partitioning=bool(hive), hive_schema=hive or None
-    )
-    used = columns.used(rows.collect_schema().names(), role, reading.columns)
-    return rows.select(map(pl.selectors.by_name, used))
-
-
-def _is_parquet(path: Path) -> bool:
-    if not path.is_file():  # What is read from a pipe is gone.
-        return False
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
-
-
 def _read_part(path: Path, role: Role, reading: Reading) -> Parsed:
     import pyarrow as pa
 
@@ -130,7 +87,7 @@ def _read_part(path: Path, role: Role, reading: Reading) -> Parsed:
         start = file.peek(8)
         if start.startswith(b"PK\3\4") and not kinds & _WORKBOOKS:
             archive = opened.enter_context(zipfile.ZipFile(file))
-            names = [n for n in archive.namelist() if not re.search(f"/$|{_HIDDEN}", n)]
+            names = [n for n in archive.namelist() if not re.search(f"/$|{HIDDEN}", n)]
             if len(names) != 1:
                 raise InputError(f"this zip holds {listed(names)}. Unpack it first.", source=path)
             file = archive.open(names[0])
@@ -153,10 +110,7 @@ def _read_part(path: Path, role: Role, reading: Reading) -> Parsed:
             batches = (pa.ipc.open_stream if start[0] == 0xFF else pa.ipc.open_file)(file.read())
             return Parsed(arrow.from_arrow(batches.read_all(), role, reading)[0], "Arrow")
         if kinds & {".json", *JSON_LINES} or start.startswith(b'{"'):
-            text = file.read().removeprefix(b"\xef\xbb\xbf").lstrip()
-            if text.startswith(b"["):
-                return Parsed(pl.read_json(text, infer_schema_length=None), "JSON")
-            return Parsed(pl.read_ndjson(text, infer_schema_length=None), "JSON Lines")
+            return read_json(file.read(), path, role, reading)
         return read_delimited(file, path, role, reading)
 
 

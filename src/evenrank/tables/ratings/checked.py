@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from evenrank.options import Option
 from evenrank.tables.columns import (
     RATING,
     RATINGS,
+    REVIEW,
     START,
     TIMESTAMP,
     USER,
@@ -22,8 +24,9 @@ from evenrank.tables.columns import (
 from evenrank.tables.files.cells import narrowed
 from evenrank.tables.keys.ids import frozen
 from evenrank.tables.keys.long_columns import mapped, take
-from evenrank.tables.loading import load
+from evenrank.tables.loading import load_once
 from evenrank.tables.pairs import arrange
+from evenrank.tables.ratings import placeholders
 from evenrank.tables.ratings.arranged import (
     DAYS,
     NO_DAYS,
@@ -38,13 +41,14 @@ from evenrank.tables.ratings.guests import check_no_rater_column, check_no_share
 from evenrank.tables.ratings.repeats import latest_votes, withdrawn
 from evenrank.tables.ratings.trust import read_trust, trust_column
 from evenrank.tables.reading import Reading, names
+from evenrank.tables.retries import failing_once
 from evenrank.tables.table import Notes, Table, TableLike
 from evenrank.tables.times import DAY, complete_seconds, seconds
 
 Dates = Literal["unused", "optional", "complete"]
 """What a job asks of timestamps: nothing, any that there are, or one in every row."""
 
-REVIEWS = replace(RATINGS, compact=True, guests="keep")
+REVIEWS = replace(RATINGS, may_have=(TIMESTAMP, REVIEW), compact=True, guests="keep")
 _LARGEST_RATING = 1e12
 
 
@@ -66,19 +70,29 @@ class RatingOptions(NamedTuple):
 
 def read_ratings(source: TableLike, reading: Reading, asked: RatingOptions) -> Ratings:
     """Read and check ratings."""
-    table = load(source, asked.role, reading)
+    return failing_once(partial(_read_once, source, asked), reading, source)
+
+
+def _read_once(source: TableLike, asked: RatingOptions, reading: Reading) -> Ratings:
+    table = load_once(source, asked.role, reading)
     if table.frame[USER].null_count() == len(table.frame):
         check_raters_unnamed(source, reading)
     check_decisions_apply(asked.decisions, named_in(table, asked.decisions), table.notes)
     ratings = check_ratings(table, asked)
     check_some_left(len(ratings.values), table.notes)
+    if asked.scale is None and placeholders.may_hold_placeholder(*ratings.scale):
+        counts = placeholders.whole_counts(ratings.values)
+        if (value := placeholders.placeholder(counts)) is not None:
+            rows = (table.frame[RATING] == value).arg_true()
+            row = table.row_number(rows[0]) if len(rows) else None
+            raise placeholders.unrated_or_scale(value, counts, reading, table.source, row)
     return ratings
 
 
 def check_raters_unnamed(source: TableLike, reading: Reading) -> None:
     """Look through the other columns of ratings that have no users, unless told of none."""
     if USER not in reading.columns:
-        check_no_rater_column(load(source, replace(REVIEWS, keeps_others=True), reading))
+        check_no_rater_column(load_once(source, replace(REVIEWS, keeps_others=True), reading))
 
 
 def check_some_left(count: int, notes: Notes) -> None:
@@ -102,9 +116,9 @@ def check_ratings(table: Table, asked: RatingOptions) -> Ratings:
     trust = NO_FACTORS if column is None else read_trust(table, column)
     pairs = arrange(table)
     times = _times_asked_for(table, asked.dates)
-    table.count("ratings_by_guests", table.frame[USER].null_count())
     by_row = [each for each in (values, times, trust, accepted) if each is not None and len(each)]
-    pairs = guests_apart(pairs, by_row)
+    pairs = guests_apart(table, pairs, by_row)
+    table.count("ratings_by_guests", pairs.user_ids.null_count())
     if (repeats := pairs.repeats()).any():
         check_no_shared_id(table, pairs, repeats)
         moments = _times(table) if times is None else times
@@ -138,7 +152,7 @@ def _make_numeric(table: Table) -> bool:
     """Turn the ratings into narrow numbers, and say whether they were thumbs."""
     cells = table.frame[RATING]
     first = cells.drop_nulls().head(100)
-    in_words = not first.dtype.is_numeric() and not table.text(first).str.contains(r"\d").any()
+    in_words = not first.dtype.is_numeric() and not table.text(first).str.contains(r"[\d★⭐]").any()
     if table.reading.missing or not cells.dtype.is_numeric():
         cells = pl.Series(RATING, table.numbers(RATING))
     table.frame = table.frame.with_columns(narrowed(cells))
@@ -154,7 +168,8 @@ def _drop_unrated(table: Table) -> None:
     if table.reading.unrated is not None:
         reasons["unrated_rows_dropped"] = cells.to_numpy() == float(table.reading.unrated)
     unrated = np.logical_or.reduce(list(reasons.values()))
-    if unrated.any() and table.frame[USER].count() and TIMESTAMP in table.frame.columns:
+    can_be_traced = table.frame[USER].count() or REVIEW in table.frame
+    if unrated.any() and can_be_traced and TIMESTAMP in table.frame:
         reasons["withdrawn_ratings_dropped"] = withdrawn(table, unrated, seconds(table, TIMESTAMP))
     dropped = np.zeros(len(cells), bool)
     for reason, rows in reasons.items():
@@ -220,6 +235,7 @@ def _times_asked_for(table: Table, dates: Dates) -> Floats | None:
             Option("columns", {TIMESTAMP: ""}),
             source=error.source,
             row=error.row,
+            guesses=error.guesses,
         ) from None
 
 

@@ -2,26 +2,38 @@
 
 import numpy as np
 
-from evenrank.arrays import Flags, Floats, ratio, sums_by
+from evenrank.arrays import Flags, Floats, Ints, ratio, sums_by
 from evenrank.options import Option
-from evenrank.tables.columns import ITEM, TIMESTAMP, USER, naming
+from evenrank.tables.columns import ITEM, REVIEW, TIMESTAMP, USER, naming
 from evenrank.tables.keys.ids import NOBODY, frozen, paired_keys
 from evenrank.tables.keys.long_columns import long_column_keys
 from evenrank.tables.keys.numbering import ByKey, number
 from evenrank.tables.pairs import Pairs
+from evenrank.tables.ratings.guests import review_keys
 from evenrank.tables.table import Table
 
 
 def withdrawn(table: Table, unrated: Flags, times: Floats) -> Flags:
-    """The ratings that their user later replaced with none."""
+    """The ratings that were later replaced with none.
+
+    A row with a review id, such as a reply, can replace only an earlier version of itself.
+    """
     users, items = (long_column_keys(table.frame[name]) for name in (USER, ITEM))
     pairs = paired_keys(users, items)
-    blank = unrated & (users != NOBODY)
-    numbered = number(pairs[blank])
+    reviews = review_keys(table)
+    by_user = _before(pairs, times, unrated & (reviews == NOBODY) & (users != NOBODY))
+    by_review = _before(paired_keys(pairs, reviews), times, unrated & (reviews != NOBODY))
+    return (by_user | by_review) & ~unrated
+
+
+def _before(keys: Ints, times: Floats, marked: Flags) -> Flags:
+    """The rows that are earlier than a marked row of the same key."""
+    if not marked.any():
+        return marked
+    numbered = number(keys[marked])
     latest = np.full(len(numbered.keys), -np.inf)
-    np.fmax.at(latest, numbered.codes, times[blank])
-    earlier: Flags = times < ByKey.of(numbered.keys, latest, -np.inf).get(pairs)
-    return earlier & ~unrated
+    np.fmax.at(latest, numbered.codes, times[marked])
+    return np.asarray(times < ByKey.of(numbered.keys, latest, -np.inf).get(keys))
 
 
 def latest_votes(
@@ -48,9 +60,11 @@ def latest_votes(
         advice: tuple[str, *tuple[Option, ...]] = ("Keep one row, or give both a date.",)
         if times is None:
             advice = "Keep one row, or use {}.", naming(TIMESTAMP)
+        user = table.frame[USER][row]
+        rater = f"review {table.frame[REVIEW][row]!r}" if user is None else f"user {user!r}"
         raise table.error(
             row,
-            f"user {table.frame[USER][row]!r} rates item {table.frame[ITEM][row]!r} "
+            f"{rater} rates item {table.frame[ITEM][row]!r} "
             f"{values[row]:g}, but {values[other]:g} in {table.row_name(other)}, and no "
             "timestamp says which is later.",
             *advice,

@@ -1,0 +1,102 @@
+"""What is decided about a whole DataFrame, before any executor sees a part of it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import polars as pl
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+from pyspark.sql.types import StringType
+
+from evenrank.errors import InputError
+from evenrank.spark.frames import by_position, from_spark
+from evenrank.tables import columns, selection, where
+from evenrank.tables.columns import RATING, REQUEST, Role
+from evenrank.tables.reading import Reading
+from evenrank.tables.statuses import check_statuses, status_headers
+from evenrank.tables.table import Table
+
+_MOST_DISTINCT = 100_000
+_SAMPLE = 1_000
+
+
+def with_named_fields(source: DataFrame, reading: Reading) -> DataFrame:
+    """The fields of records that the user named with dots, as columns of those names."""
+    for name in set(reading.columns.values()) - set(source.columns):
+        if name.split(".")[0] in source.columns:
+            with suppress(AnalysisException):  # The check of the columns names what is missing.
+                with_field = source.withColumn(name, sql.col(name))
+                source = (
+                    with_field if with_field.schema else source
+                )  # Connect resolves it only now.
+    return source
+
+
+def chosen_rows(source: DataFrame, role: Role, reading: Reading) -> tuple[DataFrame, int]:
+    """The rows that meet the user's condition, and the number of the others."""
+    condition = reading.where_of(role)
+    if not condition:
+        return source, 0
+    try:
+        meets = sql.expr(condition)
+        chosen = source.where(meets)
+        ((rows, kept),) = source.agg(sql.count("*"), sql.count(sql.when(meets, 1))).collect()
+    except PySparkException as error:
+        raise where.unusable(condition, str(error).strip().split("\n")[0], role.name) from None
+    if rows and not kept:
+        raise where.none_chosen(role.name)
+    return chosen, rows - kept
+
+
+def check_values(source: DataFrame, role: Role, reading: Reading) -> None:
+    """Refuse rows that may not count, and ratings in text that are out of two different numbers."""
+    condition = reading.where_of(role)
+    headers = list(dict.fromkeys(status_headers(source.columns, role, condition)))
+    ratings = (
+        columns.headers_for(RATING, source.columns, reading.columns)[:1]
+        if RATING in role.needs
+        else []
+    )
+    try:
+        if headers:
+            values = _select(source, headers).distinct().limit(_MOST_DISTINCT)
+            check_statuses(_on_driver(values, headers), role, condition, role.name)
+        if ratings and isinstance(source.schema[ratings[0]].dataType, StringType):
+            spellings = _select(source, ratings).distinct().limit(_MOST_DISTINCT)
+            Table(_on_driver(spellings, [RATING]).sort(RATING), role.name, reading).numbers(RATING)
+    except InputError as error:
+        error.row = None  # It is a row of the distinct values.
+        raise
+
+
+def unused_dates(source: DataFrame, role: Role, reading: Reading) -> str | None:
+    """A column of dates for the summary to offer."""
+    headers = list(dict.fromkeys(selection.date_headers(source.columns, role, reading)))
+    if not headers:
+        return None
+    return selection.unused_dates(
+        _on_driver(_select(source, headers).limit(_SAMPLE), headers), role, reading
+    )
+
+
+def with_request_settled(source: DataFrame, role: Role, reading: Reading) -> Reading:
+    """Options that name the column, such as `query_id`, that tells lists apart, if one does."""
+    others = selection.slot_headers(source.columns, reading)
+    for header in selection.request_headers(source.columns, role, reading):
+        cells = _select(source, [header, *others])
+        slot = sql.struct(*cells.columns)
+        counts = [sql.count("*"), sql.count_distinct(cells.columns[0]), sql.count_distinct(slot)]
+        ((rows, values, slots),) = cells.dropna(subset=cells.columns[:1]).agg(*counts).collect()
+        if selection.tells_lists_apart(rows=rows, values=values, slots=slots if others else None):
+            return replace(reading, columns={**reading.columns, REQUEST: header})
+    return reading
+
+
+def _select(source: DataFrame, headers: Sequence[str]) -> DataFrame:
+    return by_position(source).select(*(f"c{source.columns.index(header)}" for header in headers))
+
+
+def _on_driver(rows: DataFrame, headers: Sequence[str]) -> pl.DataFrame:
+    return pl.DataFrame(from_spark(rows).rename_columns(list(headers)))
