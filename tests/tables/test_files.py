@@ -114,7 +114,7 @@ def test_blocks_of_a_large_file_may_each_need_other_types(tmp_path, monkeypatch)
     (tmp_path / "r.csv").write_text("user_id,item_id,rating\n" + lines)
     sevens = (3 * 49_995 + 304.5) / 49_997
     expected = {"7": sevens, str(2**40): 0.1, "007": 2, "two\nlines": 1}
-    assert means(tmp_path / "r.csv") == pytest.approx(expected, abs=1e-9)
+    assert means(tmp_path / "r.csv", scale=(0, 300)) == pytest.approx(expected, abs=1e-9)
 
 
 def test_other_column_names(save):

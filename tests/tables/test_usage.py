@@ -61,6 +61,14 @@ def test_a_reranker_keeps_options_for_the_candidates_to_come(tmp_path):
         er.Reranker.load(tmp_path / "policy", min_rating=4)
 
 
+def test_a_name_that_a_rerankers_tables_lack_must_be_in_its_first_candidates():
+    reranker = er.Reranker(ITEMS, protect=PROTECT, columns={"user_id": "visitor"})
+    with pytest.raises(er.InputError, match="mapped to 'visitor'"):
+        reranker.rerank(LISTS)
+    assert len(reranker.rerank(LISTS.rename({"user_id": "visitor"}))) == 2
+    assert len(reranker.rerank(LISTS)) == 2
+
+
 def test_options_saved_in_a_policy_are_not_questioned(tmp_path):
     settings = {"protect": PROTECT, "method": er.Boost(), "history": RATINGS}
     er.Reranker(ITEMS, unrated=0, **settings).save(tmp_path / "policy")

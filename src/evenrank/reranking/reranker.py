@@ -30,7 +30,7 @@ from evenrank.tables.features.items import Items
 from evenrank.tables.frames import Frame, Source
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
-from evenrank.tables.usage import checks_keywords, will_read
+from evenrank.tables.usage import PendingNames, checks_keywords, will_read
 
 
 class Reranker:
@@ -66,6 +66,8 @@ class Reranker:
         [('ann', 1), ('ann', 2), ('bob', 1), ('bob', 3)]
     """
 
+    _pending = PendingNames({})
+
     @checks_keywords
     def __init__(
         self,
@@ -84,6 +86,7 @@ class Reranker:
         self.policy, self.sources = set_up(
             items, history, settings, checked_method(method), Reading(**options)
         )
+        self._pending = PendingNames(self.sources.reading.columns)
 
     @classmethod
     def from_policy(cls, policy: Policy, sources: Sources) -> Self:
@@ -183,8 +186,9 @@ class Reranker:
         lengths = checked_lengths(k)
         if self.method.learns:
             policy = self.policy.unfitted()
-            read = read_candidates(candidates, self.sources.reading)
-            batches, scales = checked_batches(policy, read)
+            with self._pending.expected():
+                read = read_candidates(candidates, self.sources.reading)
+                batches, scales = checked_batches(policy, read)
             self.policy = policy.fitted(batches, lengths, scales)
         else:
             self.policy = replace(self.policy, usual_length=lengths[0])
@@ -223,7 +227,10 @@ class Reranker:
         """
         policy = self.policy
         k = self.policy.length(k)
-        lists, summary = rerank_table(policy, self.sources, candidates, k, explain, measured=False)
+        with self._pending.expected():
+            lists, summary = rerank_table(
+                policy, self.sources, candidates, k, explain, measured=False
+            )
         warn_of(Remarks(tuple(summary["remarks"])))
         return lists
 
@@ -260,7 +267,8 @@ class Reranker:
         """
         policy = self.policy
         k = self.policy.length(k)
-        reranked = rerank_table(policy, self.sources, candidates, k, explain, measured=True)
+        with self._pending.expected():
+            reranked = rerank_table(policy, self.sources, candidates, k, explain, measured=True)
         warn_of(Remarks(missed=tuple(reranked.summary["missed"])))
         return reranked
 

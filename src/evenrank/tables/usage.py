@@ -99,7 +99,7 @@ def check() -> None:
     if not tables:
         return
     for column, name in renamed.items():
-        if name and not any(matches(name, [each.standard.get(column, "")]) for each in tables):
+        if not _has_mapped(tables, column, name):
             problem = (
                 f"{column} is mapped to {name!r}, but no table has that column as its {column}."
             )
@@ -109,6 +109,26 @@ def check() -> None:
             raise InputError(f"There is no {needed}.", "Leave out {}.", Option(keyword))
     for keyword in ("header", "where"):
         _check_tables_named(keyword, job.options.get(keyword), [each.role for each in tables])
+
+
+def _has_mapped(tables: list[TableRead], column: str, name: str) -> bool:
+    return not name or any(matches(name, [each.standard.get(column, "")]) for each in tables)
+
+
+class PendingNames:
+    """Names in `columns` that no table has had so far, and so the next table must have."""
+
+    def __init__(self, renamed: Mapping[str, str]) -> None:
+        tables = job.tables if (job := _job.get()) else []
+        self._columns = {c: name for c, name in renamed.items() if not _has_mapped(tables, c, name)}
+
+    @contextmanager
+    def expected(self) -> Iterator[None]:
+        """Refuse the table that is read within this if it lacks them."""
+        with checked():
+            expect({"columns": self._columns})
+            yield
+        self._columns = {}
 
 
 def _assumed(role: Role, renamed: Mapping[str, str]) -> TableRead:
