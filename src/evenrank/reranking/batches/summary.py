@@ -83,10 +83,13 @@ class RerankTotals(NamedTuple):
     users_by_loss: Ints
 
 
-def measure(catalogue: Catalogue, batch: Batch, picks: Ints, supplied: int) -> RerankTotals:
+def measure(policy: Policy, batch: Batch, picks: Ints, supplied: int) -> RerankTotals:
     """Compare one shard's picks with the recommender's own."""
-    own = batch.top(picks.shape[1])
-    kept = np.append(batch.lists.relevance, 0.0)[np.stack([own, picks])].sum(axis=2)
+    catalogue = policy.catalogue
+    k = picks.shape[1]
+    own = batch.top(k)
+    relevance = np.append(batch.lists.relevance, 0.0)[np.stack([own, picks])]
+    kept = (relevance * policy.select.slot_weights(k)).sum(axis=2)
     losses = np.clip(1 - ratio(kept[1], kept[0], 1.0), 0, 1)
     steps = np.ceil(losses * _LOSS_STEPS - 1e-6).astype(np.int64)
     widths = catalogue.values.offsets[batch.items + 1] - catalogue.values.offsets[batch.items]

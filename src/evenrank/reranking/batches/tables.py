@@ -116,5 +116,5 @@ def _rerank_chunk(
 ) -> tuple[pl.DataFrame, tuple[Coverage, Any, RerankTotals | tuple[()]]]:
     batch, picks = selection = policy.rerank(chunk.raw, k)
     rows = list_rows(policy, chunk, selection, explain)
-    totals = measure(policy.catalogue, batch, picks, len(chunk.raw.scores)) if measured else ()
+    totals = measure(policy, batch, picks, len(chunk.raw.scores)) if measured else ()
     return rows, (chunk_coverage(policy, chunk, batch), policy.select.delivered(selection), totals)

@@ -52,7 +52,7 @@ def fit_lengths(
     fits = []
     for k in lengths:
         pricing = selector.pricing
-        rules = ListRules(constraints.slot_weights(k), pricing.rules.caps, pricing.rules.most_loss)
+        rules = ListRules(constraints.slot_weights(k), pricing.rules.caps, pricing.rules.loss)
         shards = batches.then(partial(FitShard.of, pricing, kind_of_item, k))
         shards = kept_at_hand(shards, len(members.offsets))
         fits.append(fit := shards.loop(partial(_fit, rules, constraints, members, wanted)))

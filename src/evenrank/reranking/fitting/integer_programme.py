@@ -73,7 +73,8 @@ class _Programme:
         self._was[picks[picks >= 0] * len(levels) + level_of_slot[np.nonzero(picks >= 0)[1]]] = 1
         movable = lists.movable[self._list]
         self._movable = (movable["start"] <= candidate) & (candidate < movable["end"])
-        weight = -levels[self._level] * copies[self._list]
+        self._slot_weight = -levels[self._level]
+        weight = self._slot_weight * copies[self._list]
         self._worth = weight * values[candidate] * self._movable
         self._gains = (problem.matrix[kinds[candidate]] * weight[:, None]).T.tocsr()
         strict = problem.constraints.strict
@@ -123,11 +124,13 @@ class _Programme:
             buckets = caps.buckets[entries]
             cells = number(self._list[columns] * len(caps.limits) + buckets)
             yield self._rows(cells.codes, columns, 1.0, 0, caps.limits[buckets[cells.first_rows]])
-        if rules.most_loss < 1:
-            unpriced = rules.pick(np.zeros(self._problem.kinds), candidates)[0]
+        if rules.loss.most < 1:
+            by_score = candidates._replace(values=candidates.lists.relevance)
+            unpriced = rules.pick(np.zeros(self._problem.kinds), by_score)[0]
             own = np.append(candidates.lists.relevance * self._movable[:: self._levels], 0.0)
-            least = (1 - rules.most_loss) * own[unpriced].sum(axis=1)
-            yield self._rows(self._list, unknown, own[candidate], least, np.inf)
+            least = (1 - rules.loss.most) * (own[unpriced] * rules.weights).sum(axis=1)
+            kept = own[candidate] * self._slot_weight
+            yield self._rows(self._list, unknown, _FINER * kept, _FINER * least, np.inf)
 
     def _needs(self) -> Any:
         gains = self._gains[self._touched].tocoo()

@@ -9,7 +9,7 @@ import numpy as np
 from evenrank.arrays import Floats, Ints, Sparse, take_rows
 from evenrank.reranking.fitting import kernels
 from evenrank.reranking.fitting.shards import FitShard
-from evenrank.reranking.selection.bundles import Caps, PricedCandidates
+from evenrank.reranking.selection.bundles import Caps, LossBound, PricedCandidates
 from evenrank.reranking.selection.constraints import ConstraintSet
 from evenrank.reranking.selection.picking import top_k
 from evenrank.shards import Shards, add
@@ -37,11 +37,11 @@ class ListRules(NamedTuple):
     weights: Floats
     """What each of the k positions counts for."""
     caps: Caps
-    most_loss: float
+    loss: LossBound
 
     def pick(self, kind_prices: Floats, candidates: PricedCandidates) -> tuple[Ints, Floats]:
         """The picks, and each user's portion of the prices."""
-        return top_k(candidates, kind_prices, len(self.weights), self.caps, self.most_loss)
+        return top_k(candidates, kind_prices, len(self.weights), self.caps, self.loss)
 
     def add_up(self, kind_prices: Floats, temperature: float, shard: FitShard) -> ListSums:
         """Pick the lists, and add them up."""
@@ -66,7 +66,7 @@ class ListRules(NamedTuple):
     @property
     def exact(self) -> bool:
         """Whether a list is the best that its prices allow, as where no item is under two caps."""
-        return self.most_loss == 1 and bool(np.diff(self.caps.offsets).max() <= 1)
+        return self.loss.most == 1 and bool(np.diff(self.caps.offsets).max() <= 1)
 
 
 class Trial(NamedTuple):

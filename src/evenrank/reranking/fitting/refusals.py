@@ -8,6 +8,7 @@ from evenrank.errors import InputError
 from evenrank.options import Option
 from evenrank.reranking.fitting.problem import Problem, Trial
 from evenrank.reranking.fitting.shards import FitShard
+from evenrank.reranking.selection.bundles import LossBound
 
 _MOST_NAMED = 12
 
@@ -25,7 +26,7 @@ def proved_out_of_reach(
     total = nearest.total
     if not rules.exact:  # Without the rules that make lists greedy, that is still an upper bound.
         caps = rules.caps._replace(limits=np.full_like(rules.caps.limits, len(rules.weights)))
-        rules = rules._replace(caps=caps, most_loss=1.0)
+        rules = rules._replace(caps=caps, loss=LossBound())
     counting = replace(problem, shards=problem.shards.then(_without_values), rules=rules)
     hard = tightest.prices * constraints.strict
     unmet = nearest.shortfalls * constraints.strict
@@ -83,7 +84,7 @@ def _alone(problem: Problem, place: int, reached: float) -> OutOfReachError:
 
 
 def _refusal(problem: Problem, text: str) -> OutOfReachError:
-    if problem.rules.most_loss == 1:
+    if problem.rules.loss.most == 1:
         return OutOfReachError(text, "or supply more candidates.")
     advice = "or supply more candidates. This is within {}: raise that, or try {}."
     return OutOfReachError(text, advice, Option("max_user_loss"), Option("costs", "scores"))

@@ -55,7 +55,7 @@ class PriceSearch:
         self._problem = problem
         self._strict = problem.constraints.strict
         # The bound on a user's loss is searched for on a scale near that of the values.
-        highest = 1e4 if problem.rules.most_loss == 1 else 100.0
+        highest = 1e4 if problem.rules.loss.most == 1 else 100.0
         self._limits = np.where(self._strict, highest, BEST_EFFORT_PRICE) * wanted
         self._slow_passes = 0 if self._strict.all() else _SLOW_PASSES
         self._hottest = _SLOW_START if self._slow_passes else _QUICK_START

@@ -11,6 +11,7 @@ from evenrank.options import Option
 from evenrank.reranking.methods.base import Context, RerankingMethod
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.selection.batch import Pick
+from evenrank.reranking.selection.bundles import LossBound
 from evenrank.reranking.selection.constants import Constants
 from evenrank.reranking.selection.picking import Pricing
 from evenrank.reranking.selection.picking_kernels import BY_SCORE, HOLDING_PLACES, PricingRules
@@ -78,7 +79,7 @@ class Boost(RerankingMethod):
             caps=catalogue.cap_arrays,
             choosing_factors=np.ones(1),
             ordering_factors=np.full(1, valuation.constants.price_in_order, float),
-            most_loss=1.0,
+            loss=LossBound(),
             # Without a history, the bonus alone keeps every protected item's place.
             order=HOLDING_PLACES if valuation.uses_history else BY_SCORE,
             typical=valuation.typical,

@@ -65,7 +65,7 @@ def replay(
     totals = []
     for (chunk, batch), own in zip(pairs, picks, strict=True):
         frames.append(_with_times(picked_rows(chunk, batch, own), chunk, own))
-        totals.append(measure(policy.catalogue, batch, own, len(chunk.raw.scores)))
+        totals.append(measure(policy, batch, own, len(chunk.raw.scores)))
     lists = pl.concat(frames, rechunk=True).with_columns(**explained)
 
     ways = {"before": [batch.top(k) for batch in batches]}

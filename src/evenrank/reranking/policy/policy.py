@@ -146,7 +146,9 @@ class Policy:
 
     def unfitted(self) -> "Policy":
         """The policy as it was before any fit."""
-        return replace(self, learned=None, scales=None, constants=None) if self.learned else self
+        if not self.method.learns:
+            return self
+        return replace(self, learned=None, scales=None, constants=None)
 
     def fitted(
         self, batches: Shards[Batch], k: int | Sequence[int], scales: UserScales | None = None

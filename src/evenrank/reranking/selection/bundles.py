@@ -35,6 +35,16 @@ class Caps(NamedTuple):
     limits: Ints
 
 
+class LossBound(NamedTuple):
+    """The most of their list's relevance that any one user gives up. By default, all of it."""
+
+    most: float = 1.0
+    weights: Floats = np.zeros(0)
+    """What each position counts for, in lists of any length."""
+    back_to_scores: bool = True
+    """Whether a list that loses too much moves back to the scores, or only to the values."""
+
+
 @inlined
 def entries(start: int, end: int) -> range:
     """Unsigned positions, which spare Numba its check for negative indices."""

@@ -24,3 +24,7 @@ class Constants(NamedTuple):
     """Beyond this many values per item, they mostly repeat each other."""
     leak: float = 0.1
     """How much of its distance from the cut a candidate keeps, whatever the history says."""
+    loss_by_position: float = 1.0
+    """1 where `max_user_loss` weighs positions as the constraints do, and 0 where all are alike."""
+    loss_back_to_scores: float = 1.0
+    """1 where a list that loses too much moves back to the scores, and 0 where to the values."""

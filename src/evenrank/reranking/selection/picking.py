@@ -7,7 +7,7 @@ from evenrank.compiled import Fields, unboxed
 from evenrank.reranking.policy.profiles import Profiles
 from evenrank.reranking.selection import scratch
 from evenrank.reranking.selection.batch import Batch
-from evenrank.reranking.selection.bundles import Caps, PricedCandidates
+from evenrank.reranking.selection.bundles import Caps, LossBound, PricedCandidates
 from evenrank.reranking.selection.picking_kernels import (
     PricingRules,
     choose,
@@ -16,6 +16,8 @@ from evenrank.reranking.selection.picking_kernels import (
 )
 from evenrank.reranking.selection.top_k_kernels import priced_top_k
 from evenrank.reranking.selection.valuation_kernels import ValuedCandidates
+
+_NO_BOUND = LossBound()
 
 
 class Pricing:
@@ -56,11 +58,11 @@ class Pricing:
 
 
 def top_k(
-    candidates: PricedCandidates, prices: Floats, k: int, caps: Caps, most_loss: float = 1.0
+    candidates: PricedCandidates, prices: Floats, k: int, caps: Caps, loss: LossBound = _NO_BOUND
 ) -> tuple[Ints, Floats]:
     """The picks by falling merit, at a price for each kind, and each user's portion of it."""
     picks = np.empty((len(candidates.lists.movable), k), np.int64)
     portions = np.empty(len(picks))
     used = scratch.zeros(len(caps.limits))
-    priced_top_k(candidates, prices, most_loss, caps, used, picks, portions)
+    priced_top_k(candidates, prices, loss, caps, used, picks, portions)
     return picks, portions

@@ -6,7 +6,13 @@ import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse
 from evenrank.compiled import Fields, Unboxed, kernel, subroutine
-from evenrank.reranking.selection.bundles import CandidateLists, Caps, PricedCandidates, row_entries
+from evenrank.reranking.selection.bundles import (
+    CandidateLists,
+    Caps,
+    LossBound,
+    PricedCandidates,
+    row_entries,
+)
 from evenrank.reranking.selection.constants import Constants
 from evenrank.reranking.selection.history_kernels import (
     HistoryModel,
@@ -39,7 +45,7 @@ class PricingRules(NamedTuple):
     """For each constraint, the factor on its price in choosing a list's items."""
     ordering_factors: Floats
     """For each constraint, the factor on its price in ordering them."""
-    most_loss: float
+    loss: LossBound
     order: int
     typical: Typical
     constants: Constants
@@ -166,7 +172,7 @@ def choose(
         ordering_prices[at] = ordering
     candidates = PricedCandidates(valued.lists, kinds, valued.values)
     portions = np.empty(len(picks))
-    priced_top_k(candidates, choosing_prices, rules.most_loss, rules.caps, zeros, picks, portions)
+    priced_top_k(candidates, choosing_prices, rules.loss, rules.caps, zeros, picks, portions)
     if rules.order != BY_MERIT:
         _order(valued, ordering_prices, portions, np.empty(picks.shape[1]), picks)
     if rules.order == HOLDING_PLACES:

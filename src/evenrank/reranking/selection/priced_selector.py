@@ -11,6 +11,8 @@ from evenrank.errors import InputError
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.selection.batch import Batch, Selection
+from evenrank.reranking.selection.bundles import LossBound
+from evenrank.reranking.selection.constants import Constants
 from evenrank.reranking.selection.constraints import ConstraintSet
 from evenrank.reranking.selection.delivery import Delivered, misses
 from evenrank.reranking.selection.kept_lists import KeptLists
@@ -18,6 +20,7 @@ from evenrank.reranking.selection.picking import Pricing
 from evenrank.reranking.selection.picking_kernels import BY_MERIT, BY_SCORE, PricingRules
 from evenrank.reranking.selection.selector import Pushes, Remarks, Selector
 from evenrank.reranking.selection.valuation import Valuation
+from evenrank.tables import limits
 
 
 class PricedSelector(Selector):
@@ -33,7 +36,7 @@ class PricedSelector(Selector):
     ) -> None:
         self.constraints = constraints
         self.valuation = valuation
-        self._most_loss = most_loss
+        self._loss = _loss_bound(most_loss, constraints, valuation.constants)
         self.learned = learned
         # A best-effort price can be high, and its items are the ones that users want least.
         in_order = valuation.constants.price_in_order * constraints.strict
@@ -58,7 +61,7 @@ class PricedSelector(Selector):
             caps=catalogue.cap_arrays,
             choosing_factors=constraints.signs,
             ordering_factors=self._ordering_factors,
-            most_loss=self._most_loss,
+            loss=self._loss,
             order=BY_SCORE if constraints.measure == "slots" else BY_MERIT,
             typical=self.valuation.typical,
             constants=self.valuation.constants,
@@ -97,6 +100,9 @@ class PricedSelector(Selector):
             kept.put_into(picks, batch)
         return picks
 
+    def slot_weights(self, k: int) -> Floats:
+        return self.constraints.slot_weights(k)
+
     def pushes(self, batch: Batch, k: int) -> Pushes:
         return self.pushes_at(self.prices_for(k), batch)
 
@@ -117,6 +123,13 @@ class PricedSelector(Selector):
         missed = misses(self.constraints, delivered, self.prices_for(k), at_fit, lists)
         mend = "on candidates like these" if k in learned.lengths else f"with {k} among the lengths"
         return Remarks(missed=tuple(f"{each} Fit again {mend}." for each in missed))
+
+
+def _loss_bound(most: float, constraints: ConstraintSet, constants: Constants) -> LossBound:
+    if most == 1:
+        return LossBound()
+    weigh = constraints.slot_weights if constants.loss_by_position else np.ones
+    return LossBound(most, weigh(limits.LIST_LENGTH), bool(constants.loss_back_to_scores))
 
 
 def _columns(learned: Learned, constraints: ConstraintSet) -> Ints:

@@ -41,6 +41,10 @@ class Selector:
         own = batch.own_catalogue
         return (self._pick if own is None else self._prepare(own))(batch, k)
 
+    def slot_weights(self, k: int) -> Floats:
+        """What each position counts for in a user's loss."""
+        return np.ones(k)
+
     def pushes(self, batch: Batch, k: int) -> Pushes:
         """What moved the items of the batch that was picked last."""
         catalogue = batch.own_catalogue or self.catalogue

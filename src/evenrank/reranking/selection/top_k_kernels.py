@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.arrays import Floats, Ints
-from evenrank.compiled import kernel, subroutine
-from evenrank.reranking.selection.bundles import Caps, PricedCandidates, entries
+from evenrank.compiled import inlined, kernel, subroutine
+from evenrank.reranking.selection.bundles import Caps, LossBound, PricedCandidates, entries
 from evenrank.reranking.selection.slot_kernels import (
     count_for_caps,
     finish_list,
@@ -16,6 +16,7 @@ from evenrank.reranking.selection.slot_kernels import (
 from evenrank.tables.candidates.cleaning_kernels import longest_list
 
 _BISECTIONS = 13
+_ROUNDING = 1e-9
 _ONE = np.uint64(1)
 
 
@@ -24,6 +25,7 @@ class _Picking(NamedTuple):
 
     candidates: PricedCandidates
     prices: Floats
+    loss: LossBound
     caps: Caps
     used: Floats
     picks: Ints
@@ -31,17 +33,35 @@ class _Picking(NamedTuple):
     best: Ints
 
 
+@inlined
+def _merit(value: float, price: float, relevance: float, portion: float, to_scores: bool) -> float:
+    if to_scores:
+        return portion * (value + price) + (1 - portion) * relevance
+    return value + portion * price
+
+
 @subroutine
 def _pick_again(job: _Picking, user: int, pins: int, portion: float) -> float:
     """Replace the picks after the pins with those at a portion of the prices.
 
-    Gives the sum of their relevance. Ties go to the higher score.
+    Gives their relevance as a bound on loss weighs it, or 0 if there is none. Ties go to the
+    higher score.
     """
-    (lists, kinds, values), prices, caps, used, picks, merits, best = job
+    (lists, kinds, values), prices, loss, caps, used, picks, merits, best = job
     start, end = lists.movable[user].start, lists.movable[user].end
     k = picks.shape[1]
     capped = len(caps.limits) > 0
+    to_scores = loss.back_to_scores and portion < 1
     depth = 3 * k if capped else k
+    # The picks so far fill the list, so a candidate that they all beat is seldom needed.
+    needed = -np.inf
+    if pins < k and picks[user, k - 1] >= 0:
+        needed = np.inf
+        for slot in range(pins, k):
+            pick = picks[user, slot]
+            price = prices[kinds[pick]]
+            merit = _merit(values[pick], price, lists.relevance[pick], portion, to_scores)
+            needed = min(needed, merit - _ROUNDING)
     while True:
         for slot in range(pins, k):
             if picks[user, slot] < 0:
@@ -49,9 +69,9 @@ def _pick_again(job: _Picking, user: int, pins: int, portion: float) -> float:
             count_for_caps(lists.items[picks[user, slot]], caps, used, -1.0)
             picks[user, slot] = -1
         found = 0
-        worst = -np.inf
+        worst = needed
         for at in entries(start, end):
-            merit = values[at] + portion * prices[kinds[at]]
+            merit = _merit(values[at], prices[kinds[at]], lists.relevance[at], portion, to_scores)
             if merit > worst:
                 place = np.uint64(found)
                 while place > 0 and merits[place - _ONE] < merit:
@@ -69,34 +89,42 @@ def _pick_again(job: _Picking, user: int, pins: int, portion: float) -> float:
             if filled < k and (not capped or fits_caps(item, caps, used)):
                 if capped:
                     count_for_caps(item, caps, used, 1.0)
-                relevance += lists.relevance[best[rank]]
+                if loss.most < 1:
+                    relevance += loss.weights[filled] * lists.relevance[best[rank]]
                 picks[user, filled] = best[rank]
                 filled += 1
-        if filled == k or found < depth:
+        if filled == k or (found < depth and needed == -np.inf):
             return relevance
-        depth *= 4  # The caps refused too many of the best.
+        # The caps refused too many of the best.
+        if found < depth:
+            needed = -np.inf
+        else:
+            depth *= 4
 
 
 @kernel
 def priced_top_k(
     candidates: PricedCandidates,
     prices: Floats,
-    most_loss: float,
+    loss: LossBound,
     caps: Caps,
     used: Floats,
     picks: Ints,
     portions: Floats,
 ) -> None:
-    """Pick the k largest value + portion·price that the caps allow, largest first.
+    """Pick the k largest portion·(value + price) + (1 − portion)·relevance that the caps allow.
 
-    A user's portion is 1, or else the most that loses at most `most_loss` of their relevance.
+    Picks are by falling merit. A user's portion is 1, or else the most at which they lose no more
+    than the bound, against a portion of 0. Earlier policies go by value + portion·price.
     """
     lists = candidates.lists
     room = longest_list(lists.offsets) + 1
-    job = _Picking(candidates, prices, caps, used, picks, np.empty(room), np.empty(room, np.uint32))
+    merits = np.empty(room)
+    best = np.empty(room, np.uint32)
+    job = _Picking(candidates, prices, loss, caps, used, picks, merits, best)
     for user in range(len(picks)):
         pins = start_list(lists, user, caps, used, picks)
-        least = (1 - most_loss) * _pick_again(job, user, pins, 0.0) if most_loss < 1 else 0.0
+        least = (1 - loss.most) * _pick_again(job, user, pins, 0.0) if loss.most < 1 else 0.0
         portion = 1.0
         if _pick_again(job, user, pins, portion) < least:
             portion, too_much = 0.0, 1.0
