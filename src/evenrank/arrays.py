@@ -79,7 +79,7 @@ class Sparse(NamedTuple):
         entries[offsets[owners(self.offsets)] + places(self.offsets)] = self.entries
         return Sparse(offsets, entries)
 
-    def totals(self, row_weights: Floats | Ints, width: int) -> Floats:
+    def totals(self, row_weights: Floats | Ints | Flags, width: int) -> Floats:
         """For each entry, the sum of the weights of the rows that have it."""
         return sums_by(self.entries, np.repeat(row_weights, np.diff(self.offsets)), width)
 

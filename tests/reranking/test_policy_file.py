@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 
 import evenrank as er
 from evenrank.reranking.policy.policy import METHODS
+from evenrank.reranking.policy.saving import VERSION
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -99,9 +100,9 @@ def test_a_damaged_or_newer_file_is_a_clear_error(tmp_path):
     assert refused > len(whole) / 97 / 2
 
     arrays = dict(np.load(SAVED / "version-1.evenrank"))
-    newer = json.loads(arrays["header"].tobytes()) | {"version": 3}
+    newer = json.loads(arrays["header"].tobytes()) | {"version": VERSION + 1}
     for change, message in [
-        ({"header": np.frombuffer(json.dumps(newer).encode(), np.uint8)}, "version 3.*Upgrade"),
+        ({"header": np.frombuffer(json.dumps(newer).encode(), np.uint8)}, "version .*Upgrade"),
         ({"values.entries": arrays["values.entries"] + 10**6}, "damaged"),
         ({"protected": np.array([print], object)}, "damaged"),
     ]:

@@ -19,7 +19,7 @@ from evenrank.audit.ratings.findings import rating_findings
 from evenrank.audit.ratings.measure import RatingAuditSettings, RatingsSummary, measure_ratings
 from evenrank.reputation.methods.base import RankingMethod
 from evenrank.reputation.scoring import checked_method
-from evenrank.reranking.policy.building import CatalogueSettings, RerankerOptions
+from evenrank.reranking.policy.building import CatalogueOptions, CatalogueSettings
 from evenrank.tables.files.writing import check_outputs, write_text
 from evenrank.tables.frames import Frame, Source
 from evenrank.tables.ratings.checked import Scale
@@ -210,7 +210,7 @@ def audit_lists(
     fail_under: float | None = None,
     k: int | None = None,
     seed: int = 0,
-    **options: Unpack[RerankerOptions],
+    **options: Unpack[CatalogueOptions],
 ) -> ListsAudit[Frame]:
     """Find which protected items and which users lists neglect, and what a fix would cost.
 
@@ -235,7 +235,7 @@ def audit_lists(
         fail_under: The least ratio that passes; see `failed`. Needs a `baseline`.
         k: Where to cut the lists; by default, at the longest.
         seed: The seed of the resamples and the random groups.
-        **options: `protect`, `history` and the other arguments of `Reranker`.
+        **options: `protect`, `protect_rare`, `history`, `features` and `caps`, as in `Reranker`.
 
     Returns:
         The `findings` in words, their tables, and a report to `write`.

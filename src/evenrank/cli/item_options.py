@@ -47,3 +47,18 @@ class ItemOptions:
             # Of two caps on one feature, the stricter comes last and so holds.
             "caps": dict(sorted(caps, reverse=True)),
         }
+
+
+@Parameter(name="*", group="Guards")
+@dataclass(frozen=True, kw_only=True)
+class GuardOptions:
+    """Limits on what any method may show or move. The names are those of `er.Reranker`."""
+
+    keep_top: int = 0
+    """So many of the recommender's first items stay, whatever the method and the caps."""
+    min_relevance: float = 0.0
+    """Lift no candidate whose score, scaled to [0, 1] over its list, is under this."""
+    available: str | None = None
+    """A column of the items, such as in_stock. Only the items that are true there are shown."""
+    unseen: bool = False
+    """Leave out the items in each user's history."""

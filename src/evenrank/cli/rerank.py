@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ from cyclopts import Parameter
 
 import evenrank as er
 from evenrank.cli import delivery
-from evenrank.cli.item_options import ItemOptions
+from evenrank.cli.item_options import GuardOptions, ItemOptions
 from evenrank.cli.method_options import Reranking, TargetOptions, chosen_method
 from evenrank.cli.options import Output, split_list
 from evenrank.cli.reading_options import Common
@@ -31,6 +32,7 @@ def rerank(
     save: Path | None = None,
     load: Path | None = None,
     item_options: ItemOptions = ItemOptions(),
+    guards: GuardOptions = GuardOptions(),
     reranking: Reranking = Reranking(),
     targets: TargetOptions = TargetOptions(),
     common: Common = Common(),
@@ -51,7 +53,8 @@ def rerank(
         plot: With --live, draw the shares over time beside those of fixed prices, as .png or .svg.
         shortfalls_out: Write the best-effort floors that were out of reach here.
         save: Save the policy here, for --load or for evenrank serve.
-        load: Apply a saved policy, with no refit. --items refreshes its catalogue.
+        load: Apply a saved policy, with no refit. --items refreshes its catalogue, and one with
+            --unseen needs --history.
     """
     from evenrank.reranking.pacing.replay import LOG
     from evenrank.reranking.policy.policy import checked_lengths
@@ -71,18 +74,19 @@ def rerank(
     budget: dict[str, Any] = {}
     read: Any
     if load is not None:
-        settings = item_options, reranking, targets, len(lengths)
-        if settings != (ItemOptions(items=item_options.items), Reranking(), TargetOptions(), 1):
+        tables = ItemOptions(items=item_options.items, history=item_options.history)
+        settings = item_options, guards, reranking, targets, len(lengths)
+        if settings != (tables, GuardOptions(), Reranking(), TargetOptions(), 1):
             raise InputError(
                 "A loaded policy brings its own settings: only --items, and one -k, can change."
             )
-        reranker = er.Reranker.load(load, **common.reading())
+        reranker = er.Reranker.load(load, history=item_options.history, **common.reading())
         reranker = reranker.with_items(item_options.items) if item_options.items else reranker
         read = read_candidates(candidates, reranker.sources.reading, role)
     else:
         reading = Reading(**common.reading())
         method = chosen_method(reranking, targets, reading)
-        arguments: dict[str, Any] = {**item_options.arguments(), **common.reading()}
+        arguments: dict[str, Any] = item_options.arguments() | asdict(guards) | common.reading()
         read = read_candidates(candidates, reading, role)
         if targets.max_loss is None:
             reranker = er.Reranker(method=method, **arguments).fit(read, lengths)

@@ -1,13 +1,14 @@
 """`evenrank tradeoff`."""
 
 import runpy
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from evenrank.cli import delivery
-from evenrank.cli.item_options import ItemOptions
+from evenrank.cli.item_options import GuardOptions, ItemOptions
 from evenrank.cli.options import Output, shares, split_lists
 from evenrank.cli.reading_options import Common
 from evenrank.errors import InputError
@@ -27,6 +28,7 @@ def tradeoff(
     step: float | None = None,
     seed: int = 0,
     item_options: ItemOptions = ItemOptions(),
+    guards: GuardOptions = GuardOptions(),
     common: Common = Common(),
 ) -> None:
     """Sweep the re-rankers, and show the exposure that 1, 2 and 3% of nDCG buy.
@@ -64,6 +66,7 @@ def tradeoff(
         step=step,
         seed=seed,
         **item_options.arguments(),
+        **asdict(guards),
         **common.reading(),
     )
     if paths:

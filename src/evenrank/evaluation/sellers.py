@@ -60,7 +60,7 @@ class Sellers:
         pairs, held = np.unique(owners(offsets) * width + self._of_item[items], return_counts=True)
         most = np.bincount(pairs % width, np.minimum(held, self.k), width)[:-1]
         self.offered = most > 0
-        sizes = catalogue.items_per_value[values]
+        sizes = catalogue.available_per_value[values]
         self.fair = len(evaluation.unchanged.item_keys) * ratio(sizes, sizes[self.offered].sum(), 0)
         self.within_reach = (most >= self.fair) & (self.fair > 0)
 

@@ -17,8 +17,9 @@ from evenrank.reranking.fitting.results import price_table, shortfall_table
 from evenrank.reranking.live import LiveReranker
 from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.policy import refreshing, saving
-from evenrank.reranking.policy.building import CatalogueSettings, Sources, set_up
+from evenrank.reranking.policy.building import CatalogueSettings, Sources, set_up, with_raw_history
 from evenrank.reranking.policy.catalogue import Protect
+from evenrank.reranking.policy.guards import Guards
 from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.policy.policy import Policy, checked_lengths, checked_method
 from evenrank.reranking.requests.request import RequestOptions
@@ -46,6 +47,11 @@ class Reranker:
         features: The features to use; by default, every column that is not nearly unique.
         protect_rare: Also protect a feature's values that under this share of the history has
             (of the items, with no history), such as `{"country": 0.01}`.
+        keep_top: So many of the recommender's first items stay, whatever the method and the caps.
+        min_relevance: No candidate is lifted whose score, scaled to [0, 1], is under this.
+        available: A column of the items, such as `"in_stock"`. An item that is not true there is
+            never shown, and nor is an unknown one.
+        unseen: Leave out the items in each user's history.
         options: How to read these tables and later ones, such as `columns` and `bins`.
 
     Raises:
@@ -58,7 +64,7 @@ class Reranker:
         >>> candidates = pl.DataFrame({
         ...     "user_id": ["ann"] * 3 + ["bob"] * 3,
         ...     "item_id": [1, 2, 3] * 2,
-        ...     "score": [1.0, 0.9, 0.0, 1.0, 0.1, 0.0],
+        ...     "score": [1.0, 0.9, 0.1, 1.0, 0.2, 0.1],
         ... })
         >>> method = er.Boost(relevance_weight=0.8)
         >>> reranker = er.Reranker(items, protect={"seller": ["small"]}, method=method)
@@ -79,12 +85,17 @@ class Reranker:
         caps: Mapping[str, int] | None = None,
         features: str | Sequence[str] | None = None,
         protect_rare: Mapping[str, float] | None = None,
+        keep_top: int = 0,
+        min_relevance: float = 0.0,
+        available: str | None = None,
+        unseen: bool = False,
         **options: Unpack[ReadOptions],
     ) -> None:
         will_read(CANDIDATES)
         settings = CatalogueSettings(protect, protect_rare, features, caps)
+        guards = Guards(keep_top, min_relevance, available, unseen)
         self.policy, self.sources = set_up(
-            items, history, settings, checked_method(method), Reading(**options)
+            items, history, settings, checked_method(method), Reading(**options), guards
         )
         self._pending = PendingNames(self.sources.reading.columns)
 
@@ -176,7 +187,7 @@ class Reranker:
             >>> candidates = pl.DataFrame({
             ...     "user_id": ["ann"] * 3 + ["bob"] * 3,
             ...     "item_id": [1, 2, 3] * 2,
-            ...     "score": [1.0, 0.9, 0.0, 1.0, 0.1, 0.0],
+            ...     "score": [1.0, 0.9, 0.1, 1.0, 0.2, 0.1],
             ... })
             >>> method = er.Targets(at_least={"seller": {"small": 0.25}})
             >>> reranker = er.Reranker(items, method=method).fit(candidates, k=2)
@@ -257,7 +268,7 @@ class Reranker:
             >>> candidates = pl.DataFrame({
             ...     "user_id": ["ann"] * 3 + ["bob"] * 3,
             ...     "item_id": [1, 2, 3] * 2,
-            ...     "score": [1.0, 0.9, 0.0, 1.0, 0.1, 0.0],
+            ...     "score": [1.0, 0.9, 0.1, 1.0, 0.2, 0.1],
             ... })
             >>> method = er.Targets(at_least={"seller": {"small": 0.25}})
             >>> reranker = er.Reranker(items, method=method).fit(candidates, k=2)
@@ -346,8 +357,8 @@ class Reranker:
             k: The length of a list; by default that of the fit, or 10.
             explain: Also give each item's original rank, and the reason why it moved.
             options: `history` stands in for what is known of the user. `shown` items are left out
-                and count towards caps, so that page two repeats nothing. `exclude` leaves items
-                out. `pin` puts items first, whatever the caps. `new_items` gives features by id,
+                and count towards caps. `exclude` only leaves items out, as of earlier
+                pages. `pin` puts items first, whatever the caps. `new_items` gives features by id,
                 as `{901: {"seller": "s7"}}`. `lift_caps` names caps that do not apply.
 
         Returns:
@@ -391,7 +402,7 @@ class Reranker:
             >>> candidates = pl.DataFrame({
             ...     "user_id": ["ann"] * 3 + ["bob"] * 3,
             ...     "item_id": [1, 2, 3] * 2,
-            ...     "score": [1.0, 0.9, 0.0, 1.0, 0.1, 0.0],
+            ...     "score": [1.0, 0.9, 0.1, 1.0, 0.2, 0.1],
             ... })
             >>> method = er.Targets(at_least={"seller": {"small": 0.25}})
             >>> reranker = er.Reranker(items, method=method).fit(candidates, k=2)
@@ -451,11 +462,18 @@ class Reranker:
 
     @classmethod
     @checks_keywords
-    def load(cls, path: str | os.PathLike[str], **options: Unpack[ReadOptions]) -> Self:
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        history: TableLike | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Self:
         """Open a saved re-ranker, of this release or any earlier one.
 
         Args:
             path: A file that `save` wrote.
+            history: What users have had, for a policy with `unseen`: no saved one holds that.
             options: Reading options, which replace the saved ones.
 
         Returns:
@@ -478,6 +496,7 @@ class Reranker:
         """
         will_read(CANDIDATES, ITEMS)
         policy, sources = saving.load(path)
-        return cls.from_policy(
-            policy, sources._replace(reading=replace(sources.reading, **options))
-        )
+        sources = sources._replace(reading=replace(sources.reading, **options))
+        if history is not None:
+            policy, sources = with_raw_history(policy, sources, history)
+        return cls.from_policy(policy, sources)

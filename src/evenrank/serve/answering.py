@@ -43,7 +43,7 @@ async def answer(
 def warm(reranker: RequestReranker) -> None:
     """Compile or load every kernel that a request can reach."""
     ids = [*reranker.policy.catalogue.index.keys[:2].tolist(), "a"]
-    body = RerankRequest(user_id=0, item_ids=ids, scores=list(range(len(ids))))
+    body = RerankRequest(item_ids=ids, scores=list(range(len(ids))))
     for options in ({}, {"history": ids}, {"pin": ids[-1:], "new_items": {"new": {}}}):
         _rerank(reranker, body.model_copy(update=options))
     if reranker.paced:

@@ -7,6 +7,7 @@ import numpy as np
 
 from evenrank.arrays import offsets_of, take_rows
 from evenrank.reranking.methods.targets import Targets
+from evenrank.reranking.policy.guards import Removal
 from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.selection.batch import Selection
 from evenrank.serve.sharing import Counts
@@ -85,12 +86,17 @@ class ExposureCounters:
         own = candidates[starts + places]
         if catalogue is not self._catalogue:
             candidates = self._catalogue.index.find(catalogue.index.keys[candidates])
+        removals = [batch.removals for batch in batches if batch.removals is not None]
+        removed = np.bincount(
+            np.concatenate([np.empty(0, np.uint8), *removals]), None, len(Removal)
+        )
+        unknown = np.count_nonzero(candidates == self._catalogue.unknown)
         sums: dict[str, Any] = {
             "lists": len(picks),
             "short_lists": np.count_nonzero(picks[:, -1] < 0),
             "lists_without_history": histories.count(0),
-            "candidates": len(candidates),
-            "unknown_items": np.count_nonzero(candidates == self._catalogue.unknown),
+            "candidates": len(candidates) + removed.sum() - removed[Removal.NONE],
+            "unknown_items": unknown + removed[Removal.UNKNOWN],
             "slots": len(shown),
             "protected_slots": np.count_nonzero(catalogue.protected_items[shown]),
             "protected_slots_before": np.count_nonzero(catalogue.protected_items[own]),

@@ -39,9 +39,9 @@ class RerankRequest(_Message):
     history: Ids | None = None
     """Items that the user has had, in place of what the policy knows of them."""
     shown: Ids | None = None
-    """Items on earlier pages: left out, and counted towards caps."""
+    """Items shown nearby: left out, and counted towards caps."""
     exclude: Ids | None = None
-    """Items to leave out."""
+    """Items to leave out, as of earlier pages."""
     pin: Annotated[Ids, Field(max_length=limits.LIST_LENGTH)] | None = None
     """Items to put first, candidates or not, whatever the caps."""
     new_items: dict[str, dict[str, Cell | list[Cell] | None]] | None = Field(

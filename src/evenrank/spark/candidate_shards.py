@@ -1,15 +1,16 @@
 """Some users' candidates on an executor, with what is known of those users."""
 
 from collections import Counter
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
 from evenrank.arrays import offsets_of
-from evenrank.reranking.batches.coverage import Coverage, chunk_coverage
+from evenrank.reranking.batches.checks import BatchChecks
+from evenrank.reranking.batches.coverage import Coverage, ids_in
 from evenrank.reranking.policy.policy import Policy
-from evenrank.reranking.policy.profiles import HistoryTotals, Profiles, profile_history
+from evenrank.reranking.policy.profiles import HistoryTotals, Profiles
 from evenrank.reranking.policy.scales import ListScales, UserScales
 from evenrank.reranking.selection.batch import Batch, Selection
 from evenrank.spark.known_users import profile_rows, profiles_of, scale_rows, scales_of
@@ -44,10 +45,13 @@ class CandidateShard(NamedTuple):
     def of_known_users(
         cls, nobody: Profiles, strangers: UserScales | None, tables: list[Table]
     ) -> "CandidateShard":
-        """From the candidates, a policy's profiles, and its scales if it has any."""
+        """From the candidates, a policy's profiles, its scales if it has any, and any history."""
         candidates, users, *rest = tables
-        scales = scales_of(rest[0].frame, strangers) if strangers else None
-        return cls(_in_order(candidates), profiles=profiles_of(users.frame, nobody), scales=scales)
+        scales = scales_of(rest.pop(0).frame, strangers) if strangers else None
+        profiles = profiles_of(users.frame, nobody)
+        if rest:
+            profiles = profiles.with_raw_history(distinct_pairs(rest[0]))
+        return cls(_in_order(candidates), profiles=profiles, scales=scales)
 
     @property
     def chunk(self) -> Chunk:
@@ -80,8 +84,7 @@ def history_totals(shard: CandidateShard) -> tuple[float, float, Counts, Counter
 def with_own_users(policy: Policy, shard: CandidateShard) -> CandidateShard:
     """The shard with the profiles and scales that a fit on one machine would give its users."""
     if shard.history is not None:
-        profiles = profile_history(policy.catalogue, shard.history, policy.tastes_kept)
-        shard = shard._replace(profiles=profiles)
+        shard = shard._replace(profiles=policy.profiles_from(shard.history))
     return shard._replace(keeps_own_scales=policy.method.learns)
 
 
@@ -111,10 +114,11 @@ def selection_of(policy: Policy, k: int, shard: CandidateShard) -> tuple[Chunk, 
 
 def coverage_of(policy: Policy, shard: CandidateShard) -> Coverage:
     """How many of the ids are found."""
-    return chunk_coverage(policy, chunk := shard.chunk, batch_of(policy, shard, chunk))
+    chunk = shard.chunk
+    return Coverage.of(policy, batch_of(policy, shard, chunk), ids_in(chunk))
 
 
-def rehearse(policy: Policy, k: int, shard: CandidateShard) -> tuple[Coverage, Any]:
+def rehearse(policy: Policy, k: int, shard: CandidateShard) -> BatchChecks:
     """Pick the lists and keep only counts, so that no error waits for the lazy result."""
     chunk, selection = selection_of(policy, k, shard)
-    return chunk_coverage(policy, chunk, selection.batch), policy.select.delivered(selection)
+    return BatchChecks.of(policy, chunk.raw, selection, ids_in(chunk))

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
@@ -12,6 +12,7 @@ import polars as pl
 from pyspark.sql import DataFrame
 
 from evenrank.errors import InputError, check_number
+from evenrank.options import Option
 from evenrank.reranking.batches.coverage import Coverage
 from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.policy.building import (
@@ -20,8 +21,9 @@ from evenrank.reranking.policy.building import (
     Sources,
     check_history_items,
 )
-from evenrank.reranking.policy.policy import Policy, checked_lengths, checked_method, tastes_kept
-from evenrank.reranking.policy.profiles import HistoryTotals, profile_history
+from evenrank.reranking.policy.guards import Guards
+from evenrank.reranking.policy.policy import Policy, checked_lengths, checked_method
+from evenrank.reranking.policy.profiles import HistoryTotals
 from evenrank.reranking.policy.scales import ListScales, UserScales
 from evenrank.reranking.reranker import Reranker
 from evenrank.spark.candidate_shards import (
@@ -105,12 +107,12 @@ def fit(
         job = set_up(candidates, items, method, options, partitions, caches)
         users = job.shards.then(partial(user_rows, job.policy)).cached()
         if (megabytes := users.total(_bytes) / 1e6) > max_profile_mb:
+            job = _without_users(job)
             warnings.warn(
                 f"The users' profiles take {megabytes:,.1f} MB, so this re-ranker has none, and "
                 "treats every user as new. Raise max_profile_mb to keep them.",
                 stacklevel=3,
             )
-            job = _without_users(job)
             return Reranker.from_policy(fitted(job, lengths), job.sources)
         policy = fitted(job, lengths)
         profiles, scales = (_joined(parts) for parts in zip(*users, strict=True))
@@ -135,13 +137,16 @@ def set_up(
     """Read the items, and bring each user's candidates and history together."""
     rest: dict[str, Any] = dict(options)
     settings = CatalogueSettings(*(rest.pop(name, None) for name in CatalogueSettings._fields))
+    guards = Guards(
+        **{each.name: rest.pop(each.name) for each in fields(Guards) if each.name in rest}
+    )
     history = rest.pop("history", None)
     reading = Reading(**rest)
     spark = session_of(candidates, CANDIDATES)
     method = checked_method(method)
     listed = Items(on_driver(items), reading)
     if not settings.protect_rare:  # Or a misspelt setting would be found only after the shuffle.
-        _policy(settings, listed, method, None)
+        settings.policy(listed, method, guards, None)
     inputs = [open_candidates(candidates, reading, listed.keys)]
     if history is not None:
         inputs.append(open_input(history, HISTORY, reading))
@@ -155,9 +160,9 @@ def set_up(
         notes["history"] = inputs[1].notes(counts)
         item_ids, had = by_item.by_item()
         popularity = ByKey.of(column_keys(item_ids), had.astype(np.float64), 0.0)
-        check_history_items(popularity, item_ids, listed, notes["history"]["source"])
+        check_history_items(popularity, item_ids, Index.of(listed.keys), notes["history"]["source"])
         totals = HistoryTotals(users, log_sizes, popularity)
-    policy = _policy(settings, listed, method, totals)
+    policy = settings.policy(listed, method, guards, totals)
     shards = shards.then(partial(with_own_users, policy))
     return Job(policy, shards, inputs[0], Sources(reading, notes))
 
@@ -167,27 +172,23 @@ def fitted(job: Job, lengths: Sequence[int]) -> Policy:
     policy = job.policy
     if not policy.method.learns:
         return replace(policy, usual_length=lengths[0])
-    check_coverage(policy, job.shards.total(partial(coverage_of, policy)))
+    coverage = job.shards.total(partial(coverage_of, policy))
+    check_has_rows(coverage)
+    coverage.check(policy, CANDIDATES.name)
     return policy.fitted(job.shards.then(partial(batch_of, policy)), lengths, policy.scales)
 
 
-def check_coverage(policy: Policy, coverage: Coverage) -> None:
-    """Refuse candidates whose ids are mostly unknown."""
+def check_has_rows(coverage: Coverage) -> None:
+    """Refuse a table with no candidates."""
     if not coverage.users:
         raise InputError("there are columns but no rows.", source=CANDIDATES.name)
-    coverage.check(policy, CANDIDATES.name)
-
-
-def _policy(
-    settings: CatalogueSettings, items: Items, method: RerankingMethod, totals: HistoryTotals | None
-) -> Policy:
-    catalogue = settings.build(items, method, totals)
-    nobody = profile_history(catalogue, None, tastes_kept(method, catalogue))
-    return Policy(catalogue, method, nobody, totals)
 
 
 def _without_users(job: Job) -> Job:
     """The job with every user as new: prices fitted with profiles would miss floors without."""
+    if job.policy.guards.unseen:  # It could not tell whose history it lacks, and so refuse them.
+        problem = "A policy that leaves out what users have had must keep their profiles."
+        raise InputError(problem, "Raise {}.", Option("max_profile_mb"))
     nobody = UserScales(Index.of(np.empty(0, np.int64)), np.zeros(1, SCALE))
     policy = replace(job.policy, history=None, scales=nobody if job.policy.method.learns else None)
     return job._replace(policy=policy, shards=job.shards.then(_candidates_alone))

@@ -43,6 +43,7 @@ def profiles_of(rows: pl.DataFrame, nobody: Profiles) -> Profiles:
         np.append(rows["protected_share"], nobody.protected_shares[-1]),
         Sparse(offsets_of(lengths), tastes),
         counts,
+        nobody.had,
     )
 
 

@@ -12,17 +12,17 @@ from pyspark.sql.types import DoubleType, FloatType, StructType
 from evenrank.errors import InputError, listed
 from evenrank.reranking.batches.tables import ORIGINAL_SCORE, list_rows
 from evenrank.reranking.methods.base import RerankingMethod
-from evenrank.reranking.policy.building import RerankerOptions
+from evenrank.reranking.policy.building import RerankerOptions, check_needs_history
 from evenrank.reranking.policy.policy import Policy, checked_k
 from evenrank.reranking.policy.profiles import profile_history
 from evenrank.reranking.reranker import Reranker
 from evenrank.reranking.selection.selector import warn_of
 from evenrank.spark.candidate_shards import CandidateShard, rehearse, selection_of
-from evenrank.spark.fitting import Job, check_coverage, fitted, set_up
-from evenrank.spark.inputs import Input, session_of, shard_by_user
+from evenrank.spark.fitting import Job, check_has_rows, fitted, set_up
+from evenrank.spark.inputs import Input, open_input, session_of, shard_by_user
 from evenrank.spark.known_users import profile_rows, scale_rows, strangers_of
 from evenrank.spark.mllib import open_candidates
-from evenrank.tables.columns import CANDIDATES, ITEM, RANK, SCORE, USER, USERS
+from evenrank.tables.columns import CANDIDATES, HISTORY, ITEM, RANK, SCORE, USER, USERS
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import Table, TableLike
 from evenrank.tables.usage import checks_keywords
@@ -47,7 +47,8 @@ def rerank(
     Args:
         candidates: `user_id`, `request_id` or both, `item_id`, and `score` or `rank`; or what
             MLlib's `recommendForAllUsers` gives.
-        items: The items table, or a `Reranker`, which is applied as it is, with no refit.
+        items: The items table, or a `Reranker`, which is applied as it is, with no refit. One
+            with `unseen` that was saved, or fitted on Spark, also needs the `history`.
         method: With an items table, the re-ranking method; by default, that of `Reranker`.
         k: The length of a list; by default that of the `Reranker`, or 10.
         explain: Add each item's `original_rank`, and the `reason` why it moved.
@@ -78,16 +79,17 @@ def rerank(
     with ExitStack() as caches:
         if isinstance(items, Reranker):
             k = items.policy.length(k)
+            history = options.pop("history", None)
             reading = _reading_of(items, {**options, "method": method})
-            job = _job_of(items, candidates, reading, partitions, caches)
+            job = _job_of(items, candidates, history, reading, partitions, caches)
             policy = job.policy
         else:
             k = checked_k(10 if k is None else k)
             job = set_up(candidates, items, method, options, partitions, caches)
             policy = fitted(job, [k])
-        coverage, delivered = job.shards.total(partial(rehearse, policy, k))
-    check_coverage(policy, coverage)
-    warn_of(policy.select.remarks(k, delivered))
+        checks = job.shards.total(partial(rehearse, policy, k))
+    check_has_rows(checks.coverage)
+    warn_of(checks.remarks(policy, k, CANDIDATES.name))
 
     schema = StructType()
     for name in (*CandidateShard(job.candidates.blank).chunk.list_columns(), ITEM):
@@ -109,6 +111,7 @@ def _reading_of(reranker: Reranker, options: dict[str, Any]) -> Reading:
 def _job_of(
     reranker: Reranker,
     candidates: DataFrame,
+    history: TableLike | None,
     reading: Reading,
     partitions: int | None,
     caches: ExitStack,
@@ -122,6 +125,11 @@ def _job_of(
     inputs = [open_candidates(candidates, reading, policy.catalogue.index.keys)]
     inputs += [Input(USERS, Table(rows.clear(), "policy", reading), rows) for rows in known]
     nobody = profile_history(policy.catalogue, None, policy.tastes_kept)
+    if history is None:
+        nobody = nobody._replace(had=policy.profiles.had)
+    else:
+        check_needs_history(policy)
+        inputs.append(open_input(history, HISTORY, reading))
     tables = shard_by_user(spark, inputs, partitions, caches)
     strangers = policy.scales and strangers_of(policy.scales)
     shards = tables.then(partial(CandidateShard.of_known_users, nobody, strangers))

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from evenrank.arrays import Ints
 from evenrank.errors import InputError
-from evenrank.reranking.batches.coverage import Coverage
+from evenrank.reranking.batches.checks import BatchChecks
 from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.selection.selector import Remarks
 from evenrank.shards import LocalShards, add, user_ranges
@@ -30,7 +30,7 @@ def rerank_matrix(
 ) -> tuple[NDArray[Any], Ints, Remarks]:
     """The ids and positions of each row's list, and the floors that they miss."""
     users = id_array(user_ids)
-    (ids, numbers) = checked_arrays(item_ids, scores, 2)
+    ids, numbers = checked_arrays(item_ids, scores, 2)
     if users.shape != ids.shape[:1]:
         raise InputError(f"user_ids has shape {users.shape}, for {len(ids):,} rows of items.")
     warn_if_worst_first(numbers)
@@ -38,10 +38,8 @@ def rerank_matrix(
     shards: LocalShards[slice] = LocalShards([slice(start, end) for start, end in cuts])
     task = partial(_rerank_rows, policy, k, guest, users, ids, numbers)
     parts, sums = zip(*shards.then(task), strict=True)
-    coverage, delivered = reduce(add, sums)
-    coverage.check(policy, "item_ids")
+    remarks = reduce(add, sums).remarks(policy, k, "item_ids")
     positions = np.concatenate(parts)
-    remarks = policy.select.remarks(k, delivered) if policy.learned else Remarks()
     return padded_ids(ids, positions), positions, remarks
 
 
@@ -53,7 +51,7 @@ def _rerank_rows(
     item_ids: NDArray[Any],
     scores: NDArray[Any],
     rows: slice,
-) -> tuple[Ints, tuple[Coverage, Any]]:
+) -> tuple[Ints, BatchChecks]:
     width = item_ids.shape[1]
     user_ids = user_ids[rows]
     ids = item_ids[rows].ravel()
@@ -70,6 +68,4 @@ def _rerank_rows(
     def ids_at(column: str, at: Ints) -> list[object]:
         return list((ids[at] if column == ITEM else user_ids[at // max(width, 1)]).tolist())
 
-    coverage = Coverage.of(policy, selection.batch, ids_at)
-    delivered = policy.select.delivered(selection) if policy.learned else 0
-    return selection.positions_within(raw), (coverage, delivered)
+    return selection.positions_within(raw), BatchChecks.of(policy, raw, selection, ids_at)

@@ -1,15 +1,18 @@
 """What re-ranking did, as sums over shards and then as a summary."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, discounts, ratio
 from evenrank.errors import described, listed
+from evenrank.reranking.batches.coverage import Coverage
 from evenrank.reranking.batches.exposure import Exposure
 from evenrank.reranking.fitting.results import fit_summary
 from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.policy.guards import Removal
 from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.selection.batch import Batch, Selection
 from evenrank.tables.table import Notes
@@ -42,6 +45,7 @@ class RerankSummary(TypedDict, total=False):
     features: list[str]
     columns_left_out: list[str]
     caps: dict[str, int]
+    guards: dict[str, Any]
     counts: dict[str, int]
     user_loss: dict[str, float]
     share: Change
@@ -106,9 +110,10 @@ def measure(policy: Policy, batch: Batch, picks: Ints, supplied: int) -> RerankT
     )
 
 
-def summarise(policy: Policy, k: int, totals: RerankTotals) -> RerankSummary:
+def summarise(policy: Policy, k: int, totals: RerankTotals, coverage: Coverage) -> RerankSummary:
     """The outcome in Python numbers, ready for JSON."""
     catalogue = policy.catalogue
+    removed = coverage.removed
     summary: RerankSummary = {
         "method": described(policy.method),
         "k": k,
@@ -116,11 +121,18 @@ def summarise(policy: Policy, k: int, totals: RerankTotals) -> RerankSummary:
         "features": list(catalogue.labels),
         "columns_left_out": catalogue.left_out,
         "caps": catalogue.caps,
+        "guards": asdict(policy.guards),
         "counts": {
-            "padding_or_repeats_dropped": totals.supplied - totals.candidates,
+            "padding_or_repeats_dropped": totals.supplied - totals.candidates - int(removed.sum()),
+            "unavailable_candidates_left_out": int(
+                removed[Removal.UNAVAILABLE] + removed[Removal.UNKNOWN]
+            ),
+            "seen_candidates_left_out": int(removed[Removal.SEEN]),
             "candidates_without_features": totals.featureless,
             "short_lists": totals.short_lists,
             "users_given_equal_tolerances": totals.flat_users * policy.method.uses_tolerance,
+            "candidates_not_in_the_catalogue": coverage.not_in_catalogue,
+            "users_without_history": coverage.users_without_history * bool(policy.history),
         },
         "user_loss": _loss_spread(totals.users_by_loss),
     }

@@ -9,7 +9,8 @@ import polars as pl
 
 from evenrank.arrays import Ints
 from evenrank.progress import announce
-from evenrank.reranking.batches.coverage import Coverage, chunk_coverage
+from evenrank.reranking.batches.checks import BatchChecks
+from evenrank.reranking.batches.coverage import Coverage, ids_in
 from evenrank.reranking.batches.summary import (
     RerankSummary,
     RerankTotals,
@@ -81,16 +82,11 @@ def rerank_table(
     announce("Re-ranking")
     task = partial(_rerank_chunk, policy, k, explain, measured)
     frames, parts = zip(*read.chunks.then(task), strict=True)
-    coverage, delivered, totals = reduce(add, parts)
-    coverage.check(policy, read.notes["source"])
+    checks, totals = reduce(add, parts)
+    notes, missed = checks.remarks(policy, k, read.notes["source"])
     summary: RerankSummary = {"inputs": {"candidates": read.notes} | sources.inputs}
-    notes, missed = policy.select.remarks(k, delivered)
     if measured:
-        summary |= summarise(policy, k, totals)
-        summary["counts"] |= {
-            "candidates_not_in_the_catalogue": coverage.unknown_items,
-            "users_without_history": coverage.users_without_history * bool(policy.history),
-        }
+        summary |= summarise(policy, k, totals, checks.coverage)
         notes = (*notes_on(policy.catalogue, summary), *notes)
     summary["remarks"] = [*notes, *missed]
     summary["missed"] = list(missed)
@@ -108,13 +104,13 @@ def checked_batches(policy: Policy, read: Candidates) -> tuple[Shards[Batch], Us
 
 def _survey(policy: Policy, looked_up: tuple[Chunk, Batch]) -> tuple[Coverage, ListScales]:
     chunk, batch = looked_up
-    return chunk_coverage(policy, chunk, batch), ListScales.of(batch)
+    return Coverage.of(policy, batch, ids_in(chunk)), ListScales.of(batch)
 
 
 def _rerank_chunk(
     policy: Policy, k: int, explain: bool, measured: bool, chunk: Chunk
-) -> tuple[pl.DataFrame, tuple[Coverage, Any, RerankTotals | tuple[()]]]:
+) -> tuple[pl.DataFrame, tuple[BatchChecks, RerankTotals | tuple[()]]]:
     batch, picks = selection = policy.rerank(chunk.raw, k)
     rows = list_rows(policy, chunk, selection, explain)
     totals = measure(policy, batch, picks, len(chunk.raw.scores)) if measured else ()
-    return rows, (chunk_coverage(policy, chunk, batch), policy.select.delivered(selection), totals)
+    return rows, (BatchChecks.of(policy, chunk.raw, selection, ids_in(chunk)), totals)

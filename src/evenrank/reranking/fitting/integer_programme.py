@@ -123,7 +123,10 @@ class _Programme:
             columns = owners(per_unknown)
             buckets = caps.buckets[entries]
             cells = number(self._list[columns] * len(caps.limits) + buckets)
-            yield self._rows(cells.codes, columns, 1.0, 0, caps.limits[buckets[cells.first_rows]])
+            # What `keep_top` keeps may be over a cap by itself.
+            fixed = np.bincount(cells.codes, (self._was * ~self._movable)[columns])
+            most = np.maximum(caps.limits[buckets[cells.first_rows]], fixed)
+            yield self._rows(cells.codes, columns, 1.0, 0, most)
         if rules.loss.most < 1:
             by_score = candidates._replace(values=candidates.lists.relevance)
             unpriced = rules.pick(np.zeros(self._problem.kinds), by_score)[0]

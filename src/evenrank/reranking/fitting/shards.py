@@ -76,6 +76,7 @@ class FitShard(NamedTuple):
         return {
             "length": np.diff(lists.offsets),
             "pins": lists.movable["start"] - lists.offsets[:-1],
+            "kept": lists.movable["kept"],
             "masks": lists.offsets[1:] - lists.movable["end"],
             "fingerprint": self.fingerprints,
             "weight": self.weights,
@@ -92,6 +93,7 @@ class FitShard(NamedTuple):
         movable = np.zeros(len(offsets) - 1, MOVABLE)
         movable["start"] = offsets[:-1] + columns["pins"]
         movable["end"] = offsets[1:] - columns["masks"]
+        movable["kept"] = columns["kept"]
         lists = CandidateLists(offsets, columns["item"], columns["relevance"], movable)
         candidates = PricedCandidates(lists, columns["kind"], columns["value"])
         return cls(candidates, columns["place"], columns["fingerprint"], columns["weight"])

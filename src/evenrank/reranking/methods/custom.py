@@ -69,7 +69,7 @@ def pick_in_order(
     """Value each candidate by its place in the order, so that pins, masks and caps hold as ever."""
     lists = batch.candidates()
     values = np.zeros(len(lists.items))
-    for (start, end, _), row in zip(lists.movable.tolist(), batch.rows, strict=True):
+    for (start, end), row in zip(lists.movable[["start", "end"]].tolist(), batch.rows, strict=True):
         if start == end:
             continue
         items = lists.items[start:end]

@@ -86,6 +86,7 @@ class _QuotaSelector(Selector):
         filled = selection.picks >= 0
         protected = self.catalogue.protected_items[selection.item_rows()] & filled
         short = protected.cumsum(axis=1) < self._method.quotas(filled.shape[1])
+        short &= np.arange(filled.shape[1]) >= selection.batch.lists.movable["kept"][:, None]
         return int((short & filled).any(axis=1).sum())
 
     def remarks(self, k: int, delivered: int) -> Remarks:

@@ -60,7 +60,7 @@ class Targets(RerankingMethod):
         >>> candidates = pl.DataFrame({
         ...     "user_id": ["ann"] * 3 + ["bob"] * 3,
         ...     "item_id": [1, 2, 3] * 2,
-        ...     "score": [1.0, 0.9, 0.0, 1.0, 0.1, 0.0],
+        ...     "score": [1.0, 0.9, 0.1, 1.0, 0.2, 0.1],
         ... })
         >>> method = er.Targets(at_least={"seller": {"small": 0.25}})
         >>> reranker = er.Reranker(items, method=method).fit(candidates, k=2)
@@ -141,7 +141,7 @@ class Targets(RerankingMethod):
         ]
         for place, (feature, part) in enumerate(self.each.items()):
             values = catalogue.values_of(feature)
-            items = catalogue.items_per_value[values]
+            items = catalogue.available_per_value[values]
             offered = items.sum() * (1.0 if offered_parts is None else offered_parts[place])
             names = [f"{name}={label}" for name, label in catalogue.describe(values)]
             parts.append(Constraints(Kind.FAIR_SHARE, names, values, part * items / (offered or 1)))
@@ -190,7 +190,7 @@ class Targets(RerankingMethod):
 def _part_offered(catalogue: Catalogue, feature: str, offered: Flags) -> float:
     """The part of the items whose value of the feature has a candidate."""
     values = catalogue.values_of(feature)
-    sizes = catalogue.items_per_value[values]
+    sizes = catalogue.available_per_value[values]
     return float(sizes @ offered[values] / max(sizes.sum(), 1))
 
 

@@ -9,7 +9,8 @@ import polars as pl
 
 from evenrank.arrays import Floats, Ints, offsets_of
 from evenrank.progress import announce
-from evenrank.reranking.batches.coverage import chunk_coverage
+from evenrank.reranking.batches.checks import count_lifted_zeros, guard_notes
+from evenrank.reranking.batches.coverage import Coverage, ids_in
 from evenrank.reranking.batches.summary import RerankSummary, measure, summarise
 from evenrank.reranking.batches.tables import picked_rows
 from evenrank.reranking.pacing.paced_selector import PacedSelector
@@ -55,7 +56,7 @@ def replay(
     chunks = list(read.chunks)
     batches = [policy.batch(chunk.raw) for chunk in chunks]
     pairs = list(zip(chunks, batches, strict=True))
-    coverage = reduce(add, (chunk_coverage(policy, chunk, batch) for chunk, batch in pairs))
+    coverage = reduce(add, (Coverage.of(policy, batch, ids_in(chunk)) for chunk, batch in pairs))
     coverage.check(policy, read.notes["source"])
     seconds = _seconds(chunks)
     order = np.arange(coverage.users) if seconds is None else np.argsort(seconds, kind="stable")
@@ -63,9 +64,11 @@ def replay(
 
     frames = []
     totals = []
+    lifted_zeros = 0
     for (chunk, batch), own in zip(pairs, picks, strict=True):
         frames.append(_with_times(picked_rows(chunk, batch, own), chunk, own))
         totals.append(measure(policy, batch, own, len(chunk.raw.scores)))
+        lifted_zeros += count_lifted_zeros(chunk.raw, Selection(batch, own))
     lists = pl.concat(frames, rechunk=True).with_columns(**explained)
 
     ways = {"before": [batch.top(k) for batch in batches]}
@@ -80,11 +83,12 @@ def replay(
     }
     shares = share_table(constraints, runs, ends, None if seconds is None else seconds[order])
 
-    summary = summarise(policy, k, reduce(add, totals))
+    summary = summarise(policy, k, reduce(add, totals), coverage)
     summary.pop("fit", None)
     summary["inputs"] = {"candidates": read.notes} | sources.inputs
     summary["missed"] = list(misses(constraints, runs["live"], paced.pacer_for(k).tolerances))
-    summary["remarks"] = [*comparisons(constraints, runs, ends), *summary["missed"]]
+    notes = [*comparisons(constraints, runs, ends), *guard_notes(policy, lifted_zeros)]
+    summary["remarks"] = [*notes, *summary["missed"]]
     return Replayed(read.kind.give_back(lists), read.kind.give_back(shares), summary)
 
 

@@ -1,23 +1,27 @@
 """From users' tables to a policy."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from evenrank.errors import InputError
+from evenrank.options import Option
 from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.policy.catalogue import (
-    Catalogue,
     Protect,
     build_catalogue,
     with_rare_values,
 )
+from evenrank.reranking.policy.guards import Guards
 from evenrank.reranking.policy.policy import Policy, tastes_kept
 from evenrank.reranking.policy.profiles import HistoryTotals, profile_history
 from evenrank.tables.columns import HISTORY
 from evenrank.tables.features.items import Items, read_items
 from evenrank.tables.frames import FrameKind
+from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import ByKey, Index
 from evenrank.tables.pairs import read_pairs
 from evenrank.tables.reading import Reading, ReadOptions
@@ -32,32 +36,44 @@ class CatalogueSettings(NamedTuple):
     features: str | Sequence[str] | None = None
     caps: Mapping[str, int] | None = None
 
-    def build(
-        self, items: Items, method: RerankingMethod, history: HistoryTotals | None
-    ) -> Catalogue:
-        """The catalogue. Where nothing is protected, the values that have a floor are."""
+    def policy(
+        self, items: Items, method: RerankingMethod, guards: Guards, history: HistoryTotals | None
+    ) -> Policy:
+        """A policy that knows no user yet. Where nothing is protected, values with a floor are."""
         protect = self.protect
         named = method._named_values()
         if self.protect_rare:
             popularity = None if history is None else history.popularity
             protect = with_rare_values(protect, items, self.protect_rare, popularity)
-        return build_catalogue(
+        catalogue = build_catalogue(
             items,
             protect=protect or method._favoured_values(),
             features=self.features,
             caps=self.caps,
             named=named,
+            available=guards.available,
         )
+        nobody = profile_history(catalogue, None, tastes_kept(method, catalogue))
+        return Policy(catalogue, method, nobody, history, guards=guards)
 
 
-class RerankerOptions(ReadOptions, total=False):
-    """The keyword arguments of `Reranker`, for functions that build one."""
+class CatalogueOptions(ReadOptions, total=False):
+    """The keyword arguments of `Reranker` that describe items and users."""
 
     protect: Protect | None
     history: TableLike | None
     caps: Mapping[str, int] | None
     features: str | Sequence[str] | None
     protect_rare: Mapping[str, float] | None
+
+
+class RerankerOptions(CatalogueOptions, total=False):
+    """All the keyword arguments of `Reranker` but the method, for functions that build one."""
+
+    keep_top: int
+    min_relevance: float
+    available: str | None
+    unseen: bool
 
 
 class Sources(NamedTuple):
@@ -75,6 +91,7 @@ def set_up(
     settings: CatalogueSettings,
     method: RerankingMethod,
     reading: Reading,
+    guards: Guards = Guards(),  # noqa: B008  It is frozen.
 ) -> tuple[Policy, Sources]:
     """Read the items and the history."""
     listed = read_items(items, reading)
@@ -85,20 +102,44 @@ def set_up(
         totals = HistoryTotals.of(pairs)
         inputs = sources.inputs | {"history": table.notes}
         sources = Sources(reading, inputs, pairs.user_ids, table.kind)
-        table.count(
-            "rows_with_unknown_items",
-            check_history_items(totals.popularity, pairs.item_ids, listed, table.source),
-        )
-    catalogue = settings.build(listed, method, totals)
-    profiles = profile_history(catalogue, pairs, tastes_kept(method, catalogue))
-    return Policy(catalogue, method, profiles, totals), sources
+        index = Index.of(listed.keys)
+        lost = check_history_items(totals.popularity, pairs.item_ids, index, table.source)
+        table.count("rows_with_unknown_items", lost)
+    policy = settings.policy(listed, method, guards, totals)
+    if pairs is not None:
+        policy = replace(policy, profiles=policy.profiles_from(pairs))
+    return policy, sources
 
 
-def check_history_items(popularity: ByKey, item_ids: pl.Series, items: Items, source: str) -> int:
+def with_raw_history(
+    policy: Policy, sources: Sources, history: TableLike
+) -> tuple[Policy, Sources]:
+    """A saved policy with what its users have had. Its profiles stay, and so do its prices."""
+    check_needs_history(policy)
+    pairs, table = read_pairs(history, HISTORY, sources.reading)
+    popularity = HistoryTotals.of(pairs).popularity
+    check_history_items(popularity, pairs.item_ids, policy.catalogue.index, table.source)
+    users = policy.profiles.lookup
+    if len(users.keys) and (users.find(column_keys(pairs.user_ids)) == len(users.keys)).all():
+        problem = "it has none of the policy's users. Are the ids of one kind?"
+        raise InputError(problem, source=table.source)
+    inputs = sources.inputs | {"history": table.notes}
+    profiles = policy.profiles.with_raw_history(pairs)
+    return replace(policy, profiles=profiles), sources._replace(inputs=inputs)
+
+
+def check_needs_history(policy: Policy) -> None:
+    """Refuse a history that a finished policy would not use."""
+    if not policy.guards.unseen:
+        advice = "Only one that was built with {} takes {}.", Option("unseen"), Option("history")
+        raise InputError("This policy has all that it needs of users.", *advice)
+
+
+def check_history_items(popularity: ByKey, item_ids: pl.Series, items: Index, source: str) -> int:
     """Count a history's rows whose item is not listed, and refuse it if most are."""
     counts = popularity.values[:-1]
-    unknown = Index.of(items.keys).find(popularity.lookup.keys) == len(items.keys)
+    unknown = items.find(popularity.lookup.keys) == len(items.keys)
     rows = int(counts.sum())
     lost = int(counts[unknown].sum())
-    check_coverage(rows - lost, rows, item_ids.filter(unknown), source, items.table.source)
+    check_coverage(rows - lost, rows, item_ids.filter(unknown), source, "the items table")
     return lost

@@ -13,6 +13,7 @@ from evenrank.options import Option
 from evenrank.reranking.selection.bundles import Caps
 from evenrank.tables import limits
 from evenrank.tables.columns import ITEM, fold, matches
+from evenrank.tables.features.availability import read_availability
 from evenrank.tables.features.cells import fold_label
 from evenrank.tables.features.classes import check_bins_used
 from evenrank.tables.features.items import Feature, Items, find_labels
@@ -42,6 +43,8 @@ class Catalogue:
     left_out: list[str] = field(default_factory=list)
     bucket_labels: dict[str, list[str]] = field(default_factory=dict)
     """For each cap, the values of its buckets, which the bucket of all other items follows."""
+    available: Flags | None = None
+    """The items that may be shown, where a guard says so. An unknown one may not."""
 
     @property
     def unknown(self) -> int:
@@ -74,6 +77,11 @@ class Catalogue:
         """How many items have each value."""
         return np.bincount(self.values.entries, minlength=len(self.value_features))
 
+    @cached_property
+    def available_per_value(self) -> Floats | Ints:
+        """How many items that may be shown have each value, which is what a fair share goes by."""
+        return self.items_per_value if self.available is None else self.value_totals(self.available)
+
     @property
     def shared_buckets(self) -> Ints:
         """For each cap, the bucket of unknown items and of those with no value. It is its last."""
@@ -104,7 +112,7 @@ class Catalogue:
         """Which items have any of the values."""
         return self.values.rows_with(self.flags(values))
 
-    def value_totals(self, item_weights: Floats | Ints) -> Floats:
+    def value_totals(self, item_weights: Floats | Ints | Flags) -> Floats:
         """For each value, the sum of the weights of the items that have it."""
         return self.values.totals(item_weights, len(self.value_features))
 
@@ -160,6 +168,7 @@ def build_catalogue(
     features: str | Sequence[str] | None = None,
     caps: Mapping[str, int] | None = None,
     named: Protect | None = None,
+    available: str | None = None,
     refreshing: bool = False,
 ) -> Catalogue:
     """Build the catalogue.
@@ -172,7 +181,10 @@ def build_catalogue(
     named = _checked(named)
     caps = dict(caps or {})
     table = items.table
-    wanted = names(features) if features is not None else items.telling_columns()
+    wanted: Sequence[str] = names(features)
+    if features is None:
+        flag = available and table.column_named(available)
+        wanted = [name for name in items.telling_columns() if name != flag]
     used = list(dict.fromkeys(map(partial(_name, items), [*wanted, *protect, *named])))
     limits.check_limit(
         "Features", len(used), limits.FEATURES, "Pick some with {}.", Option("features")
@@ -206,15 +218,18 @@ def build_catalogue(
         for place in find_labels(chosen[name].labels, values, name, strict=True)
     ]
     return Catalogue(
-        Index.of(items.keys),
-        {name: feature.labels for name, feature in chosen.items()},
-        values_by_item,
-        np.array(list(dict.fromkeys(protected)), np.int64),
-        caps,
-        _side_by_side(capped, height),
-        np.repeat(np.array(list(caps.values()), np.int64), sizes),
-        [name for name in table.other_columns() if name not in used],
-        {name: feature.labels[:-1] for name, feature in zip(caps, capped, strict=True)},
+        index=Index.of(items.keys),
+        labels={name: feature.labels for name, feature in chosen.items()},
+        values=values_by_item,
+        protected=np.array(list(dict.fromkeys(protected)), np.int64),
+        caps=caps,
+        buckets=_side_by_side(capped, height),
+        bucket_limits=np.repeat(np.array(list(caps.values()), np.int64), sizes),
+        left_out=[name for name in table.other_columns() if name not in used],
+        bucket_labels={name: each.labels[:-1] for name, each in zip(caps, capped, strict=True)},
+        available=None
+        if available is None
+        else np.append(read_availability(items, available), False),
     )
 
 

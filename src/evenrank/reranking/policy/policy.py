@@ -17,8 +17,14 @@ from evenrank.reranking.methods.mmr import MMR, MMRFairness, MMRTolerance, OFAiR
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.methods.xquad import XQuAD
 from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.policy.guards import Guards
 from evenrank.reranking.policy.learned import Learned
-from evenrank.reranking.policy.profiles import HistoryTotals, Profiles, taste_values
+from evenrank.reranking.policy.profiles import (
+    HistoryTotals,
+    Profiles,
+    profile_history,
+    taste_values,
+)
 from evenrank.reranking.policy.scales import UserScales
 from evenrank.reranking.selection.batch import Batch, Selection
 from evenrank.reranking.selection.constants import Constants
@@ -26,6 +32,8 @@ from evenrank.reranking.selection.selector import Selector
 from evenrank.shards import Shards
 from evenrank.tables import limits
 from evenrank.tables.candidates.cleaning import RawLists, clean
+from evenrank.tables.candidates.cleaning_kernels import PADDING_KEY
+from evenrank.tables.pairs import Pairs
 
 METHODS: dict[str, type[RerankingMethod]] = {
     method.name: method
@@ -86,6 +94,7 @@ class Policy:
     constants: Constants | None = None
     """Those that the policy was saved with; by default, its method's."""
     usual_length: int = 10
+    guards: Guards = Guards()  # noqa: RUF009  It is frozen.
 
     def __post_init__(self) -> None:
         if self.method.needs_protected and not len(self.catalogue.protected):
@@ -136,13 +145,23 @@ class Policy:
     def batch(
         self, raw: RawLists, profiles: Profiles | None = None, catalogue: Catalogue | None = None
     ) -> Batch:
-        """Clean lists and look up their items and users, in a request's own tables if given."""
-        lists = clean(raw)
+        """Guard and clean lists, and look up their items and users, in a request's own tables."""
         profiles = profiles or self.profiles
-        items = (catalogue or self.catalogue).index.find(lists.item_keys)
+        known = catalogue or self.catalogue
+        guards = self.guards
+        if (removals := guards.removals(raw, known, profiles)) is not None:
+            raw = raw._replace(item_keys=np.where(removals, PADDING_KEY, raw.item_keys))
+        lists = clean(raw, guards.keep_top, guards.min_relevance)
+        items = known.index.find(lists.item_keys)
         if self.scales is not None:
             self.scales.of_users(lists.user_keys, out=lists.scales)
-        return Batch(lists, items, profiles, profiles.lookup.find(lists.user_keys), catalogue)
+        rows = profiles.lookup.find(lists.user_keys)
+        return Batch(lists, items, profiles, rows, catalogue, removals)
+
+    def profiles_from(self, history: Pairs) -> Profiles:
+        """What this policy keeps of a history."""
+        profiles = profile_history(self.catalogue, history, self.tastes_kept)
+        return profiles.with_raw_history(history) if self.guards.unseen else profiles
 
     def unfitted(self) -> "Policy":
         """The policy as it was before any fit."""

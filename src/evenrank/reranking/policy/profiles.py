@@ -10,7 +10,7 @@ from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.policy.profile_kernels import profile_users
 from evenrank.reranking.selection import scratch
 from evenrank.shards import LocalShards, user_ranges
-from evenrank.tables.keys.ids import column_keys
+from evenrank.tables.keys.ids import column_keys, paired_keys
 from evenrank.tables.keys.numbering import ByKey, Index
 from evenrank.tables.pairs import Pairs
 
@@ -31,6 +31,14 @@ class Profiles(NamedTuple):
     tastes: Sparse
     """The values in the user's history, where the method uses them."""
     taste_counts: Ints
+    had: Index | None = None
+    """The raw history as `paired_keys` of user and item, for `unseen`. It is never saved."""
+
+    def with_raw_history(self, history: Pairs) -> "Profiles":
+        """The same profiles, with what each user has had."""
+        users = column_keys(history.user_ids).repeat(np.diff(history.offsets))
+        items = column_keys(history.item_ids)[history.items]
+        return self._replace(had=Index.of(paired_keys(users, items)))
 
     def for_catalogue(self, old: Catalogue, new: Catalogue) -> "Profiles":
         """The same profiles, with values numbered as in a refreshed catalogue."""

@@ -24,6 +24,7 @@ def with_items(policy: Policy, items: Items) -> Policy:
         features=list(old.labels),
         caps=old.caps,
         named=policy.method._named_values(),
+        available=policy.guards.available,
         refreshing=True,
     )
     named = [

@@ -20,6 +20,7 @@ from evenrank.arrays import Sparse
 from evenrank.errors import InputError
 from evenrank.reranking.policy.building import Sources
 from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.policy.guards import Guards
 from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.policy.policy import METHODS, Policy, checked_k
 from evenrank.reranking.policy.profiles import HistoryTotals, Profiles
@@ -61,6 +62,7 @@ def save(policy: Policy, sources: Sources, path: str | os.PathLike[str]) -> None
         "left_out": catalogue.left_out,
         "bucket_labels": catalogue.bucket_labels,
         "k": policy.usual_length,
+        "guards": asdict(policy.guards),
         "constants": policy.context.constants._asdict(),
         # Integer ids are their own keys.
         "user_ids": None
@@ -80,6 +82,8 @@ def save(policy: Policy, sources: Sources, path: str | os.PathLike[str]) -> None
     ragged = {"values": catalogue.values, "buckets": catalogue.buckets, "tastes": profiles.tastes}
     for name, rows in ragged.items():
         arrays |= {f"{name}.offsets": rows.offsets, f"{name}.entries": rows.entries}
+    if catalogue.available is not None:
+        arrays["available"] = catalogue.available
     if history := policy.history:
         popularity = history.popularity
         arrays |= {
@@ -154,6 +158,7 @@ def _assemble(
     people = len(users.keys) + 1
     width = sum(map(len, labels.values()))
     limits = array("bucket_limits", np.int64)
+    guards = Guards(**header["guards"])
     catalogue = Catalogue(
         items,
         labels,
@@ -164,6 +169,7 @@ def _assemble(
         limits,
         header["left_out"],
         {name: header["bucket_labels"][name] for name in header["caps"]},
+        None if guards.available is None else array("available", np.bool_, height),
     )
     tastes = sparse("tastes", people, width)
     profiles = Profiles(
@@ -196,7 +202,7 @@ def _assemble(
     notes = {"source": source, "read_as": f"saved policy, version {header['version']}"}
     constants = Constants(**header["constants"])
     k = checked_k(header["k"])
-    policy = Policy(catalogue, method, profiles, history, learned, scales, constants, k)
+    policy = Policy(catalogue, method, profiles, history, learned, scales, constants, k, guards)
     return policy, Sources(Reading.from_stored(header["reading"]), {"policy": notes}, user_ids)
 
 

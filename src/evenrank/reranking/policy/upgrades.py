@@ -57,7 +57,7 @@ def from_version_1(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> N
 
 def from_version_2(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
     """Version 2 had no guards, and another rule for `max_user_loss`."""
-    header |= {"guards": {}, "available": None}
+    header["guards"] = {}
     header["constants"] = header["constants"] | {
         "loss_by_position": 0.0,
         "loss_back_to_scores": 0.0,

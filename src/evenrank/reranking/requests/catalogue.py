@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from evenrank.arrays import Ints, Sparse, offsets_of, take_rows
+from evenrank.arrays import Flags, Ints, Sparse, offsets_of, take_rows
 from evenrank.errors import InputError, check_mapping, suggestion
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.tables.columns import matches
+from evenrank.tables.features.availability import says_available
 from evenrank.tables.features.cells import cell_labels
 from evenrank.tables.keys.ids import array_keys, id_array
 from evenrank.tables.keys.numbering import Index
@@ -80,6 +81,26 @@ def _feature(catalogue: Catalogue, name: str) -> str:
     if not (found := matches(name, known)):
         raise InputError(f"The items have no feature {name!r}. {suggestion(name, known)}")
     return found[0]
+
+
+def with_availability(
+    own: Catalogue,
+    catalogue: Catalogue,
+    column: str,
+    new_items: Mapping[Any, Mapping[str, Any]],
+    reading: Reading,
+) -> Catalogue:
+    """A new item is available unless its own `column`, or failing that the catalogue, says not."""
+    known = np.append(catalogue.index.find(own.index.keys), catalogue.unknown)
+    available = cast(Flags, catalogue.available)[known]
+    for place, features in enumerate(new_items.values()):
+        stated = matches(column, list(map(str, features)))
+        if stated:
+            labels = cell_labels(features[stated[0]], column, reading)
+            available[place] = any(says_available(label, column) for label in labels)
+        elif known[place] == catalogue.unknown:
+            available[place] = True
+    return replace(own, available=available)
 
 
 def with_limits(own: Catalogue, shown: Ints, pins: Ints) -> Catalogue:

@@ -11,11 +11,11 @@ from evenrank.errors import check_mapping
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.policy.profiles import Profiles, profile
-from evenrank.reranking.requests.catalogue import for_items, with_limits
+from evenrank.reranking.requests.catalogue import for_items, with_availability, with_limits
 from evenrank.tables.candidates.arrays import Ids, checked_list, without_guest
 from evenrank.tables.candidates.cleaning import RawLists
 from evenrank.tables.candidates.cleaning_kernels import PADDING_KEY, PIN_SCORE
-from evenrank.tables.keys.ids import array_keys, id_array, one_key
+from evenrank.tables.keys.ids import array_keys, id_array, one_key, paired_keys
 from evenrank.tables.keys.numbering import Index
 from evenrank.tables.reading import Reading, names
 
@@ -60,10 +60,11 @@ def read_request(
     catalogue = policy.catalogue
     profiles = own = None
     if (history := options.get("history")) is not None:
-        had = catalogue.index.find(np.unique(_keys(history)))
-        profiles = profile(
-            catalogue, user_keys, Sparse(np.array([0, len(had)]), had), policy.tastes_kept
-        )
+        had = np.unique(_keys(history))
+        items = Sparse(np.array([0, len(had)]), catalogue.index.find(had))
+        profiles = profile(catalogue, user_keys, items, policy.tastes_kept)
+        if policy.guards.unseen:
+            profiles = profiles._replace(had=Index.of(paired_keys(user_keys, had)))
     shown = np.unique(_keys(options.get("shown")))
     pins = _keys(options.get("pin"))
     if len(pins):
@@ -72,14 +73,24 @@ def read_request(
         )
     if len(left_out := np.append(shown, _keys(options.get("exclude")))):
         keys = np.where(np.isin(keys, left_out), PADDING_KEY, keys)
+    raw = RawLists(user_keys, np.array((0, len(ids))), keys, numbers)
     new_items = options.get("new_items") or {}
     lifted = names(options.get("lift_caps"))
     check_mapping("new_items", new_items, "{901: {'seller': 's7'}}")
     if new_items or lifted or (catalogue.caps and len(shown) + len(pins)):
         own = for_items(catalogue, np.append(keys, shown), new_items, lifted, reading)
-        own = with_limits(own, shown, np.intersect1d(pins, keys))
-    raw = RawLists(user_keys, np.array((0, len(ids))), keys, numbers)
+        if column := policy.guards.available:
+            own = with_availability(own, catalogue, column, new_items, reading)
+        own = with_limits(own, shown, _pins_left(policy, raw, pins, own, profiles))
     return Request(ids, supplied, raw, profiles, own)
+
+
+def _pins_left(
+    policy: Policy, raw: RawLists, pins: Ints, own: Catalogue, profiles: Profiles | None
+) -> Ints:
+    """The pins that neither the request nor a guard removes. Only they may go over a cap."""
+    removals = policy.guards.removals(raw, own, profiles or policy.profiles)
+    return np.intersect1d(pins, raw.item_keys if removals is None else raw.item_keys[removals == 0])
 
 
 def _ids(given: ArrayLike | None) -> NDArray[Any]:

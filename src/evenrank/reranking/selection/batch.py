@@ -23,6 +23,8 @@ class Batch(NamedTuple):
     """Each list's user, as a position in the profiles."""
     own_catalogue: Catalogue | None = None
     """The catalogue that `items` refer to, where one request has changed the policy's."""
+    removals: Ints | None = None
+    """The `Removal` of each raw candidate, where a guard removes any."""
 
     def candidates(self) -> CandidateLists:
         """The lists, as the kernels take them."""

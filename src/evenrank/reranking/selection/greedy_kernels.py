@@ -4,7 +4,7 @@ A value j weighs z_j = its own weight × the user's tolerance for its feature, a
 norm |v| = √Σ z_j over its values. Candidates come best first, so ties go to the higher score.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -59,8 +59,8 @@ class _ListSoFar(NamedTuple):
     tolerance: Floats
     pull: Floats
     """For each value j, z_j·Σ 1/|s| over the chosen s that have it."""
-    chosen_places: Ints
     chosen_items: Ints
+    chosen_inverse_norms: Floats
     inverse_norms: Floats
     """By place, 1/|v|."""
     compared: Ints
@@ -84,7 +84,7 @@ def _largest_similarity(
                 theirs += 1
             if theirs < end and penalty.values[theirs] == value:
                 shared += penalty.weights[value] * so_far.tolerance[penalty.features[value]]
-        shared *= so_far.inverse_norms[place] * so_far.inverse_norms[so_far.chosen_places[slot]]
+        shared *= so_far.inverse_norms[place] * so_far.chosen_inverse_norms[slot]
         so_far.largest[place] = max(so_far.largest[place], shared)
     so_far.compared[place] = chosen
     return float(so_far.largest[place])
@@ -96,6 +96,18 @@ def _inverse_norm(by_feature: Floats, item: int, tolerance: Floats) -> float:
     for feature in range(by_feature.shape[1]):
         squared += by_feature[item, feature] * tolerance[feature]
     return float(1 / np.sqrt(squared)) if squared > 0 else 0.0
+
+
+@inlined
+def _note_chosen(penalty: Penalty, item: int, so_far: _ListSoFar, slot: int) -> None:
+    """Have later candidates pay for being like this item."""
+    inverse_norm = _inverse_norm(penalty.by_feature, item, so_far.tolerance)
+    so_far.chosen_items[slot] = item
+    so_far.chosen_inverse_norms[slot] = inverse_norm
+    for at in row_entries(penalty.offsets, item):
+        value = penalty.values[at]
+        z = penalty.weights[value] * so_far.tolerance[penalty.features[value]]
+        so_far.pull[value] += z * inverse_norm
 
 
 @kernel
@@ -122,8 +134,8 @@ def greedy(
     so_far = _ListSoFar(
         tolerance=np.empty(max(tolerances.shape[1], 1)),
         pull=zeros[len(caps.limits) :],
-        chosen_places=np.empty(k, np.int64),
         chosen_items=np.empty(k, np.int64),
+        chosen_inverse_norms=np.empty(k),
         inverse_norms=np.empty(longest),
         compared=np.empty(longest, np.int64),
         largest=np.empty(longest),
@@ -137,10 +149,13 @@ def greedy(
         cost = (1 - weight) * (strengths[user] if len(strengths) else 1.0)
         start = np.uint64(lists.movable[user].start)
         size = np.uint64(lists.movable[user].end) - start
-        pins = start_list(lists, user, caps, used, picks)
-        chosen: Any = np.int64(0)  # Numba would compile each callee once more for a literal.
+        filled = start_list(lists, user, caps, used, picks)
+        # What `keep_top` keeps counts as chosen. Other pins are not the recommender's choice.
+        chosen = min(lists.movable[user].kept, k)
+        for slot in range(chosen):
+            _note_chosen(penalty, lists.items[picks[user, slot]], so_far, slot)
         seen = np.uint64(0)
-        while pins + chosen < k:
+        while filled < k:
             best = np.int64(-1)
             to_beat = -np.inf
             for place in range(size):
@@ -179,15 +194,11 @@ def greedy(
             if best < 0:
                 break
             bounds[best] = -np.inf
-            picks[user, pins + chosen] = np.int64(start) + best
-            item = so_far.chosen_items[chosen] = lists.items[np.int64(start) + best]
-            so_far.chosen_places[chosen] = best
+            pick = picks[user, filled] = np.int64(start) + best
+            count_for_caps(lists.items[pick], caps, used, 1.0)
+            _note_chosen(penalty, lists.items[pick], so_far, chosen)
+            filled += 1
             chosen += 1
-            count_for_caps(item, caps, used, 1.0)
-            for at in row_entries(penalty.offsets, item):
-                value = penalty.values[at]
-                z = penalty.weights[value] * so_far.tolerance[penalty.features[value]]
-                so_far.pull[value] += z * so_far.inverse_norms[best]
         finish_list(lists, user, caps, used, picks)
         for slot in range(chosen):
             for at in row_entries(penalty.offsets, so_far.chosen_items[slot]):

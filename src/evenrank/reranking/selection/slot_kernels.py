@@ -32,7 +32,8 @@ def start_list(lists: CandidateLists, user: int, caps: Caps, used: Floats, picks
         picks[user, slot] = -1
     filled = 0
     for pin in range(lists.offsets[user], lists.movable[user].start):
-        if (filled < picks.shape[1]) & fits_caps(lists.items[pin], caps, used):
+        kept = filled < lists.movable[user].kept
+        if (filled < picks.shape[1]) & (kept | fits_caps(lists.items[pin], caps, used)):
             count_for_caps(lists.items[pin], caps, used, 1.0)
             picks[user, filled] = pin
             filled += 1

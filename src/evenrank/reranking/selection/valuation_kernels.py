@@ -87,6 +87,7 @@ def value_by_score(
             first_mask -= 1
         out.lists.movable[user].start = np.int64(start) + pins
         out.lists.movable[user].end = first_mask
+        out.lists.movable[user].kept = movable.kept
         out.lists.offsets[user + 1] = kept
 
         weight = out.weights[user] = _cost_weight(lists.scales[user].spread, typical, weight_limit)

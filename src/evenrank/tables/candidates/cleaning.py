@@ -43,8 +43,11 @@ def check_list_length(longest: int) -> None:
     limits.check_limit("Candidates in one list", longest, limits.CANDIDATES_PER_LIST, way_out)
 
 
-def clean(raw: RawLists) -> Lists:
-    """Sort by score, then rank, then the order supplied; drop padding and repeats; refuse NaN."""
+def clean(raw: RawLists, keep_top: int = 0, min_relevance: float = 0.0) -> Lists:
+    """Sort by score, then rank, then the order supplied; drop padding and repeats; refuse NaN.
+
+    The first `keep_top` become pins, and those under `min_relevance` masks.
+    """
     size = len(raw.item_keys)
     users = len(raw.user_keys)
     offsets = np.empty(users + 1, np.int64)
@@ -59,9 +62,13 @@ def clean(raw: RawLists) -> Lists:
     scores = raw.scores.astype(np.float64)
     outcome = UNSORTED
     if raw.ranks is None:
-        outcome = tidy_lists(raw.offsets, keys, scores, _AS_THEY_STAND, fields)
+        outcome = tidy_lists(
+            raw.offsets, keys, scores, _AS_THEY_STAND, keep_top, min_relevance, fields
+        )
     if outcome == UNSORTED:
-        outcome = tidy_lists(raw.offsets, keys, scores, _best_first(raw), fields)
+        outcome = tidy_lists(
+            raw.offsets, keys, scores, _best_first(raw), keep_top, min_relevance, fields
+        )
     if outcome != DONE:
         score = float(raw.scores[outcome])
         mend = "Fill it in if it is empty, or remove it." if np.isnan(score) else "Correct it."

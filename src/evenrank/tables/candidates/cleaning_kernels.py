@@ -15,9 +15,10 @@ PADDING_SCORE = -3.39e38
 PIN_SCORE = 1e200
 """A score from here up is a pin, whatever the others are."""
 
-MOVABLE = np.dtype([("start", np.int64), ("end", np.int64), ("unsure_pins", np.int64)])
+MOVABLE = np.dtype([(field, np.int64) for field in ("start", "end", "kept", "unsure_pins")])
 """The candidates of a list that a method may move: those after its pins and before its masks.
-The last `unsure_pins` of the pins merely tower over the rest, as they may among heavy tails."""
+The first `kept` of the pins stay whatever the caps. The last `unsure_pins` merely tower over the
+rest, as scores may among heavy tails."""
 SCALE = np.dtype([("spread", np.float64), ("flatness", np.float64)])
 """The range of a list's movable scores, and its relevance at `_FLATNESS_PLACE`; 0 for none."""
 _FLATNESS_PLACE = 10
@@ -104,11 +105,12 @@ def _ends_of_pins(scores: Floats, start: int, end: int) -> tuple[int, int]:
 
 
 @subroutine
-def _scale(scores: Floats, start: int, end: int, movable: Any, scale: Any) -> None:
-    """Turn one list's scores into relevance, 1 for a pin and 0 for a mask, and fill its records."""
+def _scale(scores: Floats, start: int, end: int, movable: Any) -> float:
+    """Turn one list's scores into relevance, 1 for a pin and 0 for a mask. Gives the spread."""
     first = start
     while first < end and scores[first] >= PIN_SCORE:
         first += 1
+    movable.kept = first - start  # So far, the pins of a request.
     sure_end = first
     last = end
     spread = 0.0
@@ -125,12 +127,32 @@ def _scale(scores: Floats, start: int, end: int, movable: Any, scale: Any) -> No
         scores[at] = 0.0
     movable.start, movable.end = first, last
     movable.unsure_pins = first - sure_end
-    scale.spread = spread
-    scale.flatness = flatness(scores, first, last)
+    return spread
+
+
+@subroutine
+def _guard(
+    relevance: Floats, start: int, keep_top: int, min_relevance: float, movable: Any
+) -> None:
+    """Make pins of the first `keep_top` after a request's own, and masks of the least relevant."""
+    kept_end = min(start + movable.kept + keep_top, movable.end) if keep_top else start
+    movable.kept = kept_end - start
+    movable.unsure_pins = min(movable.unsure_pins, max(movable.start - kept_end, 0))
+    movable.start = max(movable.start, kept_end)
+    while movable.end > movable.start and relevance[movable.end - 1] < min_relevance:
+        movable.end -= 1
 
 
 @kernel
-def tidy_lists(offsets: Ints, keys: Ints, scores: Floats, order: Ints, fields: Fields) -> int:
+def tidy_lists(
+    offsets: Ints,
+    keys: Ints,
+    scores: Floats,
+    order: Ints,
+    keep_top: int,
+    min_relevance: float,
+    fields: Fields,
+) -> int:
     """Drop padding and repeats, and scale: relevance = (score − least) / (best − least).
 
     Entries are visited in `order`, or as they stand if that is empty. Gives DONE, UNSORTED where a
@@ -171,7 +193,10 @@ def tidy_lists(offsets: Ints, keys: Ints, scores: Floats, order: Ints, fields: F
             slots[slot] = kept
         out.offsets[user + 1] = kept
         first, end = out.offsets[user], out.offsets[user + 1]
-        _scale(out.relevance, first, end, out.movable[user], out.scales[user])
+        movable = out.movable[user]
+        out.scales[user].spread = _scale(out.relevance, first, end, movable)
+        _guard(out.relevance, first, keep_top, min_relevance, movable)
+        out.scales[user].flatness = flatness(out.relevance, movable.start, movable.end)
     return DONE
 
 
