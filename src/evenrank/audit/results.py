@@ -130,7 +130,8 @@ class ListsAudit(Audit[ListsSummary], Generic[Frame]):
         most_shown: The items with the most exposure, with their titles.
         never_shown: The providers that are in no list.
         tradeoff: With `candidates` and `test`, the `loss` of nDCG from floors at each `level` of
-            the baseline, and the `command` that sets them. One row is `chosen`.
+            the baseline, and the `command` that sets them. One row is `chosen`. With `history`,
+            `worst_third_loss` is that of the third of users, by its length, that loses most.
         curve: Each protected value's `floor` and `exposure_ratio` at each of those levels.
 
     Examples:

@@ -13,6 +13,11 @@ BASELINES = {
     "stated": "stated share",
 }
 UNITS = {"user": "users", "request": "requests", "stretch": "stretches of the log"}
+THIRDS_OF_USERS = {
+    "shortest": "the third of users with the shortest histories",
+    "middle": "the third of users with middling histories",
+    "longest": "the third of users with the longest histories",
+}
 ATTACKS = {
     "love-hate": "Fake accounts that praise one item and pan others",
     "hate-love": "Fake accounts that pan one item and praise others",

@@ -146,6 +146,12 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
             f"to {budget['held_out_high']:.2%}) on {budget['held_out_users']:,} test users. The "
             f"rest of the budget of {budget['max_loss']:.2%} is a margin for chance."
         )
+        if "worst_third" in budget:
+            yield (
+                f"  worst third of users, by length of history: the {budget['worst_third']}, "
+                f"{budget['worst_third_loss']:.2%} ({budget['worst_third_loss_low']:.2%} to "
+                f"{budget['worst_third_loss_high']:.2%})"
+            )
     loss = summary["user_loss"]
     yield (
         f"Who pays, in scaled relevance: {loss['users_who_lose_nothing']:.0%} of users lose "

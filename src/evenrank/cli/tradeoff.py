@@ -83,7 +83,8 @@ def tradeoff(
         main = ["guarantee", "never_shown", "gini"]
         was = f"guarantee {before['guarantee']:.2f}, never shown {before['never_shown']:,.0f}"
     if not common.json:
-        shown = "method", "loss", "setting", *main, "reached"
+        worst = [name for name in ("worst_third_loss", "worst_third") if name in result.at_loss]
+        shown = "method", "loss", *worst, "setting", *main, "reached"
         delivery.deliver_whole(result.at_loss, shown, saved=bool(paths))
     line = f"Unchanged: nDCG {before['ndcg']:.4f}, {was}. Intervals are 95%, over users."
     summary = {**result.summary, "at_loss": result.at_loss.to_dicts()}

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypedDict, Unpack
+from typing import NamedTuple, Unpack
 
-from evenrank.arrays import Floats
 from evenrank.errors import InputError, check_number
 from evenrank.evaluation.list_metrics import value_table
-from evenrank.evaluation.offline import OfflineEvaluation
+from evenrank.evaluation.offline import MeanAccuracy, OfflineEvaluation
 from evenrank.evaluation.resampling import with_interval
+from evenrank.evaluation.thirds import WorstThird, worst_third
 from evenrank.options import Option
 from evenrank.progress import track
 from evenrank.reranking.fitting.refusals import OutOfReachError
@@ -27,8 +27,11 @@ _BISECTIONS = 10
 _MARGIN = 1.5
 
 
-class BudgetSummary(TypedDict):
-    """The share that was found, and its loss of nDCG on the test table with a 95% interval."""
+class BudgetSummary(WorstThird):
+    """The share that was found, and its loss of nDCG on the test table with a 95% interval.
+
+    With a history, it also has the loss of the third of the users that loses most.
+    """
 
     max_loss: float
     share: float
@@ -75,7 +78,9 @@ def targets_for_loss(
 
     Returns:
         The `targets` that were found, a `reranker` that is fitted with them, and a `summary` with
-        the `share`, and the `held_out_loss` with its 95% interval.
+        the `share`, and the `held_out_loss` with its 95% interval. With a history,
+        `worst_third_loss` is that of the third of the users, by the length of their history, that
+        loses most. The budget limits the mean alone.
 
     Raises:
         InputError: The caps and floors alone lose more than `max_loss`, too few lists have a test
@@ -111,15 +116,16 @@ def targets_for_loss(
     at_least = _no_value_falls(evaluation, start, measure)
     targets = replace(start, share=start.share or 0.0, at_least=at_least)
 
-    def try_out(method: Targets) -> tuple[Policy, Floats]:
-        """The fitted policy, and its loss on the real users and then in each resample."""
+    def try_out(method: Targets) -> tuple[Policy, MeanAccuracy]:
+        """The fitted policy, and the accuracy of its lists."""
         policy = evaluation.policy(method)
-        return policy, evaluation.loss(evaluation.accuracy(evaluation.show(policy.select)).ndcg)
+        return policy, evaluation.accuracy(evaluation.show(policy.select))
 
-    policy, losses = try_out(targets)
-    if losses[0] > max_loss:
+    policy, accuracy = try_out(targets)
+    least = evaluation.loss(accuracy)[0]
+    if least > max_loss:
         raise InputError(
-            f"The caps and floors alone lose {losses[0]:.2%} of the nDCG.",
+            f"The caps and floors alone lose {least:.2%} of the nDCG.",
             "Raise {} above that.",
             Option("max_loss"),
         )
@@ -129,18 +135,20 @@ def targets_for_loss(
     for _ in track(range(_BISECTIONS), "Searching for the share"):
         share = round((affordable + too_much) / 2, 4)
         try:
-            tried, its_losses = try_out(replace(targets, share=share))
+            tried, its_accuracy = try_out(replace(targets, share=share))
         except OutOfReachError:
             too_much = share
             continue
-        if its_losses[0] + _MARGIN * its_losses[1:].std() > max_loss:
+        losses = evaluation.loss(its_accuracy)
+        if losses[0] + _MARGIN * losses[1:].std() > max_loss:
             too_much = share
         else:
             affordable = share
-            policy, losses = tried, its_losses
+            policy = tried
+            accuracy = its_accuracy
             targets = replace(targets, share=share)
 
-    loss, low, high = map(float, with_interval(losses))
+    loss, low, high = map(float, with_interval(evaluation.loss(accuracy)))
     summary: BudgetSummary = {
         "max_loss": max_loss,
         "share": targets.share or 0.0,
@@ -148,6 +156,7 @@ def targets_for_loss(
         "held_out_loss": loss,
         "held_out_low": low,
         "held_out_high": high,
+        **worst_third(evaluation.losses_by_third(accuracy)),
     }
     if len(lengths) > 1:
         policy = evaluation.policy(targets, lengths)

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Unpack, cast
+from typing import NamedTuple, Unpack, cast
 
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, ratio, sums_by
 from evenrank.errors import InputError
-from evenrank.evaluation.accuracy import Accuracy, Relevant
+from evenrank.evaluation.accuracy import Relevant
 from evenrank.evaluation.resampling import BLOCKS, Bootstrap
+from evenrank.evaluation.thirds import THIRDS, parts_in_thirds
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.reranking.batches.exposure import Exposure
 from evenrank.reranking.batches.tables import checked_batches
@@ -24,6 +25,16 @@ from evenrank.reranking.selection.priced_selector import PricedSelector
 from evenrank.tables.candidates.chunks import Candidates, Chunk, read_candidates
 from evenrank.tables.keys.ids import NOBODY
 from evenrank.tables.table import TableLike
+
+
+class MeanAccuracy(NamedTuple):
+    """Means over the lists: on the real users first, then in each bootstrap resample."""
+
+    precision: Floats
+    recall: Floats
+    ndcg: Floats
+    ndcg_by_third: Floats
+    """A row for each third of the users, with its part of `ndcg`; no rows without a history."""
 
 
 class OfflineEvaluation:
@@ -50,7 +61,9 @@ class OfflineEvaluation:
         self.coverage = relevant.coverage(self.unchanged, read.notes["source"])
         keys = self.unchanged.user_keys
         # Guests share a key, but each of their lists is somebody else's.
-        self._blocks = bootstrap.blocks(keys + (keys == NOBODY) * np.arange(len(keys)))
+        people = keys + (keys == NOBODY) * np.arange(len(keys))
+        self._blocks = bootstrap.blocks(people)
+        self._thirds = self._parts_in_thirds(people)
         self.before = self.accuracy(self.unchanged)
         if not self.before.ndcg[0]:
             raise InputError(
@@ -112,15 +125,35 @@ class OfflineEvaluation:
         """Each slot's item in the catalogue."""
         return self.catalogue.index.find(shown.item_keys)
 
-    def accuracy(self, shown: TopKLists) -> Accuracy:
+    def accuracy(self, shown: TopKLists) -> MeanAccuracy:
         """The means over lists, so that heavy users weigh as they do in traffic."""
         shown = replace(shown, request_keys=self.unchanged.request_keys)
-        by_list = map(np.nan_to_num, self._relevant.accuracy(shown))
-        return Accuracy._make(self._totals(by_list) / self.coverage.scored)
+        precision, recall, ndcg = map(np.nan_to_num, self._relevant.accuracy(shown))
+        by_list = [precision, recall, ndcg, *(self._thirds * ndcg)]
+        means = self._totals(by_list) / self.coverage.scored
+        return MeanAccuracy(
+            precision=means[0], recall=means[1], ndcg=means[2], ndcg_by_third=means[3:]
+        )
 
-    def loss(self, ndcg: Floats) -> Floats:
+    def loss(self, accuracy: MeanAccuracy) -> Floats:
         """The part of the unchanged lists' nDCG that is lost."""
-        return 1 - ratio(ndcg, self.before.ndcg)
+        return 1 - ratio(accuracy.ndcg, self.before.ndcg)
+
+    def losses_by_third(self, accuracy: MeanAccuracy) -> Floats:
+        """The same for each third of the users, as `worst_third` takes them."""
+        return 1 - ratio(accuracy.ndcg_by_third, self.before.ndcg_by_third)
+
+    def _parts_in_thirds(self, people: Ints) -> Floats:
+        """The part of each list in each third of the people who are tested, who count once each."""
+        policy = self.reranker.policy
+        if policy.history is None:
+            return np.empty((0, len(people)))
+        tested = ~np.isnan(self._relevant.accuracy(self.unchanged).ndcg)
+        _, first_lists, person = np.unique(people[tested], return_index=True, return_inverse=True)
+        rows = policy.profiles.lookup.find(self.unchanged.user_keys[tested][first_lists])
+        parts = np.zeros((len(THIRDS), len(people)))
+        parts[:, tested] = parts_in_thirds(policy.profiles.sizes[rows])[:, person]
+        return parts
 
     def exposures(self, shown: TopKLists) -> dict[str, Floats]:
         """The protected `share` and `exposure`."""

@@ -37,10 +37,12 @@ class Bootstrap:
         return np.asarray(block_sums @ self._weights)
 
 
-def with_interval(statistics: Floats) -> tuple[Floats, Floats, Floats]:
+def with_interval(
+    statistics: Floats, confidence: float = CONFIDENCE
+) -> tuple[Floats, Floats, Floats]:
     """The real value and its percentile interval, from a last axis as `totals` gives it."""
     resampled = statistics[..., 1:]
     # A resample in which the statistic is undefined says nothing about it.
     filled = np.where(np.isfinite(resampled), resampled, statistics[..., :1])
-    low, high = np.quantile(filled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=-1)
+    low, high = np.quantile(filled, [(1 - confidence) / 2, (1 + confidence) / 2], axis=-1)
     return statistics[..., 0], low, high

@@ -10,10 +10,11 @@ from evenrank.arrays import Floats, ratio
 from evenrank.errors import InputError, check_choice, check_number
 from evenrank.evaluation.custom import CustomReranker
 from evenrank.evaluation.list_metrics import value_table
-from evenrank.evaluation.offline import OfflineEvaluation
+from evenrank.evaluation.offline import MeanAccuracy, OfflineEvaluation
 from evenrank.evaluation.resampling import with_interval
 from evenrank.evaluation.sellers import Sellers
 from evenrank.evaluation.sweeps import sweeps
+from evenrank.evaluation.thirds import worst_third
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.options import Option
 from evenrank.progress import track
@@ -47,6 +48,9 @@ class Tradeoff(NamedTuple, Generic[Frame]):
 
     In the seller's view, `guarantee`, `never_shown` and `gini` take the place of `share` and
     `exposure`, and the `setting` of `Targets` and FairRec is the part of a fair share.
+
+    With a history, `at_loss` and `curve` also have `worst_third_loss`: the loss of whichever third
+    of the users, by the length of their history, loses most. `worst_third` says which it is.
 
     Attributes:
         at_loss: For each method and relative nDCG `loss`, the interpolated `setting`, `share` and
@@ -154,10 +158,10 @@ def tradeoff(
     start = Targets(share=0) if each is None else Targets(each={each: 0})
     evaluation = OfflineEvaluation.of(candidates, items, test, k, seed, start, **options)
     sellers = None if each is None else Sellers(evaluation, each)
-    before = _metrics(evaluation, evaluation.unchanged, sellers)
+    before = _metrics(evaluation, evaluation.unchanged, evaluation.before, sellers)
     swept = sweeps(evaluation, custom, sellers, step, seed)
     if evaluation.catalogue.caps:
-        least = evaluation.loss(evaluation.accuracy(evaluation.lists(start)).ndcg)[0]
+        least = evaluation.loss(evaluation.accuracy(evaluation.lists(start)))[0]
         if least > min(losses):
             raise InputError(
                 f"The caps alone lose {least:.2%} of the nDCG, so no setting loses only "
@@ -169,18 +173,23 @@ def tradeoff(
     at_loss, curve, by_value = [], [], []
     for name in track(dict.fromkeys([*chosen, *custom]), "Sweeping methods"):
         points = []
+        by_third = []
         for setting, shown in swept[name]:
-            point = _metrics(evaluation, shown, sellers)
-            point["loss"] = evaluation.loss(point["ndcg"])
+            accuracy = evaluation.accuracy(shown)
+            point = _metrics(evaluation, shown, accuracy, sellers)
+            point["loss"] = evaluation.loss(accuracy)
+            by_third.append(evaluation.losses_by_third(accuracy))
             points.append(point | {"setting": np.full_like(point["loss"], setting)})
             label = {"method": name, "setting": setting}
-            curve.append(label | {metric: float(values[0]) for metric, values in point.items()})
+            measured = {metric: float(values[0]) for metric, values in point.items()}
+            curve.append({**label, **measured, **worst_third(by_third[-1])})
             values = value_table(evaluation.catalogue, shown, evaluation.positions(shown))
             by_value.append(pl.DataFrame(label).join(values, how="cross", maintain_order="right"))
             # The intervals need most resamples' curves to pass the largest loss too.
             if point["loss"][0] > until_loss and np.nanquantile(point["loss"], 0.01) > max(losses):
                 break
-        at_loss += [{"method": name, "loss": loss} | _at_loss(points, loss) for loss in losses]
+        for loss in losses:
+            at_loss.append({"method": name, "loss": loss} | _at_loss(points, by_third, loss))
     summary: TradeoffSummary = {
         "inputs": evaluation.inputs,
         "k": k,
@@ -191,20 +200,21 @@ def tradeoff(
 
 
 def _metrics(
-    evaluation: OfflineEvaluation, shown: TopKLists, sellers: Sellers | None
+    evaluation: OfflineEvaluation, shown: TopKLists, means: MeanAccuracy, sellers: Sellers | None
 ) -> dict[str, Floats]:
     """Each metric's value on the real users, followed by that in each resample."""
-    precision, recall, ndcg = evaluation.accuracy(shown)
-    accuracy = {"ndcg": ndcg, "precision": precision, "recall": recall}
+    accuracy = {"ndcg": means.ndcg, "precision": means.precision, "recall": means.recall}
     if sellers is None:
         return accuracy | evaluation.exposures(shown)
     # These are of the whole batch, so only the loss beside them is resampled.
     return accuracy | {
-        name: np.full_like(ndcg, each) for name, each in sellers.metrics(shown).items()
+        name: np.full_like(means.ndcg, each) for name, each in sellers.metrics(shown).items()
     }
 
 
-def _at_loss(points: list[dict[str, Floats]], loss: float) -> dict[str, Any]:
+def _at_loss(
+    points: list[dict[str, Floats]], by_third: list[Floats], loss: float
+) -> dict[str, Any]:
     """Interpolate linearly where the curve first passes the loss, in every resample."""
     losses = np.stack([point["loss"] for point in points])
     samples = np.arange(losses.shape[1])
@@ -213,11 +223,16 @@ def _at_loss(points: list[dict[str, Floats]], loss: float) -> dict[str, Any]:
     prior = np.where(reached, np.maximum(after - 1, 0), after)
     start = losses[prior, samples]
     part = ratio(loss - start, losses[after, samples] - start, 0.0)
+
+    def interpolated(at_points: list[Floats]) -> Floats:
+        values = np.stack(at_points, axis=-2)
+        low, high = values[..., prior, samples], values[..., after, samples]
+        return np.asarray(low * (1 - part) + high * part)
+
     row: dict[str, Any] = {}
     for name in [each for each in _INTERPOLATED if each in points[0]]:
-        values = np.stack([point[name] for point in points])
-        between = values[prior, samples] * (1 - part) + values[after, samples] * part
+        between = interpolated([point[name] for point in points])
         row[name], low, high = map(float, with_interval(between))
         if name != "setting":
             row |= {f"{name}_low": low, f"{name}_high": high}
-    return row | {"reached": bool((losses[:, 0] >= loss).any())}
+    return {**row, "reached": bool(losses[:, 0].max() >= loss), **worst_third(interpolated(by_third))}

@@ -23,6 +23,7 @@ _TRADEOFF_TITLES = {
     "guarantee": "Part of a fair share that 95% get",
     "never_shown": "Never shown",
     "gini": "Gini coefficient",
+    "worst_third_loss": "Loss of the worst third of users",
 }
 _STYLE: Any = {
     "text.parse_math": False,  # A class named $x$ stays text.
@@ -62,17 +63,21 @@ def save_plot(figure: Figure, path: Path) -> None:
 @house_style()
 def tradeoff_plot(curve: pl.DataFrame, until_loss: float) -> Figure:
     """What protected items or sellers get against nDCG loss, from a `Tradeoff`'s curve."""
-    figure = Figure(figsize=(10, 4.6))
     titles = {name: title for name, title in _TRADEOFF_TITLES.items() if name in curve.columns}
-    of_shares = "share" in titles
-    grid = figure.subplots(1, len(titles), sharey=of_shares)
+    figure = Figure(figsize=(4 + 3 * len(titles), 4.6))
+    grid = figure.subplots(1, len(titles))
+    if "share" in titles:
+        grid[1].sharey(grid[0])
     for axes, (column, title) in zip(grid, titles.items(), strict=True):
         for place, ((name,), points) in enumerate(curve.group_by("method", maintain_order=True)):
             axes.plot(points["loss"], points[column], label=name, **line_style(place))
         axes.set(title=title, xlabel="Loss of nDCG")
         axes.set_xlim(right=until_loss)
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
-        if of_shares:
+        if column == "worst_third_loss":
+            axes.axline((0, 0), slope=1, color=PALETTE[-1], linewidth=0.8, label="an even cost")
+            axes.set_ylim(top=2 * until_loss)
+        if column in ("share", "exposure", "worst_third_loss"):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5)
     return figure

@@ -13,6 +13,7 @@ from evenrank.audit.segments import POOL, named_classes
 from evenrank.audit.verdicts import HIGHER, LOWER, UNCLEAR, UNDEFINED
 from evenrank.audit.wording import (
     BASELINES,
+    THIRDS_OF_USERS,
     count,
     decimal,
     enumerated,
@@ -206,6 +207,9 @@ def _floors(tradeoff: pl.DataFrame, groups: pl.DataFrame, max_loss: float | None
     cost = f"for about {percent(chosen['loss'])} of the accuracy"
     if chosen["loss"] < _NO_LOSS:
         cost = "at no measured cost in accuracy"
+    if chosen.get("worst_third_loss", 0) >= _NO_LOSS:
+        third = THIRDS_OF_USERS[chosen["worst_third"]]
+        cost += f" on average ({percent(chosen['worst_third_loss'])} for {third})"
     if max_loss is not None and chosen["loss"] > max_loss:
         cost += f"; no level that was tried costs under {whole_percent(max_loss)}"
     goal = "its baseline" if chosen["level"] == 1 else f"{times(chosen['level'])} of its baseline"

@@ -11,7 +11,7 @@ from evenrank.arrays import Flags, Floats, discounts, ratio
 from evenrank.audit.lists.item_groups import ItemGroups
 from evenrank.audit.lists.shares import ItemLists
 from evenrank.evaluation.budget import named_floors
-from evenrank.evaluation.offline import OfflineEvaluation
+from evenrank.evaluation.offline import MeanAccuracy, OfflineEvaluation
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.reranking.fitting.refusals import OutOfReachError
 from evenrank.reranking.methods.targets import Targets
@@ -33,8 +33,7 @@ class FloorOutcome(NamedTuple):
     floors: Floats
     exposure: Floats
     share: Floats
-    ndcg: Floats
-    """As `Bootstrap.totals` gives it."""
+    accuracy: MeanAccuracy
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ class FloorSearch:
     def _measure(self, shown: TopKLists, floors: Floats) -> FloorOutcome:
         lists = ItemLists.discounted(shown, self.evaluation.positions(shown))
         exposure, share = (each.shares(self.groups)[:, 0] for each in (lists, lists.unweighted()))
-        return FloorOutcome(floors, exposure, share, self.evaluation.accuracy(shown).ndcg)
+        return FloorOutcome(floors, exposure, share, self.evaluation.accuracy(shown))
 
 
 def _round_down(share: float) -> float:

@@ -110,8 +110,12 @@ def measure_lists(
         tables |= mitigation_tables(
             search, tables["groups"], settings.step, settings.max_loss, command
         )
-        own_order = search.unchanged._asdict()
-        unchanged = {name: float(own_order[name][0]) for name in ("ndcg", "share", "exposure")}
+        own_order = search.unchanged
+        unchanged = {
+            "ndcg": float(own_order.accuracy.ndcg[0]),
+            "share": float(own_order.share[0]),
+            "exposure": float(own_order.exposure[0]),
+        }
     summary: ListsSummary = {
         "inputs": notes,
         "lists": len(log.units.codes) if log.whole_lists else None,

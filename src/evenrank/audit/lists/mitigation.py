@@ -10,6 +10,7 @@ import polars as pl
 from evenrank.arrays import ratio
 from evenrank.audit.lists.floor_search import LOW, NEAR_ENOUGH, FloorSearch
 from evenrank.evaluation.resampling import with_interval
+from evenrank.evaluation.thirds import worst_third
 from evenrank.options import Option
 from evenrank.progress import track
 from evenrank.reranking.fitting.refusals import OutOfReachError
@@ -38,12 +39,13 @@ def mitigation_tables(
     rows: list[dict[str, Any]] = []
     curve = []
     for level, each in tried.items():
-        loss = with_interval(search.evaluation.loss(each.ndcg))
+        loss = with_interval(search.evaluation.loss(each.accuracy))
         floors = Option("at_least", search.at_least(each.floors)).arguments()
         words = [*command, *floors, "--measure", "exposure", "-o", "fair.csv"]
         rows.append(
-            {"level": level, "ndcg": each.ndcg[0]}
+            {"level": level, "ndcg": each.accuracy.ndcg[0]}
             | dict(zip(("loss", "loss_low", "loss_high"), map(float, loss), strict=True))
+            | dict(worst_third(search.evaluation.losses_by_third(each.accuracy)))
             | {"share": each.share[0], "exposure": each.exposure[0]}
             | {"command": shlex.join(words) if floors else None}
         )
