@@ -1,6 +1,7 @@
-"""`Robust` and the bursts as docs/rank.md states them, in NumPy that shares no code with them."""
+"""`Robust`, bursts and rings as docs/robust.md states them, in NumPy that shares no code."""
 
 import numpy as np
+from scipy.special import xlogy
 
 
 def spread(items, x, trust):
@@ -80,3 +81,27 @@ def bursts(items, x, days):
             taken.append(best[1][0])
             left &= (days < best[1][0]) | (days >= best[1][1])
     return sorted(found)
+
+
+def suspects(users, items, x):
+    """Each listed account's suspicion, and what it is ordered by."""
+    praise = np.zeros((users.max() + 1, items.max() + 1))
+    praise[users, items] = x >= 0.8
+    praise[praise.sum(axis=1) > 100] = 0
+    n, a, k = praise.sum(axis=0), (praise.sum(axis=1) - 1) @ praise, praise.T @ praise
+    chance = np.maximum(np.outer(a, n), np.outer(n, a)) / n.sum()
+    surprise = xlogy(k, k) - xlogy(k, np.maximum(chance, 1e-12)) - k + chance
+    link = (k >= 3) & (k > 4 * chance) & (surprise > 6) & ~np.eye(len(k), dtype=bool)
+    links = (praise * (praise @ link))[users, items]
+    linked = links >= 2
+    mean, noise, m = spread(items, x, np.ones(len(x)))
+    rest = (np.bincount(items, x * ~linked) + m * mean) / (np.bincount(items, ~linked) + m)
+    own = np.bincount(items, x * linked) / np.maximum(np.bincount(items, linked), 1)
+    gaps = (own - rest)[items] / np.sqrt(noise)
+    found = {}
+    for user in set(users[linked]):
+        its, count = linked & (users == user), (users == user).sum()
+        suspicion = np.clip((gaps[its].mean() - 0.2) / 0.2, 0, 1)
+        if its.sum() >= max(3, count / 5) and suspicion > 0:
+            found[user] = suspicion, suspicion * links[its].sum() / count
+    return found

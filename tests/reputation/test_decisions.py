@@ -78,6 +78,12 @@ def test_excluding_is_as_if_the_rows_were_not_there_and_overrules_accepting():
     assert reasons[1].startswith("A moderator left out 1 rating, after a review of the accounts.")
 
 
+def test_a_period_holds_its_start_and_not_its_end():
+    period = pl.DataFrame({"item_id": [0], "start": day(1), "end": day(2)})
+    board = er.rank(reviews(0, [0, 1, 2], [1, 2, 3]), exclude=period)
+    assert board.ratings.filter(reason="excluded")["rating"].to_list() == [2]
+
+
 def test_a_seller_whose_every_rating_is_excluded_gets_an_answer():
     ratings = pl.concat([site_of_regulars(), reviews(99, [5], 5, users=777)])
     with pytest.raises(er.InputError, match=r"no ratings left\. A moderator left out 1 rating"):

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from reputation import robust_rule
 
 import evenrank as er
 from evenrank.datasets import Marketplace
@@ -25,6 +26,19 @@ def ring(honest, first_user, seed, stars=5):
         for item in random.choice(targets, 12, replace=False)
     ]
     return pl.DataFrame(rows, honest.schema, orient="row")
+
+
+def test_rings_follow_their_description(honest):
+    """Rings of five to twenty accounts have links on both sides of every threshold."""
+    planted = [ring(honest, 3_000 + 50 * seed, seed)[: 60 + 36 * seed] for seed in range(6)]
+    ratings = pl.concat([honest, *planted])
+    users, items, stars = (column.to_numpy() for column in ratings)
+    expected = robust_rule.suspects(users, items, (stars - 1) / 4)
+    found = er.find_rings(ratings)
+    assert set(found["user_id"]) == set(expected) != set()
+    suspicion, order = np.array([expected[user] for user in found["user_id"]]).T
+    assert found["suspicion"].to_numpy() == pytest.approx(suspicion)
+    assert (np.diff(order) < 1e-6).all()
 
 
 def test_two_planted_rings_come_first_and_apart(honest):
