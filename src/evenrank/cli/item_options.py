@@ -24,7 +24,7 @@ class ItemOptions:
     history: Path | None = None
     """A table of the user_id and item_id that users have had."""
     features: tuple[str, ...] = ()
-    """The features to use; by default, every column that is not nearly unique."""
+    """The features to use; by default, every column but nearly unique ones and quantities."""
     cap: tuple[str, ...] = ()
     """The most items of one value in a list, as in seller=2. Repeatable."""
 

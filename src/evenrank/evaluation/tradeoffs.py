@@ -235,4 +235,8 @@ def _at_loss(
         row[name], low, high = map(float, with_interval(between))
         if name != "setting":
             row |= {f"{name}_low": low, f"{name}_high": high}
-    return {**row, "reached": bool(losses[:, 0].max() >= loss), **worst_third(interpolated(by_third))}
+    return {
+        **row,
+        "reached": bool(losses[:, 0].max() >= loss),
+        **worst_third(interpolated(by_third)),
+    }

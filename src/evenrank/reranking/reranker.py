@@ -44,7 +44,8 @@ class Reranker:
         history: `user_id` and `item_id` of what users have had, which personalises the method.
         method: `Boost()` by default; `Targets(...)` to state the outcome; `OFAiR()` and others.
         caps: The most items of one value in a list, such as `{"seller": 2}`.
-        features: The features to use; by default, every column that is not nearly unique.
+        features: The features to use; by default, every column that is neither nearly unique nor
+            a quantity, such as a price.
         protect_rare: Also protect a feature's values that under this share of the history has
             (of the items, with no history), such as `{"country": 0.01}`.
         keep_top: So many of the recommender's first items stay, whatever the method and the caps.

@@ -184,7 +184,8 @@ def build_catalogue(
     wanted: Sequence[str] = names(features)
     if features is None:
         flag = available and table.column_named(available)
-        wanted = [name for name in items.telling_columns() if name != flag]
+        in_options = [_name(items, name) for name in (*protect, *named, *caps)]
+        wanted = [name for name in items.telling_columns(in_options) if name != flag]
     used = list(dict.fromkeys(map(partial(_name, items), [*wanted, *protect, *named])))
     limits.check_limit(
         "Features", len(used), limits.FEATURES, "Pick some with {}.", Option("features")

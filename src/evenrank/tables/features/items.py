@@ -1,7 +1,7 @@
 """An items table as sparse features: which items have which values."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from evenrank.tables.features.classes import (
     holds_values,
     read_classes,
 )
+from evenrank.tables.features.quantities import is_quantity
 from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import number_sorted
 from evenrank.tables.loading import load
@@ -104,8 +105,11 @@ class Items:
             self._features[name] = Feature(name, items, values, labels)
         return self._features[name]
 
-    def telling_columns(self) -> list[str]:
-        """The columns that say something about what items have in common."""
+    def telling_columns(self, named: Collection[str] = ()) -> list[str]:
+        """The columns that say something about what items have in common.
+
+        A quantity, such as a price, does so only if it is `named`, or has bins or a separator.
+        """
         frame = self.table.frame
         usable = [name for name in self.table.other_columns() if holds_values(frame[name])]
         # Titles share words, so it is whole cells that show what RecBole's sequences are.
@@ -116,7 +120,12 @@ class Items:
             or "title" in name.lower()
         }
         features = (self._feature(name) for name in usable if name not in titles)
-        return [each.name for each in features if each.labels and not each.nearly_unique()]
+        shared = [each for each in features if each.labels and not each.nearly_unique()]
+        return [
+            each.name
+            for each in shared
+            if each.name in named or not is_quantity(self.table, each.name, each.labels)
+        ]
 
 
 def read_items(source: TableLike, reading: Reading) -> Items:
