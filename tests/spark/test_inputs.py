@@ -17,7 +17,7 @@ def means(ratings, **options):
 
 def test_a_status_asks_for_a_condition_that_spark_applies(up):
     reviews = up(REVIEWS.with_columns(pl.Series("Is Deleted", [False, None, True, True])))
-    with pytest.raises(er.InputError, match="Is Deleted is True") as raised:
+    with pytest.raises(er.InputError, match="Is Deleted is 'True'") as raised:
         means(reviews)
     found, notes = means(reviews, **dict(raised.value.guesses))
     assert (found, notes["rows"], notes["rows_left_out_by_where"]) == ([(4.5, 2)], 4, 2)

@@ -179,6 +179,8 @@ def test_stray_texts_among_ratings_and_dates_are_offered_as_missing(write, board
     with pytest.raises(er.InputError, match=r"row 23.*'Edited May 20, 2024'\].*where") as raised:
         er.rank(path, missing=["n/a", "#DIV/0!"])
     assert er.rank(path, **dict(raised.value.guesses)).items["count"].to_list() == [20]
+    without = raised.value.options[1].value
+    assert er.rank(path, missing=["n/a", "#DIV/0!"], where=without).items["count"].to_list() == [19]
 
 
 @pytest.mark.parametrize(("word", "encoding"), [("Москва", "cp1251"), ("上海市", "gbk")])

@@ -32,11 +32,17 @@ CANDIDATES = pl.DataFrame({"user_id": 1, "item_id": ["a", "b", "c"], "score": [3
         ("NOT verified", (2, 1)),
         ("verified = 'True' AND status <> 'spam'", (4, 1)),
         ("date >= '2024-03-01' AND true", (3, 2)),
+        ("date LIKE '2024-02%' AND true", (2, 1)),
         ("user_id = '2' OR rating = 4", (3, 2)),
     ],
 )
 def test_a_condition_on_a_text_files_own_columns(condition, expected, write, board):
     assert board(write("r.csv", REVIEWS), where=condition) == {"kettle": expected}
+
+
+def test_a_condition_on_decimal_commas_and_leading_zeros(write, board):
+    path = write("r.csv", "item_id;rating;zip\na;4,5;01234\na;3;01299\na;5;91234\n")
+    assert board(path, where="rating > 4 AND starts_with(zip, '0')") == {"a": (4.5, 1)}
 
 
 def test_a_condition_on_frames_and_parquet(tmp_path, board):

@@ -16,7 +16,7 @@ _WORDS = {
         "item|product|sku|listing|offering|asin",
         "^app|game|movie|film|book|hotel|restaurant|place|business|course|drug|recipe|clothing|"
         "company|airline|article|video|track|^doc|objectid|handle",
-        "title|name$",
+        "^(title|name)$",
     ),
     "request_id": ("request|query|search|impression|session|^qid$",),
     "rating": ("rating|stars?$|overall", "score|grade|^rate$|^note$", "recommend|^vote$|liked"),
@@ -25,8 +25,8 @@ _WORDS = {
     "timestamp": ("date|time|(ed|en)(at|on)?$|^day$|^when$|since",),
 }
 _DESCRIPTION = re.compile(
-    r"date|time|\b(counts?|total|average|avg|num|helpful|votes|likes|reviews|url|link|image|text|"
-    r"body|price|verified|location|country|city|gender|age|type|category|year|at|on)\b"
+    r"date|time|\b(counts?|total|average|avg|num|helpful|votes|likes|reviews$|url|link|image|"
+    r"text|body|price|verified|location|country|nationality|city|gender|age|type|category|year|at|on)\b"
 )
 _OPINION = re.compile(r"\b(rating|score|stars?|review|comment|rank|position)$")
 _AN_ID = re.compile("(id|key|sku|code|handle|uuid)$")

@@ -5,6 +5,7 @@ import uuid
 import polars as pl
 
 from evenrank.errors import InputError
+from evenrank.options import Option
 from evenrank.tables import columns, where
 from evenrank.tables.columns import (
     ALL_IDS,
@@ -46,14 +47,30 @@ def check_ids(table: Table, parsed: Parsed, role: Role) -> None:
             if not parsed.is_part:
                 check_few_without_an_item(table, role, table.notes, first)
     for name in names:
-        _check_column(table, name, role, parsed.odd_ids)
+        try:
+            _check_column(table, name, role, parsed.odd_ids)
+        except InputError as error:
+            if name not in (REVIEW, REQUEST):
+                raise
+            raise InputError(
+                error.problem,
+                "To do without that column, add {}.",
+                Option("columns", {name: ""}),
+                source=error.source,
+                row=error.row,
+            ) from None
 
 
 def check_few_without_an_item(table: Table, role: Role, notes: Notes, row: int | None) -> None:
     """A few ratings lose their item when it is deleted. Many suggest the wrong column."""
     count = notes.get(_WITHOUT_AN_ITEM, 0)
     rows = notes["rows"] - notes.get(where.LEFT_OUT, 0)
-    if count >= max(_FEWEST_TO_REFUSE, rows / 100) or count == rows:
+    if count == rows:
+        advice = "Name the column of items with {}."
+        raise InputError(
+            f"{ITEM} is empty in every row.", advice, columns.naming(ITEM), source=table.source
+        )
+    if count >= max(_FEWEST_TO_REFUSE, rows / 100):
         filled = "<> ''" if table.frame[ITEM].dtype == pl.String else "IS NOT NULL"
         keeping = where.narrower(
             role, table.reading.where_of(role), f"{where.sql_name(table.header_of(ITEM))} {filled}"
@@ -65,7 +82,7 @@ def check_few_without_an_item(table: Table, role: Role, notes: Notes, row: int |
             columns.naming(ITEM),
             source=table.source,
             row=row,
-            guesses=[keeping] * (count < rows),
+            guesses=[keeping],
         )
 
 

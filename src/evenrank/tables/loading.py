@@ -60,6 +60,7 @@ def standardise(parsed: Parsed, role: Role, reading: Reading, source: str) -> Ta
         notes={"source": source, "read_as": parsed.read_as, "rows": len(parsed.frame)},
         decimal_comma=parsed.separator == ";",
         first_row=parsed.header_row + 1,
+        role=role,
     )
     if parsed.word:
         table.notes["word_as_read"] = parsed.word
@@ -101,8 +102,7 @@ def _choose_rows(table: Table, parsed: Parsed, role: Role) -> None:
         faults = _faults(table, parsed)
         for header in where.mentioned(faults, condition):
             raise faults[header]
-        is_text = parsed.separator is not None
-        chosen = where.chosen_rows(table.frame, condition, table.source, is_text=is_text)
+        chosen = where.chosen_rows(table.frame, condition, table.source, parsed.separator)
         if not chosen.any() and role.needs_rows and not parsed.is_part:
             raise where.none_chosen(table.source)
         table.drop(~chosen.to_numpy(), where.LEFT_OUT)

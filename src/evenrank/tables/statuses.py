@@ -64,7 +64,9 @@ def check_statuses(frame: pl.DataFrame, role: Role, condition: str | None, sourc
         return
     header, first = next(iter(suspects.items()))
     keeping = where.narrower(role, condition, " AND ".join(s.condition for s in suspects.values()))
-    found = " and ".join(f"{name} is {listed(s.unwanted, 3)}" for name, s in suspects.items())
+    found = " and ".join(
+        f"{name} is {listed(map(str, s.unwanted), 3)}" for name, s in suspects.items()
+    )
     raise InputError(
         f"in some rows {found}, so they may not be meant to count.",
         "Leave them out with {}, or keep all with {}.",
@@ -102,7 +104,7 @@ def _reviews(header: str, values: list[object]) -> _Suspect | None:
     if not unwanted:
         return None
     rest = [value for value in filled if value not in unwanted]
-    if 0 < len(rest) <= _MOST_VALUES:
+    if 0 < len(rest) <= _MOST_VALUES and "nan" not in map(_word, rest):
         condition = _among(header, rest)
     else:
         condition = f"NOT {_among(header, unwanted)}"

@@ -10,7 +10,7 @@ import polars as pl
 from evenrank.arrays import Flags, Floats, Ints
 from evenrank.errors import InputError, listed, suggestion
 from evenrank.options import Option
-from evenrank.tables import columns, numbers
+from evenrank.tables import columns, numbers, where
 from evenrank.tables.frames import FrameKind
 from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import number
@@ -42,6 +42,7 @@ class Table:
     """RecBole's `token_seq` columns, which have spaces between their values."""
     time_sample: pl.Series | None = None
     """In a shard, `times.spelling_sample` of all the shards, so that they read times alike."""
+    role: columns.Role | None = None
     headers: Sequence[str] = ()
     """The source's own names of the columns that were read."""
     faults: Mapping[str, InputError] = field(default_factory=dict)
@@ -132,20 +133,28 @@ class Table:
         parsed = digits.cast(pl.Float64, strict=False)
         if len(bad := (parsed.is_null() & text.is_not_null()).arg_true()):
             problem = f"{column} {text[bad[0]]!r} is not a number."
-            raise self.stray_texts(
-                bad[0], problem, self.text(cells)[bad], are_few=parsed.count() > 0
-            )
+            strays = self.text(cells)[bad]
+            # Text with a digit may be a number in another spelling, and no mark of "no value".
+            guess = parsed.count() > 0 and not strays.str.contains(r"\d").any()
+            raise self.stray_texts(bad[0], problem, strays, guess=guess)
         return parsed.to_numpy()
 
-    def stray_texts(self, row: int, problem: str, texts: pl.Series, *, are_few: bool) -> InputError:
+    def stray_texts(self, row: int, problem: str, texts: pl.Series, *, guess: bool) -> InputError:
         """The error for cells that are not what their column holds, with the ways to pass them."""
-        distinct = texts.unique(maintain_order=True).head(_MOST_TEXTS_OFFERED + 1).to_list()
+        distinct = texts.unique(maintain_order=True)
         fit_a_line = len(distinct) <= _MOST_TEXTS_OFFERED
         missing = Option("missing", [*self.reading.missing, *distinct[: None if fit_a_line else 1]])
+        others = Option("where")
+        first_words = distinct.str.extract(r"^([A-Za-z]+ )").unique()
+        if self.role and len(first_words) == first_words.count() == 1:
+            header = where.sql_name(self.header_of(texts.name))
+            others = where.narrower(
+                self.role,
+                self.reading.where_of(self.role),
+                f"COALESCE({header}, '') NOT LIKE '{first_words[0]}%'",
+            )
         advice = "Correct it, add {} if it means 'no value', or leave such rows out with {}."
-        return self.error(
-            row, problem, advice, missing, Option("where"), guess=are_few and fit_a_line
-        )
+        return self.error(row, problem, advice, missing, others, guess=guess and fit_a_line)
 
 
 def is_scalar(dtype: pl.DataType) -> bool:

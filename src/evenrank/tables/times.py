@@ -217,7 +217,7 @@ def _not_dates(table: Table, text: pl.Series, unread: Flags) -> InputError:
     spelling = table.reading.time_format
     if 2 * unread.sum() < text.count():
         problem = f"{text.name} {text[row]!r} is not a date spelt as the others are."
-        return table.stray_texts(row, problem, text.filter(unread), are_few=True)
+        return table.stray_texts(row, problem, text.filter(unread), guess=True)
     if spelling:
         problem = f"{text.name} {text[row]!r} is not a date spelt {spelling}."
         return table.error(row, problem, "Correct it or {}.", Option("time_format"))

@@ -31,11 +31,13 @@ def _has(condition: str, header: str, then: str = r"(?![\w'])") -> bool:
     )
 
 
-def chosen_rows(frame: pl.DataFrame, condition: str, source: str, *, is_text: bool) -> pl.Series:
-    """Which rows meet the condition. As in SQL, null does not."""
-    if is_text:
+def chosen_rows(
+    frame: pl.DataFrame, condition: str, source: str, separator: str | None = None
+) -> pl.Series:
+    """Which rows meet the condition; as in SQL, null does not. A text file gives its separator."""
+    if separator:
         named = mentioned(frame.columns, condition)
-        frame = frame.with_columns(_typed(frame[header], condition) for header in named)
+        frame = frame.with_columns(_typed(frame[header], condition, separator) for header in named)
     try:
         pl.sql_expr(condition)  # Refuses anything but one expression.
         # Only a whole query compares a date with its text.
@@ -49,15 +51,16 @@ def chosen_rows(frame: pl.DataFrame, condition: str, source: str, *, is_text: bo
     return chosen if len(chosen) == len(frame) else chosen.new_from_index(0, len(frame))
 
 
-def _typed(cells: pl.Series, condition: str) -> pl.Series:
+def _typed(cells: pl.Series, condition: str, separator: str) -> pl.Series:
     """A text file has no types, so a column is text wherever it is compared with quoted text."""
     if _has(condition, cells.name, _THEN_QUOTED_TEXT):
-        return cells if cells.dtype.is_temporal() else cells.cast(pl.String)
-    if cells.dtype != pl.String:
+        return cells.cast(pl.String)
+    if cells.dtype != pl.String or cells.str.contains(r"^0\d").any():
         return cells
+    digits = cells.str.replace(",", ".", literal=True) if separator == ";" else cells
     words = cells.str.to_lowercase()
     flags = words.is_in(TRUE).set(~words.is_in([*TRUE, *FALSE]).fill_null(False), None)
-    for typed in (cells.cast(pl.Int64, strict=False), cells.cast(pl.Float64, strict=False), flags):
+    for typed in (cells.cast(pl.Int64, strict=False), digits.cast(pl.Float64, strict=False), flags):
         if typed.null_count() == cells.null_count():
             return typed
     return cells

@@ -250,7 +250,7 @@ def _stream(path: Path, role: Role, reading: Reading) -> _Stream | None:
         named = where.mentioned(schema.names(), condition) or schema.names()[:1]
         for start, end in pairwise(cuts):
             part = rows.slice(start, end - start).select(map(pl.selectors.by_name, named)).collect()
-            left_out += int((~where.chosen_rows(part, condition, str(path), is_text=False)).sum())
+            left_out += int((~where.chosen_rows(part, condition, str(path))).sum())
         if left_out == height:
             raise where.none_chosen(str(path))
     return _Stream(path, rows, height, cuts, role, reading, left_out)

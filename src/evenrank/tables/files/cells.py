@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenrank.tables import columns
+from evenrank.tables import columns, where
 from evenrank.tables.arrow import iso_moments
 from evenrank.tables.columns import ALL_IDS, RATING, TIMES, Role
 from evenrank.tables.files.writing import FORMULA
@@ -30,6 +30,9 @@ class ColumnTypes:
         self.places = list(self._at.values())
         if reading.time_format:  # The format may count on leading zeros.
             self._meanings = {h: each for h, each in self._meanings.items() if each not in TIMES}
+        for header in where.mentioned(headers, reading.where_of(role)):
+            if self._meanings.get(header) not in ALL_IDS:  # A condition sees the file's own text.
+                self._meanings.pop(header, None)
 
     def typed(self, batch: Any, *, unquote: bool) -> pl.DataFrame:
         """An Arrow table of the text at `places`, under its headers."""

@@ -14,6 +14,8 @@ from evenrank.tables.reading import Reading
 from evenrank.tables.selection import used_columns
 
 HIDDEN = r"(^|/)[._][^=/]*(/|$)"
+_FILE = " file"
+"""The column of each row's file, under a name that no table has."""
 _FOLDER_MARKER = "_$folder$"
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _TABLES_WITH_HISTORY = {"_delta_log": "Delta", ".hoodie": "Hudi"}
@@ -58,31 +60,38 @@ def scan_parquet(path: Path, role: Role, reading: Reading) -> pl.LazyFrame | Non
         return None
     from pyarrow import parquet
 
-    top = _top(path)
-    partitions = {file.parent: _partition(file.parent.relative_to(top)) for file in files}
-    # A folder named `user_id=007` holds a column that must keep its zeros.
-    textual = {
-        key
-        for partition in partitions.values()
-        for key, value in partition.items()
-        if value is not None and not re.fullmatch(r"0|[1-9]\d{,17}", value)
-    }
-    filled = [file for file in files if parquet.read_metadata(file).num_rows] or files[:1]
+    schemas = {}
+    for file in files:
+        with parquet.ParquetFile(file) as opened:
+            if opened.metadata.num_rows:
+                schemas[file] = opened.schema_arrow
+    schemas = schemas or {files[0]: parquet.read_schema(files[0])}
+    partitions = _partitions(list(schemas), _top(path))
     scans = {}
-    for (folder, schema), group in groupby(filled, lambda f: (f.parent, parquet.read_schema(f))):
+    for schema, group in groupby(schemas, schemas.get):
         alike = list(group)
+        names = [file.absolute().as_posix() for file in alike]
         if arrow.needs_converting(schema):
-            tables = [parquet.ParquetFile(file).read() for file in alike]
-            rows = pl.concat([arrow.from_arrow(each, role, reading)[0] for each in tables]).lazy()
+            tables = (
+                arrow.from_arrow(parquet.ParquetFile(name).read(), role, reading) for name in names
+            )
+            frames = (
+                frame.with_columns(pl.lit(name).alias(_FILE))
+                for (frame, _), name in zip(tables, names, strict=True)
+            )
+            rows = pl.concat(frames).lazy()
         else:
-            rows = pl.scan_parquet(alike, glob=False, hive_partitioning=False)
-        for key, value in partitions[folder].items():
-            if key in schema.names:
-                _check_agrees(rows, key, value, folder)
+            rows = pl.scan_parquet(
+                names, glob=False, hive_partitioning=False, include_file_paths=_FILE
+            )
+        for key in partitions.columns[1:]:
+            if key in rows.collect_schema():
+                _check_agrees(rows, partitions, key)
             else:
-                cell = pl.lit(value, pl.String).cast(pl.String if key in textual else pl.Int64)
-                rows = rows.with_columns(cell.alias(key))
-        scans[alike[0]] = rows
+                rows = rows.with_columns(
+                    pl.col(_FILE).replace_strict(partitions[_FILE], partitions[key]).alias(key)
+                )
+        scans[alike[0]] = rows.drop(_FILE)
     whole = pl.concat(scans.values(), how="diagonal_relaxed")
     used = list(used_columns(whole.collect_schema().names(), role, reading))
     needed = [header for name in role.needs for header in headers_for(name, used, reading.columns)]
@@ -92,22 +101,33 @@ def scan_parquet(path: Path, role: Role, reading: Reading) -> pl.LazyFrame | Non
     return whole.select(map(pl.selectors.by_name, used))
 
 
-def _partition(folders: Path) -> dict[str, str | None]:
-    """The values in folders' names such as `region=EU`."""
-    named = (unquote(name).partition("=") for name in folders.parts if "=" in name)
-    return {key: None if value == _NULL_PARTITION else value for key, _, value in named}
+def _partitions(files: list[Path], top: Path) -> pl.DataFrame:
+    """Each file, and its values in the names of the folders below the top, such as `region=EU`."""
+    rows = []
+    for file in files:
+        folders = file.parent.relative_to(top).parts
+        named = (unquote(name).split("=", 1) for name in folders if "=" in name)
+        rows.append({_FILE: file.absolute().as_posix(), **dict(named)})
+    found = pl.DataFrame(rows, infer_schema_length=None).select(
+        pl.all().replace(_NULL_PARTITION, None)
+    )
+    # A folder named `user_id=007` holds a column that must keep its zeros.
+    whole = [each.name for each in found if each.str.contains(r"^(0|[1-9]\d{0,17})$").all()]
+    return found.cast(dict.fromkeys(whole, pl.Int64))
 
 
-def _check_agrees(rows: pl.LazyFrame, key: str, value: str | None, folder: Path) -> None:
+def _check_agrees(rows: pl.LazyFrame, partitions: pl.DataFrame, key: str) -> None:
     """Some writers repeat a folder's value in its files. Any other value there is a clash."""
-    if key not in rows.collect_schema():
-        return
-    held = rows.select(pl.selectors.by_name(key).unique().cast(pl.String)).collect().to_series()
-    if len(other := held.filter(held.ne_missing(value))):
+    value = pl.selectors.by_name(key).cast(pl.String)
+    held = rows.select(_FILE, held=value).unique().collect()
+    both = held.join(partitions.select(_FILE, named=value), on=_FILE)
+    for file, own, named in (
+        both.filter(pl.col("held").ne_missing(pl.col("named"))).sort(_FILE).head(1).rows()
+    ):
         raise InputError(
-            f"the folder says that {key} is {value!r}, but a file in it has {other[0]!r}. "
+            f"the folder says that {key} is {named!r}, but the file has {own!r}. "
             "Rename the folder or the column, or give that folder itself.",
-            source=folder,
+            source=file,
         )
 
 
