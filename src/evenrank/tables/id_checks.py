@@ -135,7 +135,7 @@ def _check_column(table: Table, name: str, role: Role, odd: bool) -> None:
         return
     optional = (
         role.needs_any_id
-        or name == REVIEW
+        or role.name == RATINGS.name  # Those with no item have been dropped.
         or (name == USER and role.guests == "keep")
         or (name == REQUEST and role.name == TEST.name)
     )

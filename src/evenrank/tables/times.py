@@ -140,7 +140,9 @@ def _numbered_days(table: Table, cells: pl.Series) -> Numbered:
 
 def _clocks(text: pl.Series) -> Ints:
     """Each cell's time of day in microseconds; 0 where it has none."""
-    clock = text.str.extract(_CLOCK, 0)
+    clocks = text.str.extract(_CLOCK, 0)
+    distinct = number(column_keys(clocks))
+    clock = clocks[distinct.first_rows]
     figures = clock.str.extract("[0-9][0-9:.,]+", 0)
     hour, minute, second = figures.str.splitn(":", 3).struct.unnest()
     hour = hour.cast(pl.Int64)
@@ -151,7 +153,7 @@ def _clocks(text: pl.Series) -> Ints:
     second = second.str.replace(",", ".", literal=True).str.head(len("59.999999")).cast(pl.Float64)
     whole_minutes = 60 * hour + minute.cast(pl.Int64)
     microseconds = (second.fill_null(0) * 1e6).round().cast(pl.Int64)
-    return (60_000_000 * whole_minutes + microseconds).fill_null(0).to_numpy()
+    return (60_000_000 * whole_minutes + microseconds).fill_null(0).to_numpy()[distinct.codes]
 
 
 def _offsets(text: pl.Series) -> Ints:
