@@ -75,7 +75,7 @@ def test_excluding_is_as_if_the_rows_were_not_there_and_overrules_accepting():
     assert excluded.equals(ratings.filter(gone)["user_id", "item_id"])
     reasons = board.explain(0).filter(part="excluded")["reason"].to_list()
     assert "ratings from 2024-01-11 to 2024-02-19" in reasons[0]
-    assert reasons[1].startswith("A moderator left out 1 rating, after a review of the accounts.")
+    assert reasons[1].startswith("A moderator left out 1 rating from reviewed accounts.")
 
 
 def test_a_period_holds_its_start_and_not_its_end():

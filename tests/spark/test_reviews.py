@@ -1,8 +1,9 @@
 """Guests, trust and bursts on Spark, against one machine."""
 
+import numpy as np
 import polars as pl
 import pytest
-from reputation.sites import rough_site
+from reputation.sites import reviews, rough_site
 from spark.checks import assert_close, assert_same_board, down
 
 import evenrank as er
@@ -47,6 +48,21 @@ def test_a_moderators_decisions(up, rollup):
     order = expected.ratings.columns[:3]
     assert_close(down(board.ratings).sort(order), expected.ratings.sort(order))
     assert_close(down(board.explain(queue[0, 0])), expected.explain(queue[0, 0]))
+
+
+def test_shards_that_decisions_and_a_rollup_leave_empty(up):
+    ratings = reviews([1, 1, 2, 3, 1, 2], np.arange(6), [5, 4, 3, 2, 1, 5], users=np.arange(6))
+    settings = {
+        "items": pl.DataFrame({"item_id": [1, 2], "seller": ["a", "b"]}),
+        "rollup": "seller",
+        "exclude": pl.DataFrame({"user_id": [0, 1]}),
+        "hold_bursts": True,
+        "bombings": True,
+        "half_life": 30,
+    }
+    board, expected = rank(up(ratings), partitions=6, **settings), er.rank(ratings, **settings)
+    assert_same_board(board, expected)
+    assert_close(down(board.ratings).sort("user_id"), expected.ratings.sort("user_id"))
 
 
 def test_trust_in_the_users_table(up, market):

@@ -55,7 +55,7 @@ def rank(
             1 or true or false, such as a verified purchase.
         exclude: A table of what to leave out: periods (item_id, start, end) or accounts (user_id).
             Rows of --bombings-out and --rings-out will do. Repeatable.
-        accept: Likewise, of what is genuine: no hold, reputation or quota applies to it.
+        accept: Likewise, of what is genuine: it is never held, and robust does not discount it.
         hold_bursts: Leave the ratings of every burst out of the scores until it is accepted.
         previous: An earlier board, for each item's last place and its change.
         explain: Say why this item has its place, in words for its seller, in place of the board

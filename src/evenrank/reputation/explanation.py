@@ -79,10 +79,10 @@ def quotes(decisions: pl.DataFrame) -> Iterator[dict[str, Any]]:
     for _, accepts, of_account, start, end, count in merged.rows():
         which = _ratings(count) + (_period(start, end) if start else "")
         if of_account:
-            which += ", after a review of the accounts"
+            which += " from reviewed accounts"
         reason = f"A moderator left out {which}. The mean and the score do not include them."
         if accepts:
-            reason = f"A moderator accepted {which}. No hold, reputation or quota applies to them."
+            reason = f"A moderator accepted {which} as genuine."
         part = "accepted" if accepts else "excluded"
         yield {"part": part, "reason": reason, "ratings": count, START: start, END: end}
 

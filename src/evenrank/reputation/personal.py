@@ -56,7 +56,7 @@ def rating_rows(
     names = [
         pl.when(pl.Series(flags)).then(pl.lit(name))
         for name, flags in applies.items()
-        if len(flags)
+        if len(flags) == len(raters)
     ]
     columns = {
         USER: shard.user_ids[raters],

@@ -65,7 +65,7 @@ def rank(
             from 0 to 1, or true or false. An empty cell is 0.
         exclude: A table, or a list of tables, of what to leave out: periods as `item_id`, `start`
             and `end`, and accounts as `user_id`. Rows of `bombings` and `rings` will do.
-        accept: Likewise, of what is genuine. No hold, reputation or quota applies to it.
+        accept: Likewise, of what is genuine. It is never held, and `Robust` does not discount it.
         hold_bursts: Leave the ratings of every burst out of the scores until it is accepted.
         previous: An earlier board. It adds `previous_rank`, and the places risen as `change`.
         bombings: Also list the bursts and piles for review, as the board's `bombings`.

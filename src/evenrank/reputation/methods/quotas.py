@@ -21,7 +21,7 @@ _MOST_LEANING = 2.5  # In odds. Without a bound, two bombings would excuse each 
 _SLACK = 2.0
 
 
-class Layout(NamedTuple):
+class TallyLayout(NamedTuple):
     """Where each item and each bin is in a tally."""
 
     rows: Ints
@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     """Only the bins in use have a column: a site with five stars needs five."""
 
     @classmethod
-    def of(cls, by_item: Floats, by_bin: Ints) -> "Layout":
+    def of(cls, by_item: Floats, by_bin: Ints) -> "TallyLayout":
         """From the weight of each item, and the number of ratings in each bin."""
         enough = by_item > 1
         rows = np.cumsum(enough) * enough
@@ -65,14 +65,16 @@ def count_bins(dimensions: Dimensions, shard: RatingShard) -> Ints:
     return np.bincount(bins_of(dimensions, shard.values), minlength=BINS)
 
 
-def tally_signs(layout: Layout, items: Ints, bins: Ints, signs: Ints, weights: Floats) -> Floats:
+def tally_signs(
+    layout: TallyLayout, items: Ints, bins: Ints, signs: Ints, weights: Floats
+) -> Floats:
     """Some ratings' weight by [row, column, sign]."""
     tally = np.zeros((int(layout.rows.max()) + 1, int(layout.columns[-1]) + 1, _ALL + 1))
     _add_up(layout, items, bins, signs, weights, tally)
     return tally
 
 
-def fit_quotas(layout: Layout, tally: Floats) -> Quotas:
+def fit_quotas(layout: TallyLayout, tally: Floats) -> Quotas:
     """Find the piles, given the tally of all the ratings."""
     signs = np.zeros(tally.shape[:2], np.uint8)
     kept = np.ones(tally.shape[:2])
@@ -92,7 +94,7 @@ def _round(values: Floats, bottom: float, bins_per_unit: float, bins: Ints) -> N
 
 @kernel
 def _add_up(
-    layout: Layout, items: Ints, bins: Ints, signs: Ints, weights: Floats, tally: Floats
+    layout: TallyLayout, items: Ints, bins: Ints, signs: Ints, weights: Floats, tally: Floats
 ) -> None:
     for at in range(len(items)):
         row = layout.rows[items[at]]

@@ -74,7 +74,7 @@ class Robust(RankingMethod):
         spread = estimate_spread(plain, dimensions.span)
         consensus = Consensus.of(plain, spread, dimensions.bottom)
         by_bin = sharded.shards.total(partial(quotas.count_bins, dimensions))
-        layout = quotas.Layout.of(plain.weight, by_bin)
+        layout = quotas.TallyLayout.of(plain.weight, by_bin)
         judged = sharded.shards.then(partial(_judge, dimensions, consensus)).cached()
         piles = quotas.fit_quotas(layout, judged.total(partial(_tally, layout)))
         weighed = judged.then(partial(_discount, piles))
@@ -101,7 +101,7 @@ def _judge(dimensions: Dimensions, consensus: Consensus, shard: RatingShard) -> 
     return _Judged(shard, of_raters, reputation, bins, signs_of(shard))
 
 
-def _tally(layout: quotas.Layout, judged: _Judged) -> Floats:
+def _tally(layout: quotas.TallyLayout, judged: _Judged) -> Floats:
     shard = judged.shard
     weights = product(shard.admitted, shard.decay, judged.reputation)
     return quotas.tally_signs(layout, shard.items, judged.bins, judged.signs, weights)
