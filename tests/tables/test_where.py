@@ -125,6 +125,7 @@ def test_a_condition_is_neither_saved_in_a_policy_nor_taken_from_one(tmp_path):
     [
         ("status", ["approved", "Published", "SPAM", "pending"]),
         ("Moderation Status", ["ok", "", "rejected", "deleted"]),
+        ("status", ["it's fine", "ok\\", "spam", "spam') OR ('a' = 'a"]),
         ("comment_approved", ["1", "1", "0", "trash"]),
         ("is_approved", ["t", "t", "f", "f"]),
         ("deleted", ["", "False", "True", "True"]),
@@ -167,6 +168,15 @@ def test_a_condition_on_another_column_does_not_settle_the_status(write, board):
     with pytest.raises(er.InputError) as raised:
         board(write("r.csv", REVIEWS), where="verified")
     assert board("r.csv", **dict(raised.value.guesses)) == {"kettle": (4, 1)}
+
+
+def test_a_header_never_becomes_part_of_a_condition():
+    header = "event` IS NOT NULL OR `event"
+    log = CANDIDATES.with_columns(pl.Series(header, ["impression", "click", "impression"]))
+    with pytest.raises(er.InputError) as raised:
+        er.evaluate_lists(log, ITEMS, protect={"size": "small"})
+    options = dict(raised.value.guesses)
+    assert er.evaluate_lists(log, ITEMS, protect={"size": "small"}, **options).overall["share"] == 0
 
 
 def test_clicks_among_impressions_are_refused_in_lists_alone():

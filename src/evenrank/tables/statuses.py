@@ -85,7 +85,7 @@ def _word(value: object) -> str:
 def _events(header: str, values: list[object]) -> _Suspect | None:
     impressions = [value for value in values if _IMPRESSION.search(_word(value))]
     clicks = [value for value in values if _CLICK.search(_word(value)) and value not in impressions]
-    return _Suspect(clicks, _among(header, impressions)) if impressions and clicks else None
+    return _Suspect(clicks, where.sql_among(header, impressions)) if impressions and clicks else None
 
 
 def _reviews(header: str, values: list[object]) -> _Suspect | None:
@@ -105,12 +105,7 @@ def _reviews(header: str, values: list[object]) -> _Suspect | None:
         return None
     rest = [value for value in filled if value not in unwanted]
     if 0 < len(rest) <= _MOST_VALUES and "nan" not in map(_word, rest):
-        condition = _among(header, rest)
+        condition = where.sql_among(header, rest)
     else:
-        condition = f"NOT {_among(header, unwanted)}"
+        condition = f"NOT {where.sql_among(header, unwanted)}"
     return _Suspect(unwanted, f"({condition} OR {column} IS NULL)" if None in values else condition)
-
-
-def _among(header: str, values: list[object]) -> str:
-    spelt = ", ".join(sorted(map(where.sql_value, values)))
-    return f"{where.sql_name(header)} " + (f"= {spelt}" if len(values) == 1 else f"IN ({spelt})")

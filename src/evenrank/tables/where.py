@@ -90,9 +90,26 @@ def narrower(role: Role, condition: str | None, more: str) -> Option:
 
 def sql_name(header: str) -> str:
     """A column as both Polars and Spark read it."""
-    return header if re.fullmatch(r"[A-Za-z_]\w*", header, re.ASCII) else f"`{header}`"
+    is_bare = re.fullmatch(r"[A-Za-z_]\w*", header, re.ASCII)
+    return header if is_bare else "`{}`".format(header.replace("`", "``"))
 
 
-def sql_value(value: object) -> str:
-    """A value as both Polars and Spark read it."""
-    return "'{}'".format(value.replace("'", "''")) if isinstance(value, str) else str(value).lower()
+def sql_among(header: str, values: Iterable[object]) -> str:
+    """The condition that a column has one of some values, as both Polars and Spark read it.
+
+    The two escape text differently, and a cell must never become code. So a value with a quote, a
+    backslash or Spark's sign for a variable is matched with a wildcard in that place.
+    """
+    column = sql_name(header)
+    exact, tests = [], []
+    for value in values:
+        if not isinstance(value, str):
+            exact.append(str(value).lower())
+        elif (pattern := re.sub(r"['\\$]", "_", value)) == value:
+            exact.append(f"'{value}'")
+        else:
+            tests.append(f"{column} LIKE '{pattern}'")
+    if exact:
+        spelt = ", ".join(sorted(exact))
+        tests.append(f"{column} = {spelt}" if len(exact) == 1 else f"{column} IN ({spelt})")
+    return tests[0] if len(tests) == 1 else f"({' OR '.join(sorted(tests))})"

@@ -11,6 +11,7 @@ _LARGEST = np.uint64(2**63 - 1)
 _POWERS_OF_TEN = 10 ** np.arange(19, dtype=np.uint64)
 _MINUS = ord("-")
 _ZERO = ord("0")
+_NINE = ord("9")
 
 
 @subroutine
@@ -19,20 +20,22 @@ def _key(text: Ints | bytes, start: int, end: int) -> np.int64:
 
     Saved policies hold these keys, so the rule is part of their format.
     """
-    digest = _FNV_START
+    minus = int(start < end and text[np.uint64(start)] == _MINUS)
+    at = np.uint64(start + minus)
     number = np.uint64(0)
-    minus = digits = 0
-    for at in range(np.uint64(start), np.uint64(end)):
-        digest = (digest ^ np.uint64(text[at])) * _FNV_PRIME
-        digit = np.uint64(text[at] - _ZERO)
-        number = number * np.uint64(10) + digit if digit <= 9 else number
-        digits += int(digit <= 9)
-        minus += (at == np.uint64(start)) & (text[at] == _MINUS)
-    if minus + digits == end - start and 0 < digits <= len(_POWERS_OF_TEN):
+    while at < np.uint64(end) and _ZERO <= text[at] <= _NINE:
+        number = number * np.uint64(10) + np.uint64(text[at] - _ZERO)
+        at += np.uint64(1)
+    digits = end - start - minus
+    is_integer = at == np.uint64(end) and 0 < digits <= len(_POWERS_OF_TEN)
+    if is_integer:
         no_leading_zero = number >= _POWERS_OF_TEN[digits - 1] or end - start == 1
-        if no_leading_zero and number <= _LARGEST + np.uint64(minus):
-            return np.int64(number) * (1 - 2 * minus)
-    return np.int64(digest)
+        is_integer = no_leading_zero and number <= _LARGEST + np.uint64(minus)
+    # An early return for an integer would make Numba count references to the text for each id.
+    digest = _FNV_START
+    for byte in range(np.uint64(start), np.uint64(start if is_integer else end)):
+        digest = (digest ^ np.uint64(text[byte])) * _FNV_PRIME
+    return np.int64(number) * (1 - 2 * minus) if is_integer else np.int64(digest)
 
 
 @kernel
