@@ -1,27 +1,30 @@
 """Fitting a policy: the prices for each length of list, and what is kept of the search."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Sparse
-from evenrank.reranking.fitting.integer_programme import settle
+from evenrank.reranking.fitting.integer_programme import TO_IMPROVE, TO_MEET, Solution, settle
 from evenrank.reranking.fitting.problem import ListRules, Problem, Trial, dot, kinds_of
 from evenrank.reranking.fitting.refusals import not_found, proved_out_of_reach
 from evenrank.reranking.fitting.search import PriceSearch
 from evenrank.reranking.fitting.shards import FitShard, kept_at_hand
 from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.selection.batch import Batch
-from evenrank.reranking.selection.constraints import ConstraintSet
+from evenrank.reranking.selection.constraints import BEST_EFFORT_PRICE, ConstraintSet
 from evenrank.reranking.selection.kept_lists import KeptLists
 from evenrank.reranking.selection.priced_selector import PricedSelector
 from evenrank.shards import Shards
 
 _PROMISED_GAP = 1e-3
 _LISTS_FOR_THAT_GAP = 500
+_LESSER_EFFORTS = (0.1, 0.01)  # Of the highest best-effort price.
+
+Result = TypeVar("Result")
 
 
 class _Fitted(NamedTuple):
@@ -47,15 +50,24 @@ def fit_lengths(
     valuation = selector.valuation
     # A value with no candidate at the fit would otherwise win every slot once it has one.
     wanted = constraints.strict | (constraints.by_value.totals(offered, len(constraints.names)) > 0)
-    kind_of_item, members = kinds_of(selector.pricing.rules.members)
-    learned = {**arrays, "kinds": constraints.kinds, "shares": constraints.shares}
-    fits = []
-    for k in lengths:
-        pricing = selector.pricing
-        rules = ListRules(constraints.slot_weights(k), pricing.rules.caps, pricing.rules.loss)
+    limits = BEST_EFFORT_PRICE * (wanted & ~constraints.strict)
+    pricing = selector.pricing
+    kind_of_item, members = kinds_of(pricing.rules.members)
+
+    def rules_for(k: int) -> ListRules:
+        return ListRules(constraints.slot_weights(k), pricing.rules.caps, pricing.rules.loss)
+
+    def solve(k: int, task: Callable[[Problem], Result]) -> Result:
         shards = batches.then(partial(FitShard.of, pricing, kind_of_item, k))
         shards = kept_at_hand(shards, len(members.offsets))
-        fits.append(fit := shards.loop(partial(_fit, rules, constraints, members, wanted)))
+        return shards.loop(partial(_on_shards, task, rules_for(k), constraints, members))
+
+    # Best effort takes long with greedy lists, and a refusal should not wait for it.
+    strict_first = limits.any() and constraints.strict.any() and not rules_for(1).exact
+    alone = {k: solve(k, _strict_alone) for k in lengths if strict_first}
+    fits = [solve(k, partial(_fit, limits, alone.get(k))) for k in lengths]
+    learned = {**arrays, "kinds": constraints.kinds, "shares": constraints.shares}
+    for fit in fits:
         learned |= fit.kept_lists.arrays() if fit.kept_lists else {}
     for name in ("prices", "before", "after"):
         learned[name] = np.stack([getattr(fit, name) for fit in fits])
@@ -67,33 +79,67 @@ def fit_lengths(
     return Learned(tuple(lengths), constraints.names, learned, reports)
 
 
-def _fit(
+def _on_shards(
+    task: Callable[[Problem], Result],
     rules: ListRules,
     constraints: ConstraintSet,
     members: Sparse,
-    wanted: Flags,
     shards: Shards[FitShard],
-) -> _Fitted:
-    """Meet every strict constraint, and the `wanted` others as far as their prices allow."""
-    problem = Problem.of(shards, rules, constraints, members)
-    search = PriceSearch(problem, wanted)
+) -> Result:
+    return task(Problem.of(shards, rules, constraints, members))
+
+
+def _strict_alone(problem: Problem) -> Solution:
+    """Lists that meet the strict constraints, with no regard to the others."""
+    search = PriceSearch(problem, np.zeros(len(problem.constraints.names)))
     search.run()
-    best = search.best
-    kept_lists = None
-    lists = round(best.total / problem.rules.weights.sum())
-    if not problem.meets_strict(best):
-        if refusal := proved_out_of_reach(problem, best, search.tightest):
-            raise refusal
-        if not (settled := settle(problem, search.tightest, problem.meets_strict)):
-            raise not_found(problem, best)
-        best, kept_lists = settled
-    elif search.raisable(best).any() or (
-        lists >= _LISTS_FOR_THAT_GAP and search.gap(best) > _PROMISED_GAP
+    return _settled_or_refused(problem, search)
+
+
+def _settled_or_refused(problem: Problem, search: PriceSearch) -> Solution:
+    """The only place that refuses a policy. The search has priced no best-effort floor."""
+    if problem.meets_strict(search.best):
+        return Solution(search.best)
+    if refusal := proved_out_of_reach(problem, search.best, search.tightest):
+        raise refusal
+    if settled := settle(problem, search, problem.meets_strict, TO_MEET):
+        return settled
+    raise not_found(problem, search.best)
+
+
+def _with_less_effort(problem: Problem, failed: PriceSearch, alone: Solution) -> Solution:
+    """Give best-effort floors what the strict constraints leave. At worst, that is nothing."""
+    # Where no prices met the strict constraints alone, lower ones will not either.
+    for part in () if alone.kept_lists else _LESSER_EFFORTS:
+        search = PriceSearch(problem, part * failed.limits)
+        search.run()
+        if problem.meets_strict(search.best):
+            return Solution(search.best)
+    return settle(problem, failed, problem.meets_strict, TO_MEET) or alone
+
+
+def _fit(limits: Floats, alone: Solution | None, problem: Problem) -> _Fitted:
+    """Meet every strict constraint, and the others as far as prices up to `limits` allow.
+
+    `alone` is what `_strict_alone` gives, if that is known.
+    """
+    search = PriceSearch(problem, limits)
+    search.run()
+    found = Solution(search.best)
+    lists = round(search.best.total / problem.rules.weights.sum())
+    if not problem.meets_strict(search.best):
+        if limits.any():
+            found = _with_less_effort(problem, search, alone or _strict_alone(problem))
+        else:
+            found = _settled_or_refused(problem, search)
+    elif search.raisable(search.best).any() or (
+        lists >= _LISTS_FOR_THAT_GAP and search.gap(search.best) > _PROMISED_GAP
     ):
         # A small gain is not worth keeping lists whole for.
-        enough = search.loss(best) / 2
-        settled = settle(problem, search.tightest, lambda trial: search.loss(trial) < enough, 2)
-        best, kept_lists = settled or (best, None)
+        enough = search.loss(search.best) / 2
+        better = settle(problem, search, lambda trial: search.loss(trial) < enough, TO_IMPROVE)
+        found = better or found
+    best, kept_lists = found
     report = {
         "objective": best.value,
         "gap_to_bound": search.gap(best),

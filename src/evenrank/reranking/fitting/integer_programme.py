@@ -4,40 +4,59 @@ With few lists, or constraints that leave no slack, the best prices can leave so
 between two choices. HiGHS then settles a sample of the lists as an integer programme.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Floats, Ints, owners, take_rows
+from evenrank.arrays import Flags, Floats, Ints, owners, take_rows
 from evenrank.progress import announce
 from evenrank.reranking.fitting.problem import Problem, Trial, dot
+from evenrank.reranking.fitting.search import PriceSearch
 from evenrank.reranking.fitting.shards import FitShard
-from evenrank.reranking.selection.constraints import BEST_EFFORT_PRICE
 from evenrank.reranking.selection.kept_lists import KeptLists
 from evenrank.tables.keys.numbering import Index, number
 
-_UNKNOWNS = (2_000, 12_000, 60_000)
-_MOST_NODES = 500
-_MOST_SECONDS = 10  # Nodes bound the usual search, and give the same answer on any machine.
+_SAMPLED_PER_FREE = 20
 _FINER = 1e3  # HiGHS lets a row miss by 1e-6, which is more than a floor may.
 _INFEASIBLE = 2
 
 
+class Work(NamedTuple):
+    """What HiGHS may do. A limit on time would let the machine's load decide a fit."""
+
+    free_unknowns: int
+    nodes: int
+
+
+TO_MEET = (Work(300, 500), Work(1_000, 50), Work(3_000, 10))
+"""The attempts to meet the strict constraints."""
+TO_IMPROVE = (Work(300, 1), Work(1_000, 1))
+"""The attempts to improve on lists that meet them."""
+
+
+class Solution(NamedTuple):
+    """What some lists add up to, and those of them that their prices do not give."""
+
+    trial: Trial
+    kept_lists: KeptLists | None = None
+
+
 def settle(
-    problem: Problem, trial: Trial, good: Callable[[Trial], bool], tries: int = 3
-) -> tuple[Trial, KeptLists] | None:
-    """Change some of a trial's lists so that the result is `good`, trying ever larger samples."""
+    problem: Problem, search: PriceSearch, good: Callable[[Trial], bool], attempts: Sequence[Work]
+) -> Solution | None:
+    """Change some of a search's lists so that the result is `good`, allowing ever more changes."""
     announce("Settling the last lists")
     weights = problem.rules.weights
     unknowns = problem.shards.total(_size) * len(np.unique(weights))
-    for most in _UNKNOWNS[:tries]:
-        sample = FitShard.joined(problem.shards.total(partial(_sample, -(-unknowns // most))))
-        found = _Programme(problem, trial, sample).solved() if len(sample.places) else None
-        if found and good(found[0]):
+    for work in attempts:
+        one_in = -(-unknowns // (_SAMPLED_PER_FREE * work.free_unknowns))
+        sample = FitShard.joined(problem.shards.total(partial(_sample, one_in)))
+        found = _Programme(problem, search, sample, work).solved() if len(sample.places) else None
+        if found and good(found.trial):
             return found
-        if unknowns <= most:
+        if unknowns <= work.free_unknowns:
             break
     return None
 
@@ -54,16 +73,20 @@ class _Programme:
     """An unknown is one candidate at one weight of slot. Every list keeps its length.
 
     One more for each best-effort floor buys the slots that it lacks, at the highest price.
+    Beside the picks, only the free unknowns that came nearest to being picked may be chosen.
     """
 
-    def __init__(self, problem: Problem, trial: Trial, sample: FitShard) -> None:
+    def __init__(self, problem: Problem, search: PriceSearch, sample: FitShard, work: Work) -> None:
         # A log may hold one list several times, and it must be answered alike each time.
         _, firsts, copies = np.unique(sample.fingerprints, return_index=True, return_counts=True)
         self._problem = problem
-        self._trial = trial
+        self._nodes = work.nodes
+        self._trial = trial = search.tightest
         self._sample = sample.only(firsts)
         lists, kinds, values = candidates = self._sample.candidates
-        self._picks = picks = problem.rules.pick(problem.matrix @ trial.prices, candidates)[0]
+        prices = problem.matrix @ trial.prices
+        picks, portions = problem.rules.pick(prices, candidates)
+        self._picks = picks
         levels, level_of_slot = np.unique(-problem.rules.weights, return_inverse=True)
         self._levels = len(levels)
         candidate, self._level = np.divmod(np.arange(len(kinds) * len(levels)), len(levels))
@@ -78,13 +101,32 @@ class _Programme:
         self._worth = weight * values[candidate] * self._movable
         self._gains = (problem.matrix[kinds[candidate]] * weight[:, None]).T.tocsr()
         strict = problem.constraints.strict
-        self._touched = np.flatnonzero(strict | (np.diff(self._gains.indptr) > 0))
+        portion = portions[owners(lists.offsets)]
+        merits = portion * (values + prices[kinds]) + (1 - portion) * lists.relevance
+        self._free = self._nearest(merits[candidate], work.free_unknowns)
+        within_reach = abs(self._gains) @ self._free > 0
+        self._touched = np.flatnonzero(strict | (within_reach & (search.limits > 0)))
         self._best_effort = np.flatnonzero(~strict[self._touched])
+        self._limits = search.limits[self._touched[self._best_effort]]
 
-    def solved(self) -> tuple[Trial, KeptLists] | None:
+    def _nearest(self, merits: Floats, count: int) -> Flags:
+        """The movable picks, and the others whose merit is nearest to a pick's in their slots."""
+        slots = self._list * self._levels + self._level
+        picked = self._movable & (self._was > 0)
+        lowest = np.full(slots.max() + 1, np.inf)
+        highest = -lowest
+        np.minimum.at(lowest, slots[picked], merits[picked])
+        np.maximum.at(highest, slots[picked], merits[picked])
+        distances = np.minimum(np.abs(merits - lowest[slots]), np.abs(merits - highest[slots]))
+        others = np.flatnonzero(self._movable & ~picked & np.isfinite(distances))
+        free = picked.copy()
+        free[others[np.argsort(distances[others], kind="stable")[:count]]] = True
+        return np.asarray(free)
+
+    def solved(self) -> Solution | None:
         """The best lists that HiGHS finds, if they meet the strict constraints."""
         rows = [*self._list_rules(), self._needs()]
-        costs = np.append(-self._worth, np.full(len(self._best_effort), BEST_EFFORT_PRICE))
+        costs = np.append(-self._worth, self._limits)
         result = self._solve(costs, rows)
         if result.x is None and result.status != _INFEASIBLE:
             # With no slack in exposure, few counts by place add up right. Any lists with such
@@ -96,7 +138,7 @@ class _Programme:
         if result.x is None:
             return None
         found = self._outcome(result.x[: len(self._was)].round())
-        return found if self._problem.meets_strict(found[0]) else None
+        return found if self._problem.meets_strict(found.trial) else None
 
     def _rows(self, rows: Ints, columns: Ints, entries: Any, low: Any, high: Any) -> Any:
         from scipy.optimize import LinearConstraint
@@ -162,12 +204,12 @@ class _Programme:
         none = np.zeros(len(self._best_effort))
         bounds = Bounds(
             lb=np.append(was * ~movable, none),
-            ub=np.append(np.maximum(was, movable), none + np.inf),
+            ub=np.append(np.maximum(was, self._free), none + np.inf),
         )
-        options: Any = {"mip_rel_gap": 5e-4, "node_limit": _MOST_NODES, "time_limit": _MOST_SECONDS}
+        options: Any = {"mip_rel_gap": 5e-4, "node_limit": self._nodes}
         return milp(costs, integrality=[1], bounds=bounds, constraints=rows, options=options)
 
-    def _outcome(self, now: Floats) -> tuple[Trial, KeptLists]:
+    def _outcome(self, now: Floats) -> Solution:
         trial = self._trial
         sample = self._sample
         change = now - self._was
@@ -182,4 +224,4 @@ class _Programme:
         places = np.full(self._picks.shape, -1, np.int32)
         places[self._picks >= 0] = sample.places[self._candidate[chosen]]
         changed = np.unique(self._list[change != 0])
-        return settled, KeptLists(Index.of(sample.fingerprints[changed]), places[changed])
+        return Solution(settled, KeptLists(Index.of(sample.fingerprints[changed]), places[changed]))

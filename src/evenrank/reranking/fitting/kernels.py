@@ -10,6 +10,7 @@ from evenrank.reranking.selection.bundles import PricedCandidates, entries
 from evenrank.tables.candidates.cleaning_kernels import longest_list
 
 _COUNT, _SMOOTHING, _CURVATURE = range(3)
+_LEAST_PORTION = 1e-9
 NEAR = 8.0
 """In temperatures: further from a cut, a candidate stays on its side."""
 
@@ -58,6 +59,21 @@ def _smooth_cut(near: _Near, inside: int, chosen: int, size: int, drop: float) -
         curvature[at] += drop * x * (1 - x)
 
 
+@subroutine
+def _hold_at_bound(near: _Near, kinds: Ints, prices: Floats, temperature: float) -> None:
+    """A list at its user's bound always stands just short of a swap, which smoothing must not make.
+
+    It responds to the ratios of the prices, and so by less as they grow.
+    """
+    largest = temperature
+    for at in range(len(kinds)):
+        if near.curvature[at] > 0:
+            largest = max(largest, abs(prices[kinds[at]]))
+    for at in range(len(kinds)):
+        near.smoothing[at] = 0.0
+        near.curvature[at] *= temperature / largest
+
+
 @summing_kernel
 def add_up(
     candidates: PricedCandidates,
@@ -81,6 +97,8 @@ def add_up(
     total = 0.0
     for user in range(len(picks)):
         start, end = lists.movable[user].start, lists.movable[user].end
+        # A list at its user's bound on loss is picked as if relevance had this price too.
+        relevance_price = 1 / max(portions[user], _LEAST_PORTION) - 1
         size = pins = 0
         for place in range(len(weights)):
             at = picks[user, place]
@@ -91,16 +109,19 @@ def add_up(
             if start <= at < end:
                 total += weights[place] * values[at]
                 near.merits[size] = values[at] + prices[kinds[at]]
+                if relevance_price:
+                    near.merits[size] += relevance_price * lists.relevance[at]
                 near_kinds[size] = kinds[at]
                 size += 1
-        # A list at its user's bound on loss hardly responds to a price.
-        if temperature == 0 or size == 0 or portions[user] < 1:
+        if temperature == 0 or size == 0 or portions[user] == 0:
             continue
         chosen = size
         last = near.merits[size - 1]
         # Look-ups by kind have a loop of their own, so that their cache misses overlap.
         for at in entries(start, end):
             all_merits[at - np.uint64(start)] = values[at] + prices[kinds[at]]
+        for at in entries(start, end if relevance_price else start):
+            all_merits[at - np.uint64(start)] += relevance_price * lists.relevance[at]
         for at in entries(start, end):
             merit = near.merits[np.uint64(size)] = all_merits[at - np.uint64(start)]
             near_kinds[np.uint64(size)] = kinds[at]
@@ -113,6 +134,8 @@ def add_up(
             drop = weights[place - 1] - (weights[place] if inside < chosen else 0.0)
             if drop > 0:
                 _smooth_cut(near, inside, chosen, size, drop)
+        if relevance_price:
+            _hold_at_bound(near, near_kinds[:size], prices, temperature)
         for at in range(size):
             sums[near_kinds[at], _SMOOTHING] += near.smoothing[at]
             sums[near_kinds[at], _CURVATURE] += near.curvature[at]

@@ -148,8 +148,22 @@ class Problem:
         signs = self.constraints.signs
         counts = signs * (self.transposed @ slots)
         total = float(slots.sum())
-        lacking = self.constraints.lacking(counts, total)
+        lacking = self._lacking(counts, total)
         return Trial(prices, value, counts, total, lacking, self.transposed @ smoothing, curvature)
+
+    def _lacking(self, counts: Floats, total: float) -> Floats:
+        """No list has part of a slot, so a floor of under two slots needs the next that there is."""
+        lacking = self.constraints.lacking(counts, total)
+        weights = self.rules.weights
+        if np.ptp(weights) == 0:
+            return lacking
+        two_slots = 2 * weights.min()
+        reachable = np.sort(np.append(weights, two_slots))
+        needs = self.constraints.signs * self.constraints.shares * total
+        small = np.flatnonzero((needs > _ROUNDING) & (needs < two_slots))
+        next_up = reachable[np.searchsorted(reachable, needs[small] - _ROUNDING)]
+        lacking[small] = next_up - counts[small]
+        return lacking
 
     def meets_strict(self, trial: Trial) -> bool:
         """Whether every strict constraint holds."""

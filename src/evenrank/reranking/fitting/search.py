@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Flags, Floats
+from evenrank.arrays import Floats
 from evenrank.progress import announce
 from evenrank.reranking.fitting.problem import Problem, Trial, dot
 from evenrank.reranking.fitting.shortlists import Shortlists
-from evenrank.reranking.selection.constraints import BEST_EFFORT_PRICE
 
 _SOUGHT_GAP = 5e-4
 _SPARE_SHARE = 1e-4  # Of all slots: how far past its need a priced constraint may end.
@@ -43,23 +42,28 @@ class _Merit(NamedTuple):
 
 
 class PriceSearch:
-    """Tries prices, and remembers the best lists. Only the `wanted` constraints get a price.
+    """Tries prices, and remembers the best lists.
+
+    `best_effort_limits` are the highest prices of the best-effort floors, by constraint.
 
     Attributes:
+        limits: The highest price of each constraint.
         start: The lists with no prices.
         best: The lists that come nearest to the strict constraints, and are then worth most.
         tightest: The trial with the least bound, whose prices show which constraints are hard.
     """
 
-    def __init__(self, problem: Problem, wanted: Flags) -> None:
+    def __init__(self, problem: Problem, best_effort_limits: Floats) -> None:
         self._problem = problem
         self._strict = problem.constraints.strict
         # The bound on a user's loss is searched for on a scale near that of the values.
         highest = 1e4 if problem.rules.loss.most == 1 else 100.0
-        self._limits = np.where(self._strict, highest, BEST_EFFORT_PRICE) * wanted
-        self._slow_passes = 0 if self._strict.all() else _SLOW_PASSES
+        self.limits = np.where(self._strict, highest, best_effort_limits)
+        self._slow_passes = _SLOW_PASSES if self.limits[~self._strict].any() else 0
         self._hottest = _SLOW_START if self._slow_passes else _QUICK_START
-        self.start = self.best = self.tightest = problem.at(np.zeros(len(wanted)), self._hottest)
+        self.start = self.best = self.tightest = problem.at(
+            np.zeros_like(self.limits), self._hottest
+        )
         self._best_merit = self._merit(self.start)
         self.passes = 1
         self._shortlists = Shortlists(problem)
@@ -91,11 +95,11 @@ class PriceSearch:
 
     def raisable(self, trial: Trial) -> Floats:
         """The shortfalls of the constraints whose price could still rise."""
-        return np.asarray(trial.shortfalls * (trial.prices < self._limits))
+        return np.asarray(trial.shortfalls * (trial.prices < self.limits))
 
     def _worth(self, trial: Trial, short: Floats) -> float:
         """The value, less the highest price for each slot that a best-effort floor is short."""
-        return trial.value - dot(short * ~self._strict, self._limits)
+        return trial.value - dot(short * ~self._strict, self.limits)
 
     def _merit(self, trial: Trial) -> _Merit:
         short = trial.shortfalls
@@ -127,15 +131,19 @@ class PriceSearch:
         move = np.zeros_like(trial.prices)
         hottest = np.inf
         for step in range(slow_passes + _QUICK_PASSES):
-            ahead = np.clip(prices + _MOMENTUM * move * ~self._strict, 0, self._limits)
+            ahead = np.clip(prices + _MOMENTUM * move * ~self._strict, 0, self.limits)
             trial = self._try(ahead, temperature) if step else trial
-            moved = np.clip(ahead + temperature * self._newton_step(trial, margin), 0, self._limits)
-            prices, move = moved, moved - prices
+            moved = np.clip(ahead + temperature * self._newton_step(trial, margin), 0, self.limits)
             steps = (moved - ahead)[self._strict]
             furthest = float(np.abs(steps).max(initial=0))
+            # Prices that swing to and fro are nearer than their steps say.
+            if dot(steps, move[self._strict]) < 0:
+                furthest /= 2
+            move = moved - prices
+            prices = moved
             decided = trial.curvature.sum() <= 0.5 + _UNDECIDED_SHARE * trial.total
             settled = decided and furthest < temperature and step >= slow_passes // 2
-            if settled or self._finished() or (ahead >= self._limits)[self._strict].any():
+            if settled or self._finished() or (ahead >= self.limits)[self._strict].any():
                 break
             cooling = _SLOW_COOLING if step < slow_passes else _QUICK_COOLING
             # Near the most that lists allow, smoothing makes a need that is met look short.
@@ -155,7 +163,7 @@ class PriceSearch:
         problem = self._problem
         curvature = trial.curvature
         short = trial.lacking - trial.smoothing + margin * self._strict
-        free = np.where(short > 0, trial.prices < self._limits, trial.prices > 0)
+        free = np.where(short > 0, trial.prices < self.limits, trial.prices > 0)
         pull = problem.transposed @ curvature
         damping = 1e-3 + np.minimum(np.abs(short), 1) / 2
         shared = 1 / max(curvature.sum(), 1e-9)
@@ -178,7 +186,7 @@ class PriceSearch:
             if not short.any() or self._finished():
                 return
             rise = steps * np.minimum((short + 1) / slopes, _LONGEST_STEP) * (short > 0)
-            trial = self._try(np.minimum(trial.prices + rise, self._limits))
+            trial = self._try(np.minimum(trial.prices + rise, self.limits))
             steps *= np.where(short > 0, growth, 1.0)
 
 

@@ -15,7 +15,8 @@ from evenrank.reranking.selection.slot_kernels import (
 )
 from evenrank.tables.candidates.cleaning_kernels import longest_list
 
-_BISECTIONS = 13
+_MOST_TRIES = 13
+_JUST_SHORT = 1 - 1e-6
 _ROUNDING = 1e-9
 _ONE = np.uint64(1)
 
@@ -33,6 +34,15 @@ class _Picking(NamedTuple):
     best: Ints
 
 
+class _Tried(NamedTuple):
+    """The weighted sums of the picks at one portion."""
+
+    portion: float
+    relevance: float
+    merit: float
+    """At the whole prices."""
+
+
 @inlined
 def _merit(value: float, price: float, relevance: float, portion: float, to_scores: bool) -> float:
     if to_scores:
@@ -41,11 +51,10 @@ def _merit(value: float, price: float, relevance: float, portion: float, to_scor
 
 
 @subroutine
-def _pick_again(job: _Picking, user: int, pins: int, portion: float) -> float:
+def _pick_again(job: _Picking, user: int, pins: int, portion: float) -> None:
     """Replace the picks after the pins with those at a portion of the prices.
 
-    Gives their relevance as a bound on loss weighs it, or 0 if there is none. Ties go to the
-    higher score.
+    Ties go to the higher score.
     """
     (lists, kinds, values), prices, loss, caps, used, picks, merits, best = job
     start, end = lists.movable[user].start, lists.movable[user].end
@@ -83,23 +92,59 @@ def _pick_again(job: _Picking, user: int, pins: int, portion: float) -> float:
                 found = min(found + 1, depth)
                 worst = merits[depth - 1] if found == depth else worst
         filled = pins
-        relevance = 0.0
         for rank in range(found):
             item = lists.items[best[rank]]
             if filled < k and (not capped or fits_caps(item, caps, used)):
                 if capped:
                     count_for_caps(item, caps, used, 1.0)
-                if loss.most < 1:
-                    relevance += loss.weights[filled] * lists.relevance[best[rank]]
                 picks[user, filled] = best[rank]
                 filled += 1
         if filled == k or (found < depth and needed == -np.inf):
-            return relevance
+            return
         # The caps refused too many of the best.
         if found < depth:
             needed = -np.inf
         else:
             depth *= 4
+
+
+@subroutine
+def _try_portion(job: _Picking, user: int, pins: int, portion: float) -> _Tried:
+    """Pick at a portion, and weigh the picks as the bound on loss does."""
+    _pick_again(job, user, pins, portion)
+    lists, kinds, values = job.candidates
+    relevance = merit = 0.0
+    for slot in range(pins, job.picks.shape[1]):
+        at = job.picks[user, slot]
+        if at >= 0:
+            relevance += job.loss.weights[slot] * lists.relevance[at]
+            merit += job.loss.weights[slot] * (values[at] + job.prices[kinds[at]])
+    return _Tried(portion, relevance, merit)
+
+
+@subroutine
+def _pick_within_bound(job: _Picking, user: int, pins: int) -> float:
+    """Pick at the largest portion that keeps enough relevance, and give that portion."""
+    enough = _try_portion(job, user, pins, 0.0)
+    least = (1 - job.loss.most) * enough.relevance
+    too_much = _try_portion(job, user, pins, 1.0)
+    if too_much.relevance >= least:
+        return 1.0
+    for _ in range(_MOST_TRIES):
+        # Just short of where the two lists tie, either the first is still best or a third is.
+        lost = enough.relevance - too_much.relevance
+        tie = _JUST_SHORT * lost / (lost + too_much.merit - enough.merit)
+        at_tie = job.loss.back_to_scores and enough.portion < tie < too_much.portion
+        middle = (enough.portion + too_much.portion) / 2
+        tried = _try_portion(job, user, pins, tie if at_tie else middle)
+        if tried.relevance < least:
+            too_much = tried
+        elif at_tie and abs(tried.merit - enough.merit) < _ROUNDING:
+            return tried.portion
+        else:
+            enough = tried
+    _pick_again(job, user, pins, enough.portion)
+    return enough.portion
 
 
 @kernel
@@ -124,16 +169,9 @@ def priced_top_k(
     job = _Picking(candidates, prices, loss, caps, used, picks, merits, best)
     for user in range(len(picks)):
         pins = start_list(lists, user, caps, used, picks)
-        least = (1 - loss.most) * _pick_again(job, user, pins, 0.0) if loss.most < 1 else 0.0
-        portion = 1.0
-        if _pick_again(job, user, pins, portion) < least:
-            portion, too_much = 0.0, 1.0
-            for _ in range(_BISECTIONS):
-                middle = (portion + too_much) / 2
-                if _pick_again(job, user, pins, middle) >= least:
-                    portion = middle
-                else:
-                    too_much = middle
-            _pick_again(job, user, pins, portion)
-        portions[user] = portion
+        if loss.most < 1:
+            portions[user] = _pick_within_bound(job, user, pins)
+        else:
+            _pick_again(job, user, pins, 1.0)
+            portions[user] = 1.0
         finish_list(lists, user, caps, used, picks)
