@@ -2,37 +2,133 @@
 
 import sys
 import warnings
+from functools import cache
 
 import numpy as np
 import polars as pl
 
 import evenrank as er
 from benchmarks import workloads
-from benchmarks.workloads import DATA
+from benchmarks.workloads import DATA, Workload
+from evenrank.datasets import random_split
+from evenrank.evaluation.offline import OfflineEvaluation
+from evenrank.evaluation.sweeps import sweeps
+from evenrank.evaluation.thirds import THIRDS
+from evenrank.evaluation.tradeoffs import LOSSES
+from evenrank.recommender.nmf import recommend
 
 
 def _test() -> pl.DataFrame:
     return pl.read_parquet(DATA / "movie-lists/test.parquet")
 
 
+def _where_first(curve: pl.DataFrame, column: str, level: float) -> pl.DataFrame:
+    """A curve's numbers, interpolated where one of them first reaches a level."""
+    past = (curve[column] >= level).arg_true()[0]
+    ends = curve.select(pl.selectors.float())[past - 1 : past + 1]
+    return pl.DataFrame({each.name: np.interp([level], ends[column], each) for each in ends})
+
+
 def gains() -> None:
-    """Points of share and exposure, as the mean over 1, 2 and 3% loss of nDCG."""
+    """Points of share and exposure, as the mean over 1, 2 and 3% loss: overall, or a third's."""
     for recommender in ("nmf", "als"):
         work = workloads.usual(recommender)
         sweep = {"test": _test(), "until_loss": 0.03, **work.arguments()}
         full = er.tradeoff(work.candidates, methods=["ofair", "boost", "targets"], **sweep)
-        sweep["history"] = None
-        bare = er.tradeoff(work.candidates, methods=["boost", "targets"], **sweep)
-        rows = pl.concat(
-            [full.at_loss, bare.at_loss.with_columns(pl.col("method") + ", no history")]
+        curves = {name: full.curve.filter(method=name) for name in ("ofair", "boost", "targets")}
+        for name in ("boost", "targets"):
+            curves[f"{name}, no history"] = _curve(work, _test(), name, use_history=False)
+        rows = []
+        for name, curve in curves.items():
+            row = {"method": name}
+            for equal in ("worst_third_loss", "loss"):
+                reached = pl.concat(_where_first(curve, equal, loss) for loss in LOSSES)
+                for metric in ("share", "exposure"):
+                    gained = reached[metric].mean() - full.summary["before"][metric]
+                    row[f"{metric} at {equal}"] = 100 * gained
+            rows.append(row)
+        shares = pl.col("^share.*$")
+        ratios = (shares / shares.first()).name.prefix("ratio of ")
+        print(recommender, pl.DataFrame(rows).with_columns(ratios), sep="\n")
+        print(full.at_loss.filter(loss=0.02).select("method", "^worst.*$"))
+
+
+def _curve(work: Workload, test: pl.DataFrame, method: str, *, use_history: bool) -> pl.DataFrame:
+    """A method's sweep, with the loss of every third, also where it is not given the history."""
+    tables = {"candidates": work.candidates, "test": test, "k": 10, "seed": 0, **work.arguments()}
+    judge = OfflineEvaluation.of(**tables, start=er.Targets(share=0))
+    swept = judge
+    if not use_history:
+        swept = OfflineEvaluation.of(**tables | {"history": None}, start=er.Targets(share=0))
+    rows = []
+    for _, shown in sweeps(swept, custom={}, sellers=None, step=0.01, seed=0)[method]:
+        accuracy = judge.accuracy(shown)
+        by_third = judge.losses_by_third(accuracy)[:, 0]
+        row = {name: values[0] for name, values in judge.exposures(shown).items()}
+        row |= {"loss": judge.loss(accuracy)[0], "worst_third_loss": by_third.max()}
+        rows.append(row | dict(zip(THIRDS, by_third, strict=True)))
+        if row["loss"] > max(LOSSES):
+            break
+    return pl.DataFrame(rows)
+
+
+def _print_thirds(title: str, splits: list[tuple[Workload, pl.DataFrame]]) -> None:
+    """Each third's loss in percent where the mean is 2%, as the mean over some splits."""
+    rows = []
+    for method in ("ofair", "boost", "targets"):
+        for use_history in (True,) if method == "ofair" else (True, False):
+            curves = [_curve(work, test, method, use_history=use_history) for work, test in splits]
+            found = pl.concat(_where_first(curve, "loss", 0.02) for curve in curves)
+            losses = 100 * found.select(THIRDS)
+            row = {"method": method, "history": use_history, **losses.mean().row(0, named=True)}
+            row["share"] = 100 * found["share"].mean()
+            if len(splits) > 1:
+                row["largest error"] = max(losses.std().row(0)) / np.sqrt(len(splits))
+            rows.append(row)
+    print(title, pl.DataFrame(rows), sep="\n")
+
+
+def thirds() -> None:
+    """Who pays on movie-lists."""
+    for recommender in ("nmf", "als"):
+        _print_thirds(recommender, [(workloads.usual(recommender), _test())])
+
+
+@cache
+def _tweets(seed: int) -> tuple[Workload, pl.DataFrame]:
+    """A random split of MovieTweetings, with candidates as `evenrank recommend` makes them."""
+    ratings, items, protect = workloads.movietweetings()
+    train, test = random_split(ratings, seed=seed)
+    candidates = recommend(train, 200, factors=5, seed=seed)
+    return Workload("movietweetings", candidates, items, train, protect), test
+
+
+def sparse_thirds() -> None:
+    """Who pays on MovieTweetings. Hits are few there, so it takes several splits."""
+    _print_thirds("movietweetings", [_tweets(seed) for seed in range(8)])
+
+
+def placebo() -> None:
+    """The worst of three thirds that are drawn by lot, where `Targets` loses about 2%."""
+    jobs = {name: (workloads.usual(name), _test()) for name in ("nmf", "als")}
+    for name, (work, test) in (jobs | {"movietweetings": _tweets(0)}).items():
+        sweep = {"test": test, "methods": "targets", "losses": 0.02, "until_loss": 0.02}
+        share = er.tradeoff(work.candidates, **sweep, **work.arguments()).at_loss["setting"].item()
+        reranker = er.Reranker(**work.arguments(), method=er.Targets(share=share))
+        lists = reranker.fit(work.candidates).rerank(work.candidates)
+        before, after = (
+            er.evaluate_lists(each, test=test, k=10)
+            .per_user.sort("user_id")["ndcg"]
+            .drop_nans()
+            .drop_nulls()
+            for each in (work.candidates, lists)
         )
-        gained = [
-            (pl.col(name) - full.summary["before"][name]) * 100 for name in ("share", "exposure")
-        ]
-        means = rows.group_by("method", maintain_order=True).agg(gain.mean() for gain in gained)
-        both = pl.col("share", "exposure")
+        random = np.random.default_rng(0)
+        lots = (random.permutation(len(before)) % 3 for _ in range(1_000))
+        worst = [(1 - np.bincount(lot, after) / np.bincount(lot, before)).max() for lot in lots]
         print(
-            recommender, means.with_columns((both / both.first()).name.suffix("_ratio")), sep="\n"
+            f"{name}, {len(before):,} users: mean loss {1 - after.sum() / before.sum():.2%}; worst "
+            f"third {np.mean(worst):.2%}, and over {np.quantile(worst, 0.95):.2%} in 1 draw of 20"
         )
 
 
@@ -43,7 +139,18 @@ def sellers() -> None:
     sweep = {"test": _test(), "history": work.history, "until_loss": 0.03}
     result = er.tradeoff(work.candidates, items, each="company", **sweep)
     print(result.summary["before"])
-    print(result.at_loss.select("method", "loss", "setting", "guarantee", "never_shown", "gini"))
+    print(
+        result.at_loss.select(
+            "method",
+            "loss",
+            "setting",
+            "guarantee",
+            "never_shown",
+            "gini",
+            "worst_third_loss",
+            "worst_third",
+        )
+    )
 
 
 def budget() -> None:
@@ -77,7 +184,9 @@ def bent_scores() -> None:
 if __name__ == "__main__":
     if DATA is None:
         raise SystemExit("Set EVENRANK_DATA to the folder of real data sets.")
-    with pl.Config(tbl_rows=-1, float_precision=3, tbl_formatting="MARKDOWN"):
-        for part in (gains, sellers, budget, bent_scores):
+    with pl.Config(
+        tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, float_precision=3, tbl_formatting="MARKDOWN"
+    ):
+        for part in (gains, thirds, sparse_thirds, placebo, sellers, budget, bent_scores):
             if part.__name__ in (sys.argv[1:] or [part.__name__]):
                 part()

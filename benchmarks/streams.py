@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 import evenrank as er
+from benchmarks import workloads
 from benchmarks.workloads import DATA, Workload, usual
 from evenrank.arrays import Flags, Floats, Ints, offsets_of, take_rows
 from evenrank.reranking.fitting.fit import fit_lengths
@@ -97,18 +98,11 @@ def movietweetings() -> tuple[Workload, Stream]:
     """A request at the real time of each rating in the later half; the earlier half trains NMF."""
     from evenrank.recommender.nmf import recommend
 
-    def read(name: str, *columns: str) -> pl.DataFrame:
-        lines = (DATA / "movietweetings" / name).read_text(encoding="utf-8").splitlines()
-        return pl.DataFrame([line.split("::") for line in lines], list(columns), orient="row")
-
-    items = read("movies.dat", "item_id", "title", "genre").drop("title").cast({"item_id": int})
-    ratings = read("ratings.dat", "user_id", "item_id", "rating", "timestamp").cast(pl.Int64)
-    ratings = ratings.sort("timestamp", maintain_order=True)
+    ratings, items, protect = workloads.movietweetings()
     past, future = ratings[: len(ratings) // 2], ratings[len(ratings) // 2 :]
     candidates = recommend(past, 200, factors=20, seed=0)
     lists = raw_lists(candidates)
     asking = future["user_id"].filter(future["user_id"].is_in(lists.user_keys)).to_numpy()
-    protect = {"genre": ["Horror", "Music", "Documentary", "History"]}
     order = np.searchsorted(lists.user_keys, asking)
     return (
         Workload("movietweetings", candidates, items, past, protect),

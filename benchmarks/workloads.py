@@ -54,6 +54,19 @@ def usual(recommender: str = "nmf") -> Workload:
     )
 
 
+def movietweetings() -> tuple[pl.DataFrame, pl.DataFrame, dict[str, list[str]]]:
+    """The ratings of MovieTweetings in order of time, its films, and some genres to protect."""
+
+    def read(name: str, *columns: str) -> pl.DataFrame:
+        lines = (DATA / "movietweetings" / name).read_text(encoding="utf-8").splitlines()
+        return pl.DataFrame([line.split("::") for line in lines], list(columns), orient="row")
+
+    items = read("movies.dat", "item_id", "title", "genre").drop("title").cast({"item_id": int})
+    ratings = read("ratings.dat", "user_id", "item_id", "rating", "timestamp").cast(pl.Int64)
+    protect = {"genre": ["Horror", "Music", "Documentary", "History"]}
+    return ratings.sort("timestamp", maintain_order=True), items, protect
+
+
 def ratings_25_million() -> pl.DataFrame:
     """Generated ratings in the shape of MovieLens 25M."""
     market = Marketplace(n_users=162_000, n_items=59_000, ratings_per_user=198)

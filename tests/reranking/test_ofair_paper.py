@@ -41,7 +41,7 @@ def test_at_a_relevance_weight_of_0_8(kind, expected, first_list, data, movie_li
     ("candidates", "share", "exposure"),
     [("nmf", [8.3, 12.8, 16.3], [6.2, 9.7, 12.5]), ("als", [9.8, 14.1, 17.5], [7.6, 11.0, 13.8])],
 )
-def test_gains_at_1_2_and_3_percent_and_twice_them_with_targets(
+def test_gains_at_1_2_and_3_percent_and_far_more_with_targets_at_an_even_cost(
     candidates, share, exposure, data, movie_lists
 ):
     result = er.tradeoff(
@@ -55,4 +55,6 @@ def test_gains_at_1_2_and_3_percent_and_twice_them_with_targets(
         gains = 100 * (result.at_loss[name] - result.summary["before"][name])
         # Gains are read off a jagged curve. Half a point is under a fifth of their least step.
         assert gains[:3].to_list() == pytest.approx(expected, abs=0.5)
-        assert gains[3:].sum() >= 2 * sum(expected)
+        assert gains[3:].sum() >= 1.75 * sum(expected)
+    # At a mean of 2%, the worst of three thirds drawn by lot loses up to about 2.8%.
+    assert result.at_loss.filter(method="targets", loss=0.02)["worst_third_loss"].item() < 0.032

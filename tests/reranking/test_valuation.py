@@ -16,10 +16,10 @@ def dense_values(had, has, ids, scores):
     spreads = scores[:, 0] - scores[:, -1]
     relevance = (scores - scores[:, -1:]) / spreads[:, None]
     n = had.sum(axis=1, keepdims=True)
-    power = ((n + 1) / np.exp(np.log(n + 1).mean())) ** -0.25
+    power = ((n + 1) / np.exp(np.log(n + 1).mean())) ** -0.1
     by_score = (
         np.sqrt(spreads / np.exp(np.log(spreads).mean()))[:, None]
-        * ((n + 1) / (n.mean() + 1)) ** 0.25
+        * ((n + 1) / (n.mean() + 1)) ** -0.15
     )
     by_score = by_score * ((relevance + 0.1) * (1 + np.arange(WIDTH) / 3) ** -0.1) ** power
     predicted = np.zeros(ITEMS)
@@ -61,3 +61,24 @@ def test_the_valuation_follows_its_formula(sizes):
     np.testing.assert_allclose(valued.by_history, by_history.ravel())
     # Ties are broken by a hash, which moves a value by up to 0.02% of the user's best.
     assert (np.abs(valued.values.reshape(ids.shape) - values) <= 2e-4 * by_score[:, :1]).all()
+
+
+@pytest.mark.parametrize("method", [er.Boost(), er.Targets(share=0.45)], ids=repr)
+def test_a_short_history_does_not_make_a_list_cheaper_to_change(method):
+    """Twins get the same candidates and scores. One has had 3 other items, and one 200."""
+    random = np.random.default_rng(0)
+    twins = 100
+    ids = np.array([random.choice(500, WIDTH, replace=False) for _ in range(twins)]).repeat(2, 0)
+    scores = -np.sort(-random.random((twins, WIDTH))).repeat(2, 0)
+    users = np.arange(2 * twins)
+    had = [(user, 500 + item) for user in users for item in range(200 if user % 2 else 3)]
+    reranker = er.Reranker(
+        pl.DataFrame({"item_id": range(700), "kind": np.arange(700) % 3}),
+        protect={"kind": 0},
+        history=pl.DataFrame(np.array(had), ["user_id", "item_id"]),
+        method=method,
+    )
+    rows = {"user_id": users.repeat(WIDTH), "item_id": ids.ravel(), "score": scores.ravel()}
+    _, positions = reranker.fit(pl.DataFrame(rows), K).rerank_arrays(users, ids, scores, K)
+    swaps_of_short, swaps_of_long = (positions >= K).reshape(twins, 2, K).sum(axis=(0, 2))
+    assert 0 < swaps_of_short < swaps_of_long

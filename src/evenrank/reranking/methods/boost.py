@@ -48,7 +48,9 @@ class Boost(RerankingMethod):
     name = "boost"
     needs_protected = False
     # With no fit, nothing says how often the recommender offers an item.
-    constants = Constants(tie_break=0.0, price_in_order=0.4, popularity=0.2, over_offered=0.0)
+    constants = Constants(
+        tie_break=0.0, price_in_order=0.4, popularity=0.2, over_offered=0.0, activity_scale=-0.1
+    )
     relevance_weight: float = 0.9
 
     def __post_init__(self) -> None:

@@ -14,8 +14,9 @@ class Constants(NamedTuple):
     """Enough of a price to lift its items off the last slots, where few look."""
     relevance_offset: float = 0.1
     place_decay: float = 0.1
-    activity_scale: float = 0.25
-    activity_power: float = 0.25
+    activity_scale: float = -0.15
+    """Above 0, users with short histories would bear most of the cost."""
+    activity_power: float = 0.1
     pseudo_count: float = 3.0
     popularity: float = 0.5
     over_offered: float = 0.35

@@ -108,7 +108,7 @@ def value_by_history(
 ) -> None:
     """Replace the values from scores, given each user's history size and the taste lifts.
 
-    by_score = √weight·activity^¼·((rel + 0.1)·(1 + place/3)^−0.1)^power, and by_history is that
+    by_score = √weight·activity^−0.15·((rel + 0.1)·(1 + place/3)^−0.1)^power, and by_history is that
     times exp(power·(lift − the mean lift of the top k)). The value is by_history, kept on its own
     side of the cut between the top k and the rest.
     """
@@ -123,6 +123,7 @@ def value_by_history(
         power = 1.0
         size = sizes[profile_rows[user]]
         if size > 0:
+            # Of a few items that a user would like, each is a large part: their list is dear.
             scale *= ((size + 1) / (model.mean_size + 1)) ** constants.activity_scale
             # An active user likes much of any list, so a lower score costs them less.
             power = np.exp((model.mean_log_size - np.log1p(size)) * constants.activity_power)
