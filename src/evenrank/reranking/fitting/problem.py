@@ -152,7 +152,7 @@ class Problem:
         return Trial(prices, value, counts, total, lacking, self.transposed @ smoothing, curvature)
 
     def _lacking(self, counts: Floats, total: float) -> Floats:
-        """No list has part of a slot, so a floor of under two slots needs the next that there is."""
+        """No list gives part of a slot, so a floor of under two is rounded up to a weight."""
         lacking = self.constraints.lacking(counts, total)
         weights = self.rules.weights
         if np.ptp(weights) == 0:
