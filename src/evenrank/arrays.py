@@ -16,6 +16,13 @@ ROW_STEP = 4
 then take equally many, the processor foresees where each ends."""
 
 
+def frozen(values: NDArray[Any]) -> NDArray[Any]:
+    """A contiguous, read-only view: Numba would compile a kernel again for any other kind."""
+    view = np.ascontiguousarray(values).view()
+    view.setflags(write=False)
+    return view
+
+
 def offsets_of(lengths: Ints) -> Ints:
     """Where each row starts, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)

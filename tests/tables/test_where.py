@@ -174,9 +174,12 @@ def test_a_header_never_becomes_part_of_a_condition():
     header = "event` IS NOT NULL OR `event"
     log = CANDIDATES.with_columns(pl.Series(header, ["impression", "click", "impression"]))
     with pytest.raises(er.InputError) as raised:
-        er.evaluate_lists(log, ITEMS, protect={"size": "small"})
+        er.evaluate_lists(log, items=ITEMS, protect={"size": "small"})
     options = dict(raised.value.guesses)
-    assert er.evaluate_lists(log, ITEMS, protect={"size": "small"}, **options).overall["share"] == 0
+    assert (
+        er.evaluate_lists(log, items=ITEMS, protect={"size": "small"}, **options).overall["share"]
+        == 0
+    )
 
 
 def test_clicks_among_impressions_are_refused_in_lists_alone():

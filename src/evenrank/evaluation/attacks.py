@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Flags, Floats, Ints, offsets_of, sums_by, take_rows
+from evenrank.arrays import Flags, Floats, Ints, frozen, offsets_of, sums_by, take_rows
 from evenrank.reputation.grouped_ratings import GroupedRatings
-from evenrank.tables.keys.ids import frozen
 from evenrank.tables.ratings.arranged import Ratings
 
 BURST_DAYS = 30

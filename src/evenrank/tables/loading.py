@@ -27,6 +27,8 @@ from evenrank.tables.retries import failing_once
 from evenrank.tables.statuses import check_statuses
 from evenrank.tables.table import Table, TableLike
 
+_ROWS_EXAMINED = 1_000
+
 
 def load(source: TableLike, role: Role, reading: Reading) -> Table:
     """Read a file or take a frame, and check what all kinds of table share."""
@@ -87,8 +89,12 @@ def _with_cells_unwrapped(parsed: Parsed, role: Role, reading: Reading) -> pl.Da
     )
     if parsed.separator and not parsed.odd_ids and not role.keeps_others:  # No id has a quote.
         return frame
+    # Any other table has such cells only from a CSV export, which wraps a whole column.
+    sample = frame if parsed.separator else frame.head(_ROWS_EXAMINED)
     texts = [
-        cells for cells in frame if cells.dtype == pl.String and cells.str.starts_with('="').any()
+        frame[each.name]
+        for each in sample
+        if each.dtype == pl.String and each.str.starts_with('="').any()
     ]
     return frame.with_columns(
         cells.str.replace('^="([^"]*)"$', "$1").replace("", None) for cells in texts

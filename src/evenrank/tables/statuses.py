@@ -85,7 +85,9 @@ def _word(value: object) -> str:
 def _events(header: str, values: list[object]) -> _Suspect | None:
     impressions = [value for value in values if _IMPRESSION.search(_word(value))]
     clicks = [value for value in values if _CLICK.search(_word(value)) and value not in impressions]
-    return _Suspect(clicks, where.sql_among(header, impressions)) if impressions and clicks else None
+    return (
+        _Suspect(clicks, where.sql_among(header, impressions)) if impressions and clicks else None
+    )
 
 
 def _reviews(header: str, values: list[object]) -> _Suspect | None:

@@ -13,9 +13,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from evenrank.arrays import Ints
+from evenrank.arrays import Ints, frozen
 from evenrank.errors import InputError
 from evenrank.tables.keys import text_kernels
+from evenrank.tables.keys.numbering import number
 
 _ROWS_AT_ONCE = 1 << 17
 NOBODY = -0x340D631B7BDDDCDB
@@ -29,12 +30,23 @@ def column_keys(ids: pl.Series) -> Ints:
         if numbers.null_count() == ids.null_count():
             return (numbers.fill_null(NOBODY) if ids.has_nulls() else numbers).to_numpy()
     keys = np.empty(len(ids), np.int64)
-    for start in range(0, len(ids), _ROWS_AT_ONCE):  # The text is copied, so a part at a time.
+    for start in range(0, len(ids), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)
-        cells = _as_text(ids[part]).fill_null("").to_arrow(compat_level=pl.CompatLevel.oldest())
-        _, offsets, text = cells.buffers()
-        bounds = np.frombuffer(offsets, np.int64)[cells.offset :]
-        text_kernels.column_keys(frozen(bounds), frozen(np.frombuffer(text, np.uint8)), keys[part])
+        cells = _as_text(ids[part])
+        # Ids recur, and Polars hashes them where they lie, so only the distinct ones are copied.
+        distinct = number(cells.hash().to_numpy().view(np.int64))
+        keys[part] = _text_keys(cells[distinct.first_rows]).take(distinct.codes)
+    return keys
+
+
+def _text_keys(cells: pl.Series) -> Ints:
+    array = (cells.fill_null("") if cells.has_nulls() else cells).to_arrow(
+        compat_level=pl.CompatLevel.oldest()
+    )
+    _, offsets, text = array.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[array.offset :]
+    keys = np.empty(len(cells), np.int64)
+    text_kernels.column_keys(frozen(bounds), frozen(np.frombuffer(text, np.uint8)), keys)
     return keys
 
 
@@ -118,13 +130,6 @@ def _id_spelling(value: object) -> str:
     ):
         raise InputError(f"{value!r} is not an id: give whole numbers or text.")
     return text
-
-
-def frozen(values: NDArray[Any]) -> NDArray[Any]:
-    """A contiguous, read-only view: Numba would compile a kernel again for any other kind."""
-    view = np.ascontiguousarray(values).view()
-    view.setflags(write=False)
-    return view
 
 
 def position_of(given: object, ids: pl.Series) -> int:

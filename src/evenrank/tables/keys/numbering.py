@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Floats, Ints
+from evenrank.arrays import Floats, Ints, frozen
 from evenrank.tables.keys import lookup_kernels
-from evenrank.tables.keys.ids import frozen
 
 
 class Index(NamedTuple):

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Flags, Floats, Ints, offsets_of, owners, sums_by, take_rows
+from evenrank.arrays import Flags, Floats, Ints, frozen, offsets_of, owners, sums_by, take_rows
 from evenrank.tables.columns import ITEM
 from evenrank.tables.frames import FrameKind
-from evenrank.tables.keys.ids import column_keys, frozen
+from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import number_sorted
 from evenrank.tables.ratings.rollup import Rollup
 from evenrank.tables.table import Notes

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Flags, Floats, Ints
+from evenrank.arrays import Flags, Floats, Ints, frozen
 from evenrank.errors import InputError, check_number
 from evenrank.options import Option
 from evenrank.tables.columns import (
@@ -22,7 +22,6 @@ from evenrank.tables.columns import (
     naming,
 )
 from evenrank.tables.files.cells import narrowed
-from evenrank.tables.keys.ids import frozen
 from evenrank.tables.keys.long_columns import mapped, take
 from evenrank.tables.loading import load_once
 from evenrank.tables.pairs import arrange

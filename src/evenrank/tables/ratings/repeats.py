@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from evenrank.arrays import Flags, Floats, Ints, ratio, sums_by
+from evenrank.arrays import Flags, Floats, Ints, frozen, ratio, sums_by
 from evenrank.options import Option
 from evenrank.tables.columns import ITEM, REVIEW, TIMESTAMP, USER, naming
-from evenrank.tables.keys.ids import NOBODY, frozen, paired_keys
+from evenrank.tables.keys.ids import NOBODY, paired_keys
 from evenrank.tables.keys.long_columns import long_column_keys
 from evenrank.tables.keys.numbering import ByKey, number
 from evenrank.tables.pairs import Pairs
