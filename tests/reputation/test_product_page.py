@@ -93,3 +93,18 @@ def test_a_rollups_own_outputs_go_back_in():
 def test_rollups_that_cannot_work(options, message):
     with pytest.raises(er.InputError, match=message):
         er.rank(steady_site(), rollup="Seller", **options)
+
+
+def test_a_pile_of_raters_means_can_be_decided_under_a_rollup():
+    """Each of 30 two-time accounts averages 1.5 for one seller, which no single rating is."""
+    items = pl.DataFrame({"item_id": range(20), "seller": [f"s{item // 2}" for item in range(20)]})
+    rows = [(user, item, 4 + user % 2) for user in range(40) for item in range(20)]
+    rows += [(100 + user, item, 1 + item) for user in range(30) for item in range(2)]
+    ratings = pl.DataFrame(rows, ["user_id", "item_id", "rating"], orient="row")
+    settings = {"items": items, "rollup": "seller"}
+    (pile,) = er.rank(ratings, bombings=True, **settings).bombings.iter_slices(1)
+    assert pile.select("seller", "low_rating", "count").row(0) == ("s0", 1.5, 30)
+    accepted = er.rank(ratings, accept=pile, **settings).items.filter(seller="s0")
+    assert accepted["discounted"].item() == 0
+    excluded = er.rank(ratings, exclude=pile, **settings).items.filter(seller="s0")
+    assert excluded.select("count", "mean").row(0) == (40, 4.5)

@@ -1,7 +1,8 @@
 """A moderator's decisions: the periods of items, and the accounts, to exclude or to accept.
 
 Decisions are kept as *selectors*: rows of `user_id`, `item_id`, `start`, `end`, `low_rating` and
-`high_rating`. A selector covers the ratings that fit every one of those that it has.
+`high_rating`. A selector covers the ratings that fit every one of those that it has. One that
+names the `value` of a rollup is repeated for each item of that value.
 """
 
 from dataclasses import replace
@@ -94,7 +95,7 @@ def _selectors(source: TableLike, reading: Reading, rollup: Rollup | None) -> pl
         # A value that no item has must cover nothing, where an empty item covers everything.
         member = pl.when(pl.col("value").is_not_null()).then(pl.col("key").fill_null(NOBODY))
         selectors = of_values.with_columns(pl.col(ITEM).fill_null(member))
-    return selectors.select(list(cells))
+    return selectors.select(*cells, "value")
 
 
 def _keys(table: Table, column: str) -> pl.Series:
@@ -124,8 +125,14 @@ def covered(rated: pl.DataFrame, selectors: pl.DataFrame, on: str) -> pl.DataFra
     `rated` has `item_id`, `rating`, `timestamp`, and the id column `on` that the selectors share.
     """
     rating = pl.col(RATING)
+    time = pl.col(TIMESTAMP)
+    if "value" in selectors.columns and selectors["value"].count():
+        # A pile of a rolled-up value is of each rater's mean within it, at their latest date.
+        is_pile = pl.all_horizontal(pl.col("value", LOW, USER).is_not_null())
+        rating = pl.when(is_pile).then(rating.mean().over("value", USER)).otherwise(rating)
+        time = pl.when(is_pile).then(time.max().over("value", USER)).otherwise(time)
     fits = [
-        pl.col(START).is_null() | pl.col(TIMESTAMP).is_between(START, END, closed="left"),
+        pl.col(START).is_null() | time.is_between(START, END, closed="left"),
         pl.col(LOW).is_null() | (rating >= pl.col(LOW) - _ROUNDING),
         pl.col(HIGH).is_null() | (rating <= pl.col(HIGH) + _ROUNDING),
     ]
