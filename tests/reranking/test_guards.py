@@ -44,10 +44,10 @@ ITEMS = pl.DataFrame(
 REQUEST = "ann", [1, 2, 3, 4, 5, 6, 7], [7, 6, 5, 4, 3, 2, 1]
 
 
-def one_by_one(job, rerank_one, **options):
+def one_by_one(job, rerank_one, with_history=False):
     lists = []
     for user in range(USERS):
-        history = {"history": job.had(user)} if options.get("with_history") else {}
+        history = {"history": job.had(user)} if with_history else {}
         lists.append(rerank_one(user, job.ids[user], job.scores[user], **history)[0].tolist())
     return lists
 
@@ -109,6 +109,23 @@ def test_a_strict_floor_is_met_within_the_guards(seed):
     lists, summary = reranker.fit(job.table(), K).rerank_with_summary(job.table())
     job.check(by_user(lists))
     assert summary["share"]["after"] >= share
+
+
+def test_a_floor_that_a_guard_rules_out_names_the_guard():
+    job = GuardedJob.random(0, keep_top=K, min_relevance=0)
+    reranker = er.Reranker(job.items, method=er.Targets(share=0.6), **job.settings())
+    with pytest.raises(er.InputError, match=r"cannot be met.* Or relax keep_top\.$"):
+        reranker.fit(job.table(), K)
+
+
+@pytest.mark.parametrize(("keep_top", "moves"), [(K, False), (1, True)])
+def test_a_function_in_a_sweep_obeys_the_guards(keep_top, moves):
+    job = GuardedJob.random(0, keep_top=keep_top, min_relevance=0)._replace(cap=None)
+    custom = {"backwards": lambda user, ids, relevance, k, weight: ids[::-1][:k]}
+    sweep = {"methods": [], "custom": custom, "k": K, "step": 0.5, **job.settings()}
+    test = job.table().filter(pl.col("score") > 6).drop("score")
+    curve = er.tradeoff(job.table(), job.items, test=test, **sweep).curve
+    assert (curve["loss"] > 0).any() == moves
 
 
 def test_removal_comes_before_pins_and_pins_before_the_kept_and_the_caps():

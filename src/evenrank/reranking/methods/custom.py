@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evenrank.arrays import Flags, Floats, Ints
-from evenrank.errors import InputError, listed
+from evenrank.errors import InputError, listed, suggestion
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.selection.batch import Batch
 from evenrank.reranking.selection.bundles import PricedCandidates
@@ -46,7 +46,8 @@ class _FeaturesOfItems(Mapping[str, list[list[str]]]):
         self._items = items
 
     def __getitem__(self, feature: str) -> list[list[str]]:
-        labels = self._catalogue.labels[feature]
+        if (labels := self._catalogue.labels.get(feature)) is None:
+            raise KeyError(f"There is no feature {feature!r}. {suggestion(feature, self)}")
         first = int(self._catalogue.feature_starts[self._catalogue.feature_place(feature)])
         offsets, values = self._catalogue.values
         rows = (values[offsets[item] : offsets[item + 1]].tolist() for item in self._items)
@@ -66,7 +67,7 @@ def pick_in_order(
     batch: Batch,
     k: int,
 ) -> Ints:
-    """Value each candidate by its place in the order, so that pins, masks and caps hold as ever."""
+    """The lists that a user's `order` gives."""
     lists = batch.candidates()
     values = np.zeros(len(lists.items))
     for (start, end), row in zip(lists.movable[["start", "end"]].tolist(), batch.rows, strict=True):
@@ -81,7 +82,12 @@ def pick_in_order(
         )
         positions = _checked(name, order(candidates, k), end - start)
         values[start + positions] = np.arange(len(positions), 0, -1)
-    one_kind = PricedCandidates(lists, np.zeros(len(values), np.uint32), values)
+    return pick_by_value(catalogue, batch, values, k)
+
+
+def pick_by_value(catalogue: Catalogue, batch: Batch, values: Floats, k: int) -> Ints:
+    """Each list's most valued candidates, as far as pins, masks, guards and caps allow."""
+    one_kind = PricedCandidates(batch.candidates(), np.zeros(len(values), np.uint32), values)
     return top_k(one_kind, np.zeros(1), k, catalogue.cap_arrays)[0]
 
 

@@ -49,6 +49,14 @@ class Guards:
         if not isinstance(self.unseen, bool):
             raise InputError("", "{} must be True or False.", Option("unseen"))
 
+    def blamed_for(self, error: InputError) -> InputError:
+        """A fit's refusal, which also names the guards that keep items from being lifted."""
+        given = [Option(name) for name in ("keep_top", "min_relevance") if getattr(self, name)]
+        if not given:
+            return error
+        advice = f"{error.advice} Or relax {' and '.join(['{}'] * len(given))}."
+        return type(error)(error.problem, advice, *error.options, *given)
+
     def removals(self, raw: RawLists, catalogue: Catalogue, profiles: Profiles) -> Ints | None:
         """The `Removal` of each raw candidate; None where no guard removes any."""
         if not self.unseen and catalogue.available is None:

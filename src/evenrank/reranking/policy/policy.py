@@ -9,6 +9,7 @@ import numpy as np
 from evenrank.arrays import Flags
 from evenrank.errors import InputError, check_count
 from evenrank.options import Option
+from evenrank.reranking.fitting.refusals import OutOfReachError
 from evenrank.reranking.methods.base import Context, RerankingMethod
 from evenrank.reranking.methods.boost import Boost
 from evenrank.reranking.methods.fair_topk import FairTopK
@@ -178,5 +179,8 @@ class Policy:
         """
         if scales is not None:
             batches = batches.then(scales.applied)
-        learned = self.method._learn(batches, self.catalogue, self.context, checked_lengths(k))
+        try:
+            learned = self.method._learn(batches, self.catalogue, self.context, checked_lengths(k))
+        except OutOfReachError as error:
+            raise self.guards.blamed_for(error) from None
         return replace(self, learned=learned, scales=scales) if learned else self
