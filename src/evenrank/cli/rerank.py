@@ -78,7 +78,7 @@ def rerank(
         settings = item_options, guards, reranking, targets, len(lengths)
         if settings != (tables, GuardOptions(), Reranking(), TargetOptions(), 1):
             raise InputError(
-                "A loaded policy has its own settings, and takes only --items, --history and one -k."
+                "A loaded policy has its own settings. Give only --items, --history and one -k."
             )
         reranker = er.Reranker.load(load, history=item_options.history, **common.reading())
         reranker = reranker.with_items(item_options.items) if item_options.items else reranker
