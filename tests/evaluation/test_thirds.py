@@ -133,7 +133,7 @@ def test_a_third_with_no_hit_to_lose_is_passed_over():
 
 
 def test_the_interval_holds_an_even_cost():
-    """The percentiles of the resampled maximum would miss it about once in five."""
+    """The percentiles of the resampled maximum would miss it about three times in ten."""
     bootstrap = Bootstrap()
     noise = np.random.default_rng(0).normal(size=(400, 3, 1_024))
     found = [worst_third(bootstrap.totals(each)) for each in noise]

@@ -83,7 +83,7 @@ def tradeoff(
         main = ["guarantee", "never_shown", "gini"]
         was = f"guarantee {before['guarantee']:.2f}, never shown {before['never_shown']:,.0f}"
     if not common.json:
-        worst = [name for name in ("worst_third_loss", "worst_third") if name in result.at_loss]
+        worst = ["worst_third_loss"] if "worst_third_loss" in result.at_loss else []
         shown = "method", "loss", *worst, "setting", *main, "reached"
         delivery.deliver_whole(result.at_loss, shown, saved=bool(paths))
     line = f"Unchanged: nDCG {before['ndcg']:.4f}, {was}. Intervals are 95%, over users."
