@@ -68,7 +68,7 @@ def test_excluding_is_as_if_the_rows_were_not_there_and_overrules_accepting():
     user, item, date = pl.col("user_id"), pl.col("item_id"), pl.from_epoch("timestamp").dt.date()
     gone = (user == 3) | ((user == 4) & (item == 2))
     gone |= (item == 0) & date.is_between(day(10), day(49))
-    board = er.rank(ratings, exclude=mixed, accept=accounts(3))
+    board = er.rank(ratings, exclude=mixed, accept=pl.DataFrame({"user_id": [3], "item_id": 5}))
     assert_frame_equal(board.items, er.rank(ratings.filter(~gone)).items)
     assert len(board.ratings) == len(ratings)
     excluded = board.ratings.filter(reason="excluded", weight=0)["user_id", "item_id"]
@@ -116,7 +116,15 @@ def test_a_moderators_day_on_the_command_line(cli, tmp_path, monkeypatch, suffix
         ({"item_id": [0], "start": "2024-01-01"}, "needs both a start and an end"),
         ({"item_id": [0], "start": "2024-01-02", "end": "2024-01-02"}, "must end after it starts"),
         ({"name": ["x"]}, "no column 'user_id' or 'item_id'"),
-        ({"user_id": ["x"]}, "No (excluded|accepted) item or account has a rating"),
+        ({"user_id": ["x"]}, "(exclude|accept): no row covers a rating"),
+        ({"user_id": [1], "product": 2}, "'product' is not used.*{'item_id': 'product'}"),
+        ({"user_id": [1], "from": 1, "to": 2}, "{'start': 'from', 'end': 'to'}"),
+        ({"user_id": [1], "seller": "a"}, "rollup='seller'"),
+        ({"user_id": [1], "maker": "a", "rating": 3.5, "weight": 1}, "rollup='maker'"),
+        ({"user_id": [1], "Review Date": day(1)}, "give a start and an end"),
+        ({"user_id": [1], "min_stars": 4}, "name it 'rating'"),
+        ({"user_id": [1], "review_id": 4}, "decisions name a review_id"),
+        ({"user_id": [None], "item_id": 1, "rating": 1}, "which guest's rating"),
     ],
 )
 @pytest.mark.parametrize("decision", ["exclude", "accept"])
@@ -125,10 +133,107 @@ def test_decisions_that_cannot_be_meant(table, message, decision):
         er.rank(site_of_regulars(), **{decision: pl.DataFrame(table)})
 
 
-def test_decisions_on_ids_that_have_no_rating_are_counted():
-    periods = pl.DataFrame({"item_id": ["3", "x"], "start": "2024-01-01", "end": "2024-02-01"})
-    notes = er.rank(steady_site(), exclude=periods).summary["inputs"]["ratings"]
-    assert notes["excluded_ids_with_no_rating"] == 1
+def test_rows_that_cover_nothing_are_counted_under_their_own_table():
+    periods = pl.DataFrame(
+        {"item_id": ["3", "x", "3"], "start": [day(0), day(0), day(900)], "end": day(999)}
+    )
+    inputs = er.rank(site_of_regulars(), exclude=[accounts(1), periods]).summary["inputs"]
+    assert "rows_that_cover_no_rating" not in inputs["exclude"]
+    notes = inputs["exclude 2"]
+    assert (notes["rows_that_cover_no_rating"], notes["first_such_row"]) == (2, 2)
+    assert notes["decides"] == "rows to exclude, by item_id, start, end"
+    with pytest.raises(er.InputError, match="exclude 2: no row covers"):
+        er.rank(site_of_regulars(), exclude=[accounts(1), periods[1:]])
+
+
+def test_an_id_that_lost_its_zeros_is_refused():
+    ratings = reviews(0, [0, 1, 2, 3], 5).with_columns(user_id=pl.Series(["007", "8", "08", "9"]))
+    with pytest.raises(er.InputError, match=r"exclude, row 2: the id 7 .* leading zeros"):
+        er.rank(ratings, exclude=accounts(9, 7))
+    assert er.rank(ratings, exclude=accounts(8)).summary["ratings"] == 3
+
+
+@pytest.mark.parametrize(
+    ("row", "gone"),
+    [
+        ({"Review ID": 1}, [1]),
+        ({"Review ID": 1, "user_id": 7}, [1]),
+        ({"item_id": 0, "start": day(0), "end": day(9), "rating": 1}, [0]),
+        ({"user_id": 7, "stars": 2}, [1]),
+        (
+            {"user_id": 7, "note": "x", "approved_by": "y", "decided_at": day(5), "name": "z"},
+            [0, 1],
+        ),
+        ({"user_id": 7, "note_product": 1, "fraud_score": 0.9, "assigned_to": "y"}, [0, 1]),
+    ],
+)
+def test_plain_columns_narrow_a_decision_and_notes_do_not(row, gone):
+    ratings = reviews([0, 1, 0], [0, 1, 2], [1, 2, 3], users=[7, 7, 8]).with_row_index("review_id")
+    board = er.rank(ratings, exclude=pl.DataFrame([row]))
+    assert board.ratings.filter(reason="excluded")["rating"].to_list() == [1 + n for n in gone]
+
+
+def test_a_row_of_the_ratings_table_takes_the_rating_that_it_replaced_too():
+    ratings = reviews(0, [0, 1, 2], [1, 2, 3], users=[7, 7, 8])
+    row = er.rank(ratings).ratings.filter(user_id=7)
+    assert er.rank(ratings, exclude=row).items["mean"].item() == 3
+
+
+def test_one_file_is_split_by_its_verdicts_and_read_as_the_errors_offer(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ratings = reviews(0, [63, 124, 200], [1, 2, 3])
+    ratings.with_columns(pl.from_epoch("timestamp")).write_csv("r.csv")
+    rows = "item_id,from,to,verdict\n0,3/4/2024,3/5/2024,fake\n0,5/4/2024,5/5/2024,genuine\n"
+    (tmp_path / "f.csv").write_text(rows)
+    command = ["rank", "r.csv", "--accept", "f.csv", "--exclude", "f.csv"]
+    for offered, more in (
+        ("--columns start=from --columns end=to", ["--columns", "start=from,end=to"]),
+        ("--time-format %d/%m/%Y", ["--time-format", "%m/%d/%Y"]),
+        ("both accepted and excluded", ["--where", "accept:verdict = 'genuine'"]),
+        ("both accepted and excluded", ["--where", "exclude:verdict = 'fake'"]),
+    ):
+        assert offered in cli(*command).err
+        command += more
+    ran = cli(*command)
+    assert "rows excluded: 1; rows accepted: 1" in ran.err
+    assert "rows to accept, by item_id, start, end" in ran.err
+
+
+def test_a_periods_end_may_show_how_its_start_is_spelt():
+    ratings = reviews(0, [63, 124], [1, 2])
+    period = pl.DataFrame({"item_id": 0, "start": ["3/4/2024"], "end": "3/14/2024"})
+    assert er.rank(ratings, exclude=period).items["mean"].item() == 2
+    with pytest.raises(er.InputError, match=r"Save the dates as YYYY-MM-DD\.$"):
+        er.rank(ratings, exclude=period, time_format="%d/%m/%Y")
+
+
+@pytest.mark.parametrize("method", [er.Robust(), er.Bayes()])
+def test_a_rolled_up_row_covers_the_merged_ratings_that_it_counted(method):
+    """Some raters are in the burst by their latest date alone, and others have left it so."""
+    items = pl.DataFrame({"item_id": range(30), "seller": [f"s{n // 2}|all" for n in range(30)]})
+    users = 1_000 + np.arange(80)
+    earlier = reviews(0, np.arange(80), 2, users=users)
+    burst = reviews(1, np.full(80, 400), 1, users=users)
+    later = reviews(0, 500 + 9 * np.arange(10), 5, users=users[:10])
+    ratings = pl.concat([site_of_regulars(), earlier, burst, later])
+    settings = {"items": items, "rollup": "seller", "method": method}
+    first = er.rank(ratings, bombings=True, **settings)
+    row = first.bombings.filter(seller="s0", kind="burst", start=day(400))
+    assert row["count"].item() == 70
+    board = er.rank(ratings, exclude=row, **settings)
+    assert board.ratings.filter(reason="excluded")["user_id"].to_list() == users[10:].tolist()
+    assert board.summary["ratings"] == first.summary["ratings"] - 70
+    accepted = er.rank(ratings, accept=row, **settings).ratings.filter(reason="accepted")
+    assert accepted["user_id"].to_list() == users[10:].tolist()
+    # The same ratings, removed by account, do not make the row an idle one.
+    er.rank(ratings, exclude=[row, accounts(*users.tolist())], **settings)
+
+
+def test_a_rollup_with_every_rating_excluded_says_so():
+    items = pl.DataFrame({"item_id": [0], "seller": "a"})
+    ratings = reviews([0, 1], [0, 1], 5, users=[7, 8])
+    with pytest.raises(er.InputError, match="no rating is left"):
+        er.rank(ratings, items=items, rollup="seller", exclude=accounts(7))
 
 
 def test_a_ratings_weight_does_not_reveal_its_raters_group(market):

@@ -144,7 +144,7 @@ def test_a_session_whose_zone_is_an_offset(spark, up, market):
 def test_periods_of_no_rated_item_are_refused(up, market):
     exclude = pl.DataFrame({"item_id": [-5], "start": ["2024-03-01"], "end": ["2025-01-01"]})
     for run, ratings in ((er.rank, market.ratings), (rank, up(market.ratings))):
-        with pytest.raises(er.InputError, match="No excluded item or account has a rating in"):
+        with pytest.raises(er.InputError, match="exclude: no row covers a rating in"):
             run(ratings, exclude=exclude)
 
 

@@ -68,7 +68,7 @@ def counted(counts: Mapping[str, Any]) -> list[str]:
 def describe_input(notes: Mapping[str, Any]) -> str:
     """One line on how an input was read."""
     renamed = [f"{name} = {header}" for name, header in notes.get("columns", {}).items()]
-    parts = [notes["read_as"], ", ".join(renamed), *counted(notes)]
+    parts = [notes["read_as"], notes.get("decides"), ", ".join(renamed), *counted(notes)]
     parts.append("hit" in notes and f"a hit is {notes['hit']}")
     parts.append("judged" in notes and f"judged by {notes['judged']}")
     parts.append("word_as_read" in notes and f"a word as read: {notes['word_as_read']!r}")

@@ -8,7 +8,7 @@ import polars as pl
 
 from evenrank.reputation.scoring import Scores
 from evenrank.tables.columns import END, ITEM, SCORE, START
-from evenrank.tables.ratings.decisions import ACCEPTS
+from evenrank.tables.ratings.decision_tables import ACCEPTS
 from evenrank.tables.times import DAY
 
 _REASONS = {

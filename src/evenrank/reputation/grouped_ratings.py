@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from evenrank.arrays import Flags, Floats, Ints, offsets_of, owners
+from evenrank.arrays import Flags, Floats, Ints, owners
 from evenrank.errors import check_count
 from evenrank.reputation.methods.base import RankingMethod
 from evenrank.reputation.rating_shard import ROWS_PER_SHARD, ShardedRatings, shard_ratings
@@ -15,6 +14,7 @@ from evenrank.tables.columns import USERS
 from evenrank.tables.loading import load
 from evenrank.tables.ratings.arranged import Ratings, Scale
 from evenrank.tables.ratings.checked import Dates, RatingOptions, read_ratings
+from evenrank.tables.ratings.decision_tables import Decisions
 from evenrank.tables.ratings.groups import (
     Groups,
     check_attributes_given,
@@ -54,7 +54,7 @@ class GroupedRatings(NamedTuple):
         *,
         dates: Dates = "optional",
         trust: str | None = None,
-        decisions: pl.DataFrame | None = None,
+        decisions: Decisions | None = None,
     ) -> "GroupedRatings":
         """Read and check the tables."""
         check_count("min_group", min_group)
@@ -93,17 +93,9 @@ class GroupedRatings(NamedTuple):
 
     def only(self, kept: Flags) -> tuple["GroupedRatings", Ints]:
         """Some of the ratings, and the positions that their items have here."""
-        counts = np.add.reduceat(kept, self.ratings.offsets[:-1], dtype=np.int64)
-        read = self.ratings.with_rows(kept)
-        rated = np.bincount(read.items, minlength=len(read.item_ids)) > 0
-        ratings = read._replace(
-            user_ids=read.user_ids.filter(counts > 0),
-            item_ids=read.item_ids.filter(rated),
-            offsets=offsets_of(counts[counts > 0]),
-            items=(np.cumsum(rated) - 1).astype(read.items.dtype)[read.items],
-        )
-        groups = self.group_of_user[counts > 0]
-        return self._replace(ratings=ratings, group_of_user=groups), np.flatnonzero(rated)
+        subset = self.ratings.only(kept)
+        groups = self.group_of_user[subset.users]
+        return self._replace(ratings=subset.ratings, group_of_user=groups), subset.items
 
     def sharded(
         self, half_life: float | None = None, rows_per_shard: int = ROWS_PER_SHARD

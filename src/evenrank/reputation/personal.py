@@ -13,7 +13,7 @@ from evenrank.reputation.rating_shard import product
 from evenrank.reputation.scoring import Scores
 from evenrank.tables.columns import ITEM, RATING, USER, WEIGHT
 from evenrank.tables.frames import FrameKind
-from evenrank.tables.ratings.decisions import ACCEPTS
+from evenrank.tables.ratings.decision_tables import ACCEPTS
 
 
 def rater_rows(weighed: WeighedShard) -> pl.DataFrame:

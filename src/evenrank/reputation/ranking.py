@@ -13,7 +13,9 @@ from evenrank.reputation.scoring import checked_method
 from evenrank.reputation.settings import BoardSettings, Scoring
 from evenrank.tables.frames import Frame, Source
 from evenrank.tables.ratings.checked import RatingOptions, Scale, check_some_left, read_ratings
-from evenrank.tables.ratings.decisions import read_decisions
+from evenrank.tables.ratings.decision_matches import check_matches
+from evenrank.tables.ratings.decision_tables import read_decisions
+from evenrank.tables.ratings.decisions import roll_up
 from evenrank.tables.ratings.groups import check_attributes_given
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
@@ -64,7 +66,8 @@ def rank(
         trust: A column of the ratings, or else of the users, that says what a rating counts for:
             from 0 to 1, or true or false. An empty cell is 0.
         exclude: A table, or a list of tables, of what to leave out: periods as `item_id`, `start`
-            and `end`, and accounts as `user_id`. Rows of `bombings` and `rings` will do.
+            and `end`, accounts as `user_id`, and reviews as `review_id`. Rows of `bombings` and
+            `rings` will do.
         accept: Likewise, of what is genuine. It is never held, and `Robust` does not discount it.
         hold_bursts: Leave the ratings of every burst out of the scores until it is accepted.
         previous: An earlier board. It adds `previous_rank`, and the places risen as `change`.
@@ -108,8 +111,9 @@ def rank(
     read = read_ratings(ratings, reading, RatingOptions(scale, settings.dates, trust, decisions))
     ringed = ring_table(read) if rings else None
     if settings.values is not None:
-        read = read.rolled_up(settings.values)
+        read = roll_up(read, settings.values, decisions)
         check_some_left(len(read.items), read.notes)
+    check_matches(decisions, read.matches, read.notes["source"])
     data = GroupedRatings.of(read, users, by, min_group, reading, trust=trust)
     scored = score_board(settings.scoring, data.sharded(half_life))
     return make_board(
@@ -118,7 +122,7 @@ def rank(
         scale_inferred=scale is None,
         item_ids=read.item_ids,
         groups=data.groups,
-        inputs=data.inputs,
+        inputs=data.inputs | (decisions.inputs if decisions else {}),
         decisions=None if read.decided is None else count_decisions(read.decided),
         rings=ringed,
         give_back=read.kind.give_back,

@@ -13,7 +13,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import DataType, StructType
 
-from evenrank.arrays import Flags
 from evenrank.errors import InputError
 from evenrank.reputation.board import Board, Scored, make_board, score_board
 from evenrank.reputation.explanation import count_decisions
@@ -48,12 +47,9 @@ from evenrank.tables.ratings.checked import (
     check_ratings,
     check_some_left,
 )
-from evenrank.tables.ratings.decisions import (
-    check_decisions_apply,
-    each_table,
-    named_in,
-    read_decisions,
-)
+from evenrank.tables.ratings.decision_matches import Matches, check_matches
+from evenrank.tables.ratings.decision_tables import each_table, read_decisions
+from evenrank.tables.ratings.decisions import roll_up
 from evenrank.tables.ratings.groups import (
     Groups,
     attribute_columns,
@@ -76,8 +72,7 @@ class _Survey(NamedTuple):
     times: Extent
     notes: Counter[str]
     census: Census | tuple[()]
-    named: Flags
-    """Which decisions name an id that is rated."""
+    matches: Matches | tuple[()]
     decisions: list[pl.DataFrame]
 
 
@@ -213,8 +208,8 @@ def rank(
         survey = checked.total(_survey)
         notes = {"ratings": inputs[0].notes(survey.notes)}
         item_ids, _ = survey.items.by_item()
-        check_decisions_apply(decisions, survey.named, notes["ratings"])
         check_some_left(len(item_ids), notes["ratings"])
+        check_matches(decisions, survey.matches or None, RATINGS.name)
         if scale is None and placeholders.may_hold_placeholder(
             survey.values.least, survey.values.most
         ):
@@ -252,7 +247,7 @@ def rank(
         scale_inferred=scale is None,
         item_ids=item_ids,
         groups=groups,
-        inputs=notes,
+        inputs=notes | (decisions.inputs if decisions else {}),
         decisions=pl.concat(survey.decisions) if survey.decisions else None,
         rings=None,
         give_back=partial(to_spark, spark),
@@ -291,10 +286,9 @@ def _check(
     trust_of_users: str | None,
     tables: list[Table],
 ) -> _Checked:
-    named = named_in(tables[0], asked.decisions)
     ratings = check_ratings(tables[0], asked)
     if rollup is not None:
-        ratings = ratings.rolled_up(rollup)
+        ratings = roll_up(ratings, rollup, asked.decisions)
     attributes = None
     census: Census | tuple[()] = ()
     if tables[1:]:
@@ -306,7 +300,7 @@ def _check(
         times=Extent.of(ratings.times),
         notes=Counter(ratings.notes),
         census=census,
-        named=named,
+        matches=ratings.matches or (),
         decisions=[] if ratings.decided is None else [count_decisions(ratings.decided)],
     )
     return _Checked(ratings, attributes, survey)

@@ -24,6 +24,19 @@ _WORDS = {
     "rank": ("rank|position|ordinal|slot|^pos$",),
     "timestamp": ("date|time|(ed|en)(at|on)?$|^day$|^when$|since",),
 }
+# Whole words that suggest a column which narrows a moderator's decisions.
+_NARROWING = {
+    "user_id": "|".join(_WORDS["user_id"]),
+    "item_id": "|".join(_WORDS["item_id"]),
+    "rollup": "seller|vendor|merchant|shop|store|brand|category|genre",
+    "review_id": "^id$|^review$|(review|rating|comment) ?(id|no|number|key|uuid)",
+    "rating": "rating|star",
+    "start": "from|since|after|begin|start(ed)?|^first (day|date)",
+    "end": "^(date |valid )?to( date)?$|until|till|through|before|end(ed)?|^last (day|date)",
+    "timestamp": "^(date|day|week|month|year|period|timestamp)s?$",
+}
+# Notes, an account's name, and the `items` of a ring's row.
+_ONLY_A_NOTE = re.compile(r"^note|\b(notes?|reason|by|count)$|^(name|items)$")
 _DESCRIPTION = re.compile(
     r"date|time|\b(counts?|total|average|avg|num|helpful|votes|likes|reviews$|url|link|image|"
     r"text|body|price|verified|location|country|nationality|city|gender|age|type|category|year|at|on)\b"
@@ -47,6 +60,19 @@ def candidates_for(column: str, headers: Iterable[str]) -> list[str]:
         if possible and any(found):
             ranked.append((found.index(True), not is_named_as_id(header), len(name), header))
     return [header for *_, header in sorted(ranked)]
+
+
+def narrowing(column: str, headers: Iterable[str]) -> list[str]:
+    """The headers of a table of decisions that may hold this column, and not just a note."""
+    words = re.compile(rf"\b({_NARROWING[column]})(s|id|name|code|date|time)?\b")
+    is_id = column in ("user_id", "item_id")
+    return [
+        header
+        for header in headers
+        if words.search(_words(header))
+        and not _ONLY_A_NOTE.search(_words(header))
+        and not (is_id and describes_something(header))
+    ]
 
 
 def describes_something(header: str) -> bool:

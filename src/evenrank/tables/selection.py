@@ -42,6 +42,8 @@ def used_columns(headers: Sequence[str], role: Role, reading: Reading) -> dict[s
         *date_headers(names, role, reading),
         *records,
     }
+    if role.needs_any_id:  # Any column of a table of decisions may be meant to narrow its rows.
+        wanted.update(names)
     if role.is_ordered and not columns.says_order(standard):  # The error will offer these.
         wanted.update(columns.best_guesses(names, role, reading.columns).values())
     return {n: place for place, n in enumerate(names) if n in wanted or fold(n) in LIST_NAMES}

@@ -1,6 +1,7 @@
 """Timestamps of any usual spelling as seconds since 1970, in UTC."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -39,6 +40,7 @@ _CLOCK = (
     r"(?i)(?:T|(?-u:\b))(?:[01]?[0-9]|2[0-3]):[0-5][0-9](?::[0-9][0-9](?:[.,][0-9]+)?)?"
     r"(?:\s*[ap]\.?m(?-u:\b)\.?)?"
 )
+_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)?)?$"
 _ZONE = r"\s*(?:UTC|GMT|Z)?\s*(?:([+-])(\d\d?):?(\d\d)?\b)?"
 _LONG_MONTH = r"(?i)\b([a-z]{3})(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)\b"
 _NOISE = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?|\(.*\)$|\[.*\]$|\b(at|UTC|GMT)\b"
@@ -50,14 +52,26 @@ def seconds(table: Table, column: str) -> Floats:
     spelling = table.reading.time_format
     if isinstance(cells.dtype, pl.Datetime | pl.Date):
         return mapped(len(cells), float, lambda at: cells[at].dt.epoch("us").to_numpy() / 1e6)
-    if spelling == "%s":
-        return table.numbers(column).astype(np.float64)
     if spelling:
-        text = table.text(cells).str.replace(r"^(\d+)\.0$", "$1")
-        return _in_seconds(table, text, _parse(text, spelling))
+        return _by_format(table, cells, spelling)
     return (
         _from_numbers(table, column) if _holds_numbers(table, cells) else _from_text(table, cells)
     )
+
+
+def _by_format(table: Table, cells: pl.Series, spelling: str) -> Floats:
+    """One format serves all of a job's tables, so ISO dates are read beside it."""
+    if not cells.dtype.is_numeric() and not spelling.startswith("%Y-%d"):
+        text = table.text(cells)
+        if (is_iso := text.str.contains(_ISO).fill_null(False)).any():
+            in_iso = _from_text(replace(table, time_sample=None), text.set(~is_iso, None))
+            others = text.set(is_iso, None)
+            rest = replace(table, frame=table.frame.with_columns(others))
+            return np.where(is_iso, in_iso, _by_format(rest, others, spelling))
+    if spelling == "%s":
+        return table.numbers(cells.name).astype(np.float64)
+    text = table.text(cells).str.replace(r"^(\d+)\.0$", "$1")
+    return _in_seconds(table, text, _parse(text, spelling))
 
 
 def complete_seconds(table: Table, column: str) -> Floats:

@@ -18,7 +18,8 @@ from evenrank.reputation.spread import estimate_spread
 from evenrank.reputation.sums import ItemSums, weighted_sums
 from evenrank.tables.columns import END, ITEM, RATING, START, TIMESTAMP, naming
 from evenrank.tables.ratings.arranged import DAYS
-from evenrank.tables.ratings.decisions import HIGH, LOW, covered
+from evenrank.tables.ratings.decision_tables import HIGH, LOW
+from evenrank.tables.ratings.decisions import covered
 
 LONGEST = 30
 """The most days in a burst."""

@@ -10,7 +10,7 @@ from evenrank.reputation.methods.base import RankingFit, WeighedShard
 from evenrank.reputation.methods.quotas import bins_of
 from evenrank.reputation.rating_shard import Dimensions
 from evenrank.tables.columns import END, ITEM, START
-from evenrank.tables.ratings.decisions import HIGH, LOW
+from evenrank.tables.ratings.decision_tables import HIGH, LOW
 
 _LEAST_LOST = 3  # Ratings' worth.
 _MERGED = (

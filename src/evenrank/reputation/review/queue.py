@@ -18,7 +18,8 @@ from evenrank.reputation.scoring import Scores, score_items
 from evenrank.tables.columns import END, ITEM, SCORE, START
 from evenrank.tables.frames import keeps_kind
 from evenrank.tables.ratings.checked import Scale
-from evenrank.tables.ratings.decisions import HIGH, LOW, read_decisions
+from evenrank.tables.ratings.decision_matches import check_matches
+from evenrank.tables.ratings.decision_tables import HIGH, LOW, read_decisions
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
 from evenrank.tables.usage import checks_keywords
@@ -84,6 +85,7 @@ def find_bombings(
     reading = Reading(**options)
     decisions = read_decisions(reading, exclude=exclude, accept=accept)
     data = GroupedRatings.read(ratings, None, None, scale, 1, reading, decisions=decisions)
+    check_matches(decisions, data.ratings.matches, data.ratings.notes["source"])
     sharded = data.sharded()
     queue = review_queue(sharded, score_items(sharded, Robust()), find_bursts(sharded, days))
     return data.ratings.kind.give_back(with_item_ids(queue, data.ratings.item_ids))

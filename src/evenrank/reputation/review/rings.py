@@ -15,7 +15,8 @@ from evenrank.tables.columns import ITEM, USER
 from evenrank.tables.frames import keeps_kind
 from evenrank.tables.ratings.arranged import NO_FACTORS, Ratings, Scale
 from evenrank.tables.ratings.checked import RatingOptions, read_ratings
-from evenrank.tables.ratings.decisions import read_decisions
+from evenrank.tables.ratings.decision_matches import check_matches
+from evenrank.tables.ratings.decision_tables import read_decisions
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import TableLike
 from evenrank.tables.usage import checks_keywords
@@ -75,6 +76,7 @@ def find_rings(
     reading = Reading(**options)
     decisions = read_decisions(reading, exclude=exclude, accept=accept)
     read = read_ratings(ratings, reading, RatingOptions(scale, "unused", decisions=decisions))
+    check_matches(decisions, read.matches, read.notes["source"])
     return read.kind.give_back(ring_table(read))
 
 

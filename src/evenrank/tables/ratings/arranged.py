@@ -10,6 +10,7 @@ from evenrank.tables.columns import ITEM
 from evenrank.tables.frames import FrameKind
 from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import number_sorted
+from evenrank.tables.ratings.decision_matches import Matches
 from evenrank.tables.ratings.rollup import Rollup
 from evenrank.tables.table import Notes
 
@@ -42,10 +43,11 @@ class Ratings(NamedTuple):
     trust: Floats
     accepted: Flags
     decided: pl.DataFrame | None
-    """The `decided_rows`, the excluded ones among them; None where there are no decisions."""
+    """The rows that decisions cover, the excluded among them; None where there are no decisions."""
     scale: Scale
     notes: Notes
     kind: FrameKind
+    matches: Matches | None = None
 
     def with_rows(self, rows: Ints | Flags) -> "Ratings":
         """Some of the entries of every array by rating. The caller sets the users to match."""
@@ -53,6 +55,19 @@ class Ratings(NamedTuple):
         chosen: dict[str, Any] = {name: each[rows] for name, each in given.items() if len(each)}
         chosen["values"] = frozen(chosen.get("values", NO_FACTORS))
         return self._replace(**chosen)
+
+    def only(self, kept: Flags) -> "Subset":
+        """Some of the ratings, without the users and items that have none left."""
+        counts = np.bincount(owners(self.offsets)[kept], minlength=len(self.user_ids))
+        chosen = self.with_rows(kept)
+        rated = np.bincount(chosen.items, minlength=len(self.item_ids)) > 0
+        ratings = chosen._replace(
+            user_ids=self.user_ids.filter(counts > 0),
+            item_ids=self.item_ids.filter(rated),
+            offsets=offsets_of(counts[counts > 0]),
+            items=(np.cumsum(rated) - 1).astype(chosen.items.dtype)[chosen.items],
+        )
+        return Subset(ratings, users=np.flatnonzero(counts), items=np.flatnonzero(rated))
 
     def rolled_up(self, rollup: Rollup) -> "Ratings":
         """The ratings of the items' values. A rater's ratings within a value become one.
@@ -93,3 +108,11 @@ class Ratings(NamedTuple):
             decided=None if self.decided is None else rollup.relabelled(self.decided),
             notes=self.notes | ({WITH_NO_VALUE: dropped} if dropped else {}),
         )
+
+
+class Subset(NamedTuple):
+    """Some ratings, and the positions that their users and items had among all."""
+
+    ratings: Ratings
+    users: Ints
+    items: Ints

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Flags, Floats, Ints, frozen
+from evenrank.arrays import Floats, Ints, frozen
 from evenrank.errors import InputError, check_number
 from evenrank.options import Option
 from evenrank.tables.columns import (
@@ -35,7 +35,8 @@ from evenrank.tables.ratings.arranged import (
     Ratings,
 )
 from evenrank.tables.ratings.arranged import Scale as Scale
-from evenrank.tables.ratings.decisions import ACCEPTS, check_decisions_apply, decided_rows, named_in
+from evenrank.tables.ratings.decision_tables import Decisions
+from evenrank.tables.ratings.decisions import apply_decisions
 from evenrank.tables.ratings.guests import check_no_rater_column, check_no_shared_id, guests_apart
 from evenrank.tables.ratings.repeats import latest_votes, withdrawn
 from evenrank.tables.ratings.trust import read_trust, trust_column
@@ -58,7 +59,7 @@ class RatingOptions(NamedTuple):
     dates: Dates = "optional"
     trust: str | None = None
     """The column of trust, which may be in the users table instead."""
-    decisions: pl.DataFrame | None = None
+    decisions: Decisions | None = None
     """What to exclude and accept, from `read_decisions`."""
 
     @property
@@ -76,7 +77,6 @@ def _read_once(source: TableLike, asked: RatingOptions, reading: Reading) -> Rat
     table = load_once(source, asked.role, reading)
     if table.frame[USER].null_count() == len(table.frame):
         check_raters_unnamed(source, reading)
-    check_decisions_apply(asked.decisions, named_in(table, asked.decisions), table.notes)
     ratings = check_ratings(table, asked)
     check_some_left(len(ratings.values), table.notes)
     if asked.scale is None and placeholders.may_hold_placeholder(*ratings.scale):
@@ -98,7 +98,7 @@ def check_some_left(count: int, notes: Notes) -> None:
     """Refuse a job whose every rating was dropped. No single shard can tell."""
     if not count:
         problem = "no rating is left once the unrated and excluded rows are dropped."
-        if WITH_NO_VALUE in notes:
+        if WITH_NO_VALUE in notes and not any(what.endswith("_excluded") for what in notes):
             problem = "no rated item has a value to roll up. Are the items' ids of the same kind?"
         raise InputError(problem, source=notes["source"])
 
@@ -107,14 +107,21 @@ def check_ratings(table: Table, asked: RatingOptions) -> Ratings:
     """Check a table that holds all the ratings of its users."""
     in_thumbs = _make_numeric(table)
     _drop_unrated(table)
-    decided, accepted = _apply_decisions(table, asked.decisions)
+    dates = asked.dates
+    decided = matches = None
+    accepted = NO_FLAGS
+    if asked.decisions is not None:
+        if asked.decisions.selectors[START].count():
+            _check_dated(table)
+            dates = "optional" if dates == "unused" else dates  # A rollup is decided by its days.
+        decided, accepted, matches = apply_decisions(table, asked.decisions)
     values = table.frame[RATING].to_numpy()
     stated = (0, 1) if in_thumbs and asked.scale is None else asked.scale
     scale = _checked_scale(table, values, stated)
     column = trust_column(table, asked.trust)
     trust = NO_FACTORS if column is None else read_trust(table, column)
     pairs = arrange(table)
-    times = _times_asked_for(table, asked.dates)
+    times = _times_asked_for(table, dates)
     by_row = [each for each in (values, times, trust, accepted) if each is not None and len(each)]
     pairs = guests_apart(table, pairs, by_row)
     table.count("ratings_by_guests", pairs.user_ids.null_count())
@@ -144,6 +151,7 @@ def check_ratings(table: Table, asked: RatingOptions) -> Ratings:
         scale=scale,
         notes=table.notes,
         kind=table.kind,
+        matches=matches,
     )
 
 
@@ -174,23 +182,6 @@ def _drop_unrated(table: Table) -> None:
     for reason, rows in reasons.items():
         table.drop(rows[~dropped], reason)
         dropped |= rows
-
-
-def _apply_decisions(
-    table: Table, decisions: pl.DataFrame | None
-) -> tuple[pl.DataFrame | None, Flags]:
-    """Drop the excluded rows. Give all the decided ones, and which of those left are accepted."""
-    if decisions is None:
-        return None, NO_FLAGS
-    if decisions[START].count():
-        _check_dated(table)
-    decided = decided_rows(table, decisions)
-    accepted, excluded = np.zeros((2, len(table.frame)), bool)
-    accepted[decided.filter(ACCEPTS)["row"].to_numpy()] = True
-    excluded[decided.filter(~pl.col(ACCEPTS))["row"].to_numpy()] = True
-    table.drop(excluded, "rows_excluded")
-    table.count("rows_accepted", int(accepted.sum()))
-    return decided.drop("row"), accepted[~excluded]
 
 
 def _checked_scale(table: Table, values: Floats, scale: Scale | None) -> Scale:
