@@ -49,9 +49,13 @@ def robust(users, items, x, days, trust, decay, accepted, groups):
     signs = [sign & ~accepted for sign in (*signs, lives < 30, trust < 1)]
     kept = trust * decay * np.where(accepted, 1, reputation(users, items, x, trust))
     kept *= quota(items, x, signs, kept)
-    per_rating = np.bincount(groups[users], kept) / np.bincount(groups[users], decay)
-    weights = kept * np.clip(kept.sum() / decay.sum() / per_rating, 1 / 2, 2)[groups[users]]
-    weights *= kept.sum() / weights.sum()
+    size = np.bincount(items, kept)[items]
+    large, group = size > 9, groups[users]
+    due = np.bincount(group, decay) * kept.sum() / decay.sum() - np.bincount(group, kept * ~large)
+    factor = np.clip(due / np.bincount(group, kept * large), 1 / 2, 2)[group]
+    factor *= kept[large].sum() / (factor * kept)[large].sum()
+    limit = np.clip((size / 9) ** 0.2, 1, 2)
+    weights = kept * np.clip(factor, 1 / limit, limit)
     mean, _, m = spread(items, x, trust)
     return (np.bincount(items, weights * x) + m * mean) / (np.bincount(items, weights) + m), kept
 

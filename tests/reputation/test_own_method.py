@@ -24,10 +24,13 @@ def giving(weights):
     return Own(lambda shard: er.WeighedShard(shard, weights))
 
 
-@pytest.mark.parametrize("weights", [[2, 1], np.array([1, 0.5], np.float32)])
+@pytest.mark.parametrize(
+    "weights", [[2, 1], [1e100, 5e99], [2e-100, 1e-100], np.array([1, 0.5], np.float32)]
+)
 def test_any_real_numbers_will_do(weights):
     board = er.rank(RATINGS, method=giving(weights))
-    assert board.items["score"].to_list() == [4, 3]
+    assert board.items["score"].to_list() == pytest.approx([4, 3])
+    assert board.items["low"].is_finite().sum() == 2
     assert board.raters["weight"].to_list() == list(weights)
 
 
@@ -43,6 +46,10 @@ def test_any_real_numbers_will_do(weights):
         (giving([1, np.nan]), "weights of Own must be a number of at least 0, not nan"),
         (giving([1, np.inf]), "not inf"),
         (giving([1, -1]), "not -1"),
+        (giving([2e306, 1e306]), r"Own gave weights of up to 2e\+306, which would overflow"),
+        (giving([2e200, 1e200]), "Divide them by a constant"),
+        (giving([2e-200, 1e-200]), "or under 1e-100"),
+        (Own(lambda shard: er.WeighedShard(shard.counts, shard)), "ndarray. The shard comes first"),
         (giving([0, 0]), "every rating a weight of 0"),
         (Own(lambda shard: shard.counts), r"into er.WeighedShard\(shard, weights\), not ndarray"),
         (Own(lambda shard: er.WeighedShard(shard, [1, 1], ([1, 1, 1],))), "its fit names 0"),

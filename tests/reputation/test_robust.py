@@ -235,7 +235,7 @@ def test_intervals_cover_the_truth(method, raters):
 def test_a_group_factor_is_at_most_two():
     raters = pl.DataFrame({"user_id": range(1_010)}).with_columns(few=pl.col("user_id") < 10)
     ratings = raters.with_columns(
-        item_id=pl.col("user_id") % 10, rating=3, trust=pl.when("few").then(0.1).otherwise(1.0)
+        item_id=pl.col("user_id") % 2, rating=3, trust=pl.when("few").then(0.1).otherwise(1.0)
     )
     weights = er.rank(ratings, users=raters, by="few", trust="trust").raters["weight"]
     # Evening out would take a factor of ten. The large group's own factor is 0.99.

@@ -60,7 +60,8 @@ def rank(
         previous: An earlier board, for each item's last place and its change.
         explain: Say why this item has its place, in words for its seller, in place of the board
             on standard output.
-        raters_out: Write each rater's reputation here. This is personal data.
+        raters_out: Write each rater's reputation here. This is personal data. Under agreement it is
+            corrected by group, and can reveal a rater's; otherwise it does not depend on --by.
         ratings_out: Write each rating's weight and reason here. This is personal data.
         bombings_out: Write the bursts and piles of ratings here, for a person to review.
         rings_out: Write the accounts that lift the same items together here, for a person to
@@ -71,9 +72,10 @@ def rank(
     outputs = output, raters_out, ratings_out, bombings_out, rings_out
     check_outputs(outputs, (ratings, raters.users, items, *exclude, *accept, previous))
     check_table_format(*outputs)
+    method = ranking.build()
     board = er.rank(
         ratings,
-        method=ranking.build(),
+        method=method,
         min_count=min_count,
         items=items,
         per=per,
@@ -101,8 +103,9 @@ def rank(
     if ratings_out is not None:
         write_table(board.ratings, ratings_out)
     if raters_out is not None:
-        # Raw and corrected values side by side would reveal each rater's group.
-        write_table(board.raters.select("user_id", "reputation"), raters_out)
+        # A corrected reputation can reveal its rater's group, but it is the paper's result.
+        column = "reputation" if isinstance(method, er.Agreement) else "raw_reputation"
+        write_table(board.raters.select("user_id", reputation=column), raters_out)
     if why is None or output is not None:
         delivery.deliver(board.items, output, as_json=common.json)
     if why is not None:
@@ -134,7 +137,10 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
             f"least weight per rating {row['least_weight_per_rating']:.1%} of everyone's"
         )
     if any(row["least_weight_per_rating"] < 0.9 for row in summary["disparity"]):
-        yield "A heavily discounted class still has less say. Merge small classes, or use --bins."
+        yield (
+            "A heavily discounted class still has less say: its factor is bounded, most of all on "
+            "items with few ratings. If the class is small, merge it, or use --bins."
+        )
     counts = ["bursts", "items_under_min_count"]
     counts += ["groups_under_min_group"] * summary["method"].startswith("Agreement")
     yield from delivery.counted({name.capitalize(): summary[name] for name in counts})

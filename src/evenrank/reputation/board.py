@@ -101,7 +101,8 @@ class Board(Generic[Frame]):
     def raters(self) -> Frame:
         """`user_id`, `reputation`, `raw_reputation`, `weight` and `count` of all but the guests.
 
-        This is personal data: the two reputations side by side reveal a rater's group.
+        This is personal data. Under `by`, `reputation` and `weight` each reveal a rater's group;
+        `raw_reputation` depends on no attribute.
         """
         table: Frame = self._personal.raters()
         return table
@@ -118,7 +119,10 @@ class Board(Generic[Frame]):
 
     @property
     def classes(self) -> Frame:
-        """Each attribute's classes: size, mean reputation before and after, weight per rating."""
+        """Each attribute's classes: size, mean reputation before and after, weight per rating.
+
+        The weight is what the scores use, over the ratings of all items.
+        """
         return self._give_back(self._classes)
 
     def explain(self, item_id: object) -> Frame:

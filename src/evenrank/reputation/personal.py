@@ -20,7 +20,7 @@ def rater_rows(weighed: WeighedShard) -> pl.DataFrame:
     """One shard's rows of a board's `raters`, with the guests."""
     shard = weighed.shard
     weights = weighed.final.weights
-    if len(factors := weighed.factors):
+    if len(factors := weighed.final_factors):
         weights = weights * (np.add.reduceat(factors, shard.offsets[:-1]) / shard.decayed_counts)
     columns = {
         USER: shard.user_ids,

@@ -26,6 +26,7 @@ METHODS: dict[str, type[RankingMethod]] = {
 }
 
 _FEWEST_RECENT = 10
+_LEAST_WEIGHT = 1e-100  # Intervals need sums of squared weights.
 
 
 class Scores(NamedTuple):
@@ -96,7 +97,7 @@ def score_items(sharded: ShardedRatings, method: RankingMethod) -> Scores:
     def on_scale(x: Floats) -> Floats:
         return np.clip(dimensions.bottom + x, *dimensions.scale)
 
-    half = half_widths(sums, dimensions.span, prior)
+    half = half_widths(sums, totals.before_groups, dimensions.span, prior)
     if np.ptp(dimensions.scale) == 0:  # Nothing shows how far another rating could lie.
         half[:] = np.nan
     discounted = sum((loss.discounted for loss in lost.values()), np.zeros(dimensions.items))
@@ -137,10 +138,9 @@ def _prior(admitted: ItemSums, fit: RankingFit) -> Prior:
 
 def _shrunk(sums: ItemSums, prior: Prior) -> Floats:
     """Scores from the bottom of the scale. An item with no weight gets the overall mean."""
-    if not sums.weight.any():
-        raise InputError("The method gave every rating a weight of 0.")
-    overall = sums.value.sum() / sums.weight.sum()
-    return ratio(sums.value + prior.worth * prior.mean, sums.weight + prior.worth, overall)
+    if sums.weight.max() < _LEAST_WEIGHT:
+        raise InputError(f"The method gave every rating a weight of 0, or under {_LEAST_WEIGHT:g}.")
+    return ratio(sums.value + prior.worth * prior.mean, sums.weight + prior.worth, prior.mean)
 
 
 def _before_weighing(sharded: ShardedRatings) -> tuple[ItemSums, ItemSums, ItemSums]:
@@ -171,7 +171,7 @@ def _sums_with(dimensions: Dimensions, factor: str | None, shard: RatingShard) -
 
 
 def _final_sums(dimensions: Dimensions, weighed: WeighedShard) -> ItemSums:
-    return weighted_sums(dimensions, weighed.shard, weighed.final.weights, weighed.factors)[0]
+    return weighted_sums(dimensions, weighed.shard, weighed.final.weights, weighed.final_factors)[0]
 
 
 def _totals(dimensions: Dimensions, of_site: Sequence[str], weighed: WeighedShard) -> _Totals:
@@ -179,7 +179,10 @@ def _totals(dimensions: Dimensions, of_site: Sequence[str], weighed: WeighedShar
     discounts = [shard.trust if name == "trust" else shard.released for name in of_site]
     lost, left = losses(dimensions, shard, [*discounts, *weighed.discounts])
     factors = product(left, shard.decay)
-    sums, by_rater = weighted_sums(dimensions, shard, weighed.final.weights, factors)
+    final = weighed.final
+    sums, by_rater = weighted_sums(
+        dimensions, shard, final.weights, product(factors, final.factors)
+    )
     before_groups = sums
     if weighed.evened is not None:
         before_groups, _ = weighted_sums(dimensions, shard, weighed.weights, factors)

@@ -43,11 +43,14 @@ def estimate_spread(sums: ItemSums, span: float) -> Spread:
     return Spread(noise, Prior(float(mean), float(worth)), float(freedom / one_rating))
 
 
-def half_widths(sums: ItemSums, span: float, prior: Prior) -> Floats:
-    """Half of each score's interval: Student's t on the effective number of ratings."""
+def half_widths(sums: ItemSums, site: ItemSums, span: float, prior: Prior) -> Floats:
+    """Half of each score's interval: Student's t on the effective number of ratings.
+
+    `site` gives what all items share. It is from before the groups are evened out.
+    """
     from scipy.special import stdtrit
 
-    spread = estimate_spread(sums, span)
+    spread = estimate_spread(site, span)
     # A few ratings that agree say little about the noise: add one that is half the scale off.
     noise = (spread.freedom * spread.noise + (span / 2) ** 2) / (spread.freedom + 1)
     effective = ratio(sums.weight**2, sums.squared_weight, 1.0)
@@ -56,7 +59,7 @@ def half_widths(sums: ItemSums, span: float, prior: Prior) -> Floats:
     variance = (effective * own + _BORROWED_RATINGS * noise) / freedom
     squared_error = variance * sums.squared_weight + prior.worth * noise
     # The prior's mean is itself an estimate, from all the site's ratings.
-    squared_error += prior.worth**2 * noise * sums.squared_weight.sum() / sums.weight.sum() ** 2
+    squared_error += prior.worth**2 * noise * site.squared_weight.sum() / site.weight.sum() ** 2
     # The quantile is slow, and smooth in 1/freedom, so it is read off a fine grid.
     grid = np.linspace(1e-9, 1 / _BORROWED_RATINGS, 257)
     quantile = np.interp(1 / freedom, grid, stdtrit(1 / grid, (1 + CONFIDENCE) / 2))

@@ -12,6 +12,7 @@ from evenrank.reputation.methods.quotas import Quotas
 from evenrank.reputation.rating_shard import RatingShard, ShardedRatings, product
 from evenrank.reputation.sums import ItemSums
 from evenrank.shards import Shards
+from evenrank.tables.ratings.arranged import NO_FACTORS
 
 
 class Evened(NamedTuple):
@@ -19,6 +20,8 @@ class Evened(NamedTuple):
 
     weights: Floats
     reputation: Floats
+    factors: Floats = NO_FACTORS
+    """A group factor for each rating, where it differs between a rater's ratings."""
 
 
 class WeighedShard(NamedTuple):
@@ -27,7 +30,7 @@ class WeighedShard(NamedTuple):
     Attributes:
         shard: The shard that the method was given. It has `user_ids`, `counts` and `groups` by
             rater, and `items`, `values` and `days` by rating, in order of rater.
-        weights: A finite number of 0 or more for each rater.
+        weights: A number from 0 to 1e100 for each rater.
         discounts: For each of the fit's `discounts`, a factor from 0 to 1 for each rating.
         reputation: What `Board.raters` reports for each rater; by default, the weight.
         evened: The weights and reputations with the groups evened out, if the method does that.
@@ -66,6 +69,11 @@ class WeighedShard(NamedTuple):
     def final(self) -> Evened:
         """The weights that the scores use, and the reputations that go with them."""
         return self.evened or Evened(self.weights, self.raw_reputation)
+
+    @property
+    def final_factors(self) -> Floats:
+        """The `factors` that the scores use, with the group factor."""
+        return product(self.factors, self.final.factors)
 
 
 def equal_weights(shard: RatingShard) -> WeighedShard:
@@ -118,7 +126,7 @@ class RankingMethod(Settings, ABC):
 
     Raises:
         InputError: From `rank`, if `fit` gives weights of the wrong shape or type, or ones that
-            are negative, not finite or all 0.
+            are negative, not finite, over 1e100 or all about 0.
 
     Examples:
         >>> from dataclasses import dataclass

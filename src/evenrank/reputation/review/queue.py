@@ -151,7 +151,7 @@ def _covered_sums(dimensions: Dimensions, entries: pl.DataFrame, weighed: Weighe
     shard = weighed.shard
     rows, entry = selected(shard, entries)
     x = shard.values[rows].astype(np.float64) - dimensions.bottom
-    of_rater = weighed.final.weights[owners(shard.offsets)]
+    of_rater = product(weighed.final.weights[owners(shard.offsets)], weighed.final.factors)
     weight = product(of_rater, weighed.factors)[rows]
     full = product(of_rater, shard.trust, shard.decay)[rows]
     by_rating = _Covered(np.ones(len(x)), x, weight, weight * x, full, full * x)
