@@ -8,11 +8,18 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Sparse
-from evenrank.reranking.fitting.integer_programme import TO_IMPROVE, TO_MEET, Solution, settle
+from evenrank.reranking.fitting.integer_programme import (
+    TO_BREAK_TIES,
+    TO_IMPROVE,
+    TO_MEET,
+    Solution,
+    settle,
+)
 from evenrank.reranking.fitting.problem import ListRules, Problem, Trial, dot, kinds_of
 from evenrank.reranking.fitting.refusals import not_found, proved_out_of_reach
 from evenrank.reranking.fitting.search import PriceSearch
 from evenrank.reranking.fitting.shards import FitShard, kept_at_hand
+from evenrank.reranking.fitting.shortlists import can_narrow, narrowed
 from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.selection.batch import Batch
 from evenrank.reranking.selection.constraints import BEST_EFFORT_PRICE, ConstraintSet
@@ -22,6 +29,8 @@ from evenrank.shards import Shards
 
 _PROMISED_GAP = 1e-3
 _LISTS_FOR_THAT_GAP = 500
+_TIED = 1e-3  # In typical spreads of scores.
+_WORTHWHILE = 0.75  # Of the distance to the bound.
 _LESSER_EFFORTS = (0.1, 0.01)  # Of the highest best-effort price.
 
 Result = TypeVar("Result")
@@ -62,9 +71,10 @@ def fit_lengths(
         shards = kept_at_hand(shards, len(members.offsets))
         return shards.loop(partial(_on_shards, task, rules_for(k), constraints, members))
 
-    # Best effort takes long with greedy lists, and a refusal should not wait for it.
-    strict_first = limits.any() and constraints.strict.any() and not rules_for(1).exact
-    alone = {k: solve(k, _strict_alone) for k in lengths if strict_first}
+    # A refusal should not wait for best effort at another length, nor with slow, greedy lists.
+    strict_first = lengths[1:] if rules_for(1).exact else lengths
+    mixed = limits.any() and constraints.strict.any()
+    alone = {k: solve(k, _strict_alone) for k in strict_first if mixed}
     fits = [solve(k, partial(_fit, limits, alone.get(k))) for k in lengths]
     learned = {**arrays, "kinds": constraints.kinds, "shares": constraints.shares}
     for fit in fits:
@@ -118,6 +128,21 @@ def _with_less_effort(problem: Problem, failed: PriceSearch, alone: Solution) ->
     return settle(problem, failed, problem.meets_strict, TO_MEET) or alone
 
 
+def _improved(problem: Problem, search: PriceSearch, lists: int) -> Solution | None:
+    """Better lists than a search's, where those are far from the bound or leave a floor short."""
+    far = lists >= _LISTS_FOR_THAT_GAP and search.gap(search.best) > _PROMISED_GAP
+    # A small gain is not worth keeping lists whole for.
+    enough = _WORTHWHILE * search.loss(search.best)
+    if enough <= 0 or not (far or search.raisable(search.best).any()):
+        return None
+    attempts = TO_IMPROVE
+    if far and can_narrow(problem):
+        # At the best prices, sellers that compete for a slot tie, and no price can share it out.
+        problem = narrowed(problem, problem.matrix @ search.tightest.prices, _TIED)
+        attempts = TO_BREAK_TIES
+    return settle(problem, search, lambda trial: search.loss(trial) < enough, attempts)
+
+
 def _fit(limits: Floats, alone: Solution | None, problem: Problem) -> _Fitted:
     """Meet every strict constraint, and the others as far as prices up to `limits` allow.
 
@@ -125,21 +150,13 @@ def _fit(limits: Floats, alone: Solution | None, problem: Problem) -> _Fitted:
     """
     search = PriceSearch(problem, limits)
     search.run()
-    found = Solution(search.best)
     lists = round(search.best.total / problem.rules.weights.sum())
-    if not problem.meets_strict(search.best):
-        if limits.any():
-            found = _with_less_effort(problem, search, alone or _strict_alone(problem))
-        else:
-            found = _settled_or_refused(problem, search)
-    elif search.raisable(search.best).any() or (
-        lists >= _LISTS_FOR_THAT_GAP and search.gap(search.best) > _PROMISED_GAP
-    ):
-        # A small gain is not worth keeping lists whole for.
-        enough = search.loss(search.best) / 2
-        better = settle(problem, search, lambda trial: search.loss(trial) < enough, TO_IMPROVE)
-        found = better or found
-    best, kept_lists = found
+    if problem.meets_strict(search.best):
+        best, kept_lists = _improved(problem, search, lists) or Solution(search.best)
+    elif limits.any():
+        best, kept_lists = _with_less_effort(problem, search, alone or _strict_alone(problem))
+    else:
+        best, kept_lists = _settled_or_refused(problem, search)
     report = {
         "objective": best.value,
         "gap_to_bound": search.gap(best),

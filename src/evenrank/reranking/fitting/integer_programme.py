@@ -20,7 +20,6 @@ from evenrank.tables.keys.numbering import Index, number
 
 _SAMPLED_PER_FREE = 20
 _FINER = 1e3  # HiGHS lets a row miss by 1e-6, which is more than a floor may.
-_INFEASIBLE = 2
 
 
 class Work(NamedTuple):
@@ -28,12 +27,16 @@ class Work(NamedTuple):
 
     free_unknowns: int
     nodes: int
+    sparsest: float = np.inf
+    """The attempt is made only if its sample has at least one list in so many."""
 
 
 TO_MEET = (Work(300, 500), Work(1_000, 50), Work(3_000, 10))
 """The attempts to meet the strict constraints."""
-TO_IMPROVE = (Work(300, 1), Work(1_000, 1))
+TO_IMPROVE: Sequence[Work] = (Work(300, 1, sparsest=2), Work(1_000, 1, sparsest=2))
 """The attempts to improve on lists that meet them."""
+TO_BREAK_TIES = (Work(3_000, 1, sparsest=2),)
+"""The same, where only the lists with ties are left in the problem."""
 
 
 class Solution(NamedTuple):
@@ -52,6 +55,8 @@ def settle(
     unknowns = problem.shards.total(_size) * len(np.unique(weights))
     for work in attempts:
         one_in = -(-unknowns // (_SAMPLED_PER_FREE * work.free_unknowns))
+        if not 0 < one_in <= work.sparsest:
+            continue
         sample = FitShard.joined(problem.shards.total(partial(_sample, one_in)))
         found = _Programme(problem, search, sample, work).solved() if len(sample.places) else None
         if found and good(found.trial):
@@ -127,17 +132,17 @@ class _Programme:
         """The best lists that HiGHS finds, if they meet the strict constraints."""
         rows = [*self._list_rules(), self._needs()]
         costs = np.append(-self._worth, self._limits)
-        result = self._solve(costs, rows)
-        if result.x is None and result.status != _INFEASIBLE:
-            # With no slack in exposure, few counts by place add up right. Any lists with such
-            # counts are found sooner than the best, and the best with those counts are then easy.
-            result = self._solve(0 * costs, rows)
-            if result.x is not None:
-                better = self._solve(costs, [*rows, self._counts_by_place(result.x.round())])
-                result = result if better.x is None else better
-        if result.x is None:
+        # Any lists are found sooner than the best, so a refusal takes one solve.
+        some = self._solve(0 * costs, rows).x
+        if some is None:
             return None
-        found = self._outcome(result.x[: len(self._was)].round())
+        best = self._solve(costs, rows).x
+        if best is None:
+            # With no slack in exposure, few counts by place add up right. The best lists with
+            # counts that are known to do so are easy to find.
+            best = self._solve(costs, [*rows, self._counts_by_place(some.round())]).x
+        chosen = some if best is None else best
+        found = self._outcome(chosen[: len(self._was)].round())
         return found if self._problem.meets_strict(found.trial) else None
 
     def _rows(self, rows: Ints, columns: Ints, entries: Any, low: Any, high: Any) -> Any:

@@ -76,12 +76,11 @@ class PriceSearch:
         affordable = _SOUGHT_GAP * self.best.value / max(self.tightest.prices.sum(), 1e-9)
         if not self._problem.meets_strict(self.best) and affordable >= 1:
             self._cool_again(min(affordable, _MARGIN))
-        elif (
-            self._slow_passes
-            and self.raisable(self.best).any()
-            and self.gap(self.best) > _SOUGHT_GAP
+        elif self.gap(self.best) > _SOUGHT_GAP and (
+            self.raisable(self.best).any() or not self._slow_passes
         ):
             # Sellers that compete for the same few lists must all rise together, which is slow.
+            # And a raise may have passed many tied lists at once.
             self._cool_again(0.0)
 
     def gap(self, trial: Trial) -> float:

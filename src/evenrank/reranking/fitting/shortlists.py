@@ -42,8 +42,7 @@ class Shortlists:
         self._whole = problem
         self._last = np.zeros(problem.kinds)
         self._nested = [_Shortlist(problem, self._last, np.inf)]
-        # A greedy list can turn on any candidate, and a cluster's pass costs a job at any size.
-        self._narrows = problem.rules.exact and isinstance(problem.shards, LocalShards)
+        self._narrows = can_narrow(problem)
 
     def at(self, prices: Floats, temperature: float) -> Trial:
         """The trial of these prices."""
@@ -55,13 +54,19 @@ class Shortlists:
             self._nested.pop()
         width = smoothed + _STEPS_AHEAD * float(np.ptp(kind_prices - self._last))
         if width < min(_WIDEST, room / _NARROWING):
-            narrower = _narrowed(self._nested[-1].problem, kind_prices, width)
+            narrower = narrowed(self._nested[-1].problem, kind_prices, width)
             self._nested.append(_Shortlist(narrower, kind_prices, width))
         self._last = kind_prices
         return self._nested[-1].problem.at(prices, temperature)
 
 
-def _narrowed(problem: Problem, kind_prices: Floats, width: float) -> Problem:
+def can_narrow(problem: Problem) -> bool:
+    """A greedy list can turn on any candidate, and a cluster's pass costs a job at any size."""
+    return problem.rules.exact and isinstance(problem.shards, LocalShards)
+
+
+def narrowed(problem: Problem, kind_prices: Floats, width: float) -> Problem:
+    """The problem with only the lists and candidates within `width` of a cut at these prices."""
     decided = problem.decided
 
     def undecided() -> Iterator[FitShard]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenrank.arrays import Floats, Ints
-from evenrank.compiled import inlined, kernel
+from evenrank.compiled import inlined, kernel, subroutine
 from evenrank.reranking.selection.bundles import row_entries
 
 
@@ -29,6 +29,7 @@ The first `strict` accounts are read for every request."""
 
 MARGIN = 0.05
 """How far a debt may go below 0, or past the price's limit, so that chance is seldom forgiven."""
+_FADING = 0.1  # The last of a strict constraint's debt, over which best-effort prices fall to 0.
 _LISTS_OF_A_WARM_UP = 150
 
 
@@ -45,6 +46,16 @@ def _price(account: Any, clock: float) -> float:
     return float(min(account.unit * debt / np.sqrt(max(1 - debt, 1e-12)), account.limit))
 
 
+@subroutine
+def _counts_for(constraint: int, offsets: Ints, constraints: Ints, items: Ints) -> bool:
+    """Whether any of the items does."""
+    found = False
+    for item in items:
+        for entry in row_entries(offsets, item):
+            found |= constraints[entry] == constraint
+    return found
+
+
 @kernel
 def update_prices(
     totals: NDArray[Any],
@@ -54,16 +65,26 @@ def update_prices(
     items: Ints,
     prices: Floats,
 ) -> None:
-    """Write the prices of the strict constraints, and of the others that these items count for."""
+    """Write the prices of the strict constraints, and of the others that these items count for.
+
+    Strict constraints come first: as one that these items count for nears its limit, the others'
+    prices fade, which leaves it the slots and all that the user may lose.
+    """
     clock = totals[0].clock
     strict = int(totals[0].strict)
     for at in range(strict):
         prices[at] = _price(accounts[at], clock)
     if strict == len(accounts):
         return
+    effort = 1.0
+    for at in range(strict):
+        room = max(accounts[at].top - MARGIN - _debt(accounts[at], clock), 0.0) / _FADING
+        if room < effort and _counts_for(at, offsets, constraints, items):
+            effort = room
     for item in items:
         for entry in row_entries(offsets, item):
-            prices[constraints[entry]] = _price(accounts[constraints[entry]], clock)
+            if constraints[entry] >= strict:
+                prices[constraints[entry]] = effort * _price(accounts[constraints[entry]], clock)
 
 
 @kernel
