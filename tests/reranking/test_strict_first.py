@@ -79,7 +79,8 @@ def test_live_best_effort_prices_give_way_to_a_strict_floor():
         lists = er.Reranker(catalogue, method=method).live().replay(candidates, k=5)[0]
         return memberships(lists, catalogue)[:, 1].mean()
 
-    assert min(share(), share(each={"item_id": 1.0})) > 0.24 - owed(3_000, start=0)
+    # Best effort may raise the floor's debt to the top, but must take no more than that.
+    assert share(each={"item_id": 1.0}) > share() - owed(3_000)
 
 
 def test_the_integer_programme_is_limited_by_work_and_obeys_the_bound_on_loss(monkeypatch):

@@ -20,6 +20,7 @@ from evenrank.tables.keys.numbering import Index, number
 
 _SAMPLED_PER_FREE = 20
 _FINER = 1e3  # HiGHS lets a row miss by 1e-6, which is more than a floor may.
+_INFEASIBLE = 2
 
 
 class Work(NamedTuple):
@@ -31,7 +32,7 @@ class Work(NamedTuple):
     """The attempt is made only if its sample has at least one list in so many."""
 
 
-TO_MEET = (Work(300, 500), Work(1_000, 50), Work(3_000, 10))
+TO_MEET = (Work(300, 500), Work(1_000, 50), Work(2_000, 10))
 """The attempts to meet the strict constraints."""
 TO_IMPROVE: Sequence[Work] = (Work(300, 1, sparsest=2), Work(1_000, 1, sparsest=2))
 """The attempts to improve on lists that meet them."""
@@ -132,17 +133,17 @@ class _Programme:
         """The best lists that HiGHS finds, if they meet the strict constraints."""
         rows = [*self._list_rules(), self._needs()]
         costs = np.append(-self._worth, self._limits)
-        # Any lists are found sooner than the best, so a refusal takes one solve.
-        some = self._solve(0 * costs, rows).x
-        if some is None:
+        result = self._solve(costs, rows)
+        if result.x is None and result.status != _INFEASIBLE:
+            # With no slack in exposure, few counts by place add up right. Any lists with such
+            # counts are found sooner than the best, and the best with those counts are then easy.
+            result = self._solve(0 * costs, rows)
+            if result.x is not None:
+                better = self._solve(costs, [*rows, self._counts_by_place(result.x.round())])
+                result = result if better.x is None else better
+        if result.x is None:
             return None
-        best = self._solve(costs, rows).x
-        if best is None:
-            # With no slack in exposure, few counts by place add up right. The best lists with
-            # counts that are known to do so are easy to find.
-            best = self._solve(costs, [*rows, self._counts_by_place(some.round())]).x
-        chosen = some if best is None else best
-        found = self._outcome(chosen[: len(self._was)].round())
+        found = self._outcome(result.x[: len(self._was)].round())
         return found if self._problem.meets_strict(found.trial) else None
 
     def _rows(self, rows: Ints, columns: Ints, entries: Any, low: Any, high: Any) -> Any:
