@@ -22,6 +22,14 @@ def reviews(item, days, stars, users=None):
     return pl.DataFrame(columns).cast(pl.Int64)
 
 
+def review_versions():
+    """Review 1 was deleted, 2 was approved in the end, and 3 was edited. 0 is no review's id."""
+    statuses = ["approved", "deleted", "pending", "approved", "approved", "approved"]
+    return reviews(0, np.arange(8), [1, 1, 2, 2, 3, 4, 3, 5]).with_columns(
+        review_id=pl.Series([1, 1, 2, 2, 3, 3, 0, 0]), status=pl.Series([*statuses, *statuses[:2]])
+    )
+
+
 def steady_site(seed=2, items=20, each=400):
     """A year of one-time reviewers, in which nothing happens."""
     random = np.random.default_rng(seed)

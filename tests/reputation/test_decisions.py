@@ -4,7 +4,15 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from reputation.sites import day, reviews, score_of, site_of_regulars, steady_site, with_wave
+from reputation.sites import (
+    day,
+    review_versions,
+    reviews,
+    score_of,
+    site_of_regulars,
+    steady_site,
+    with_wave,
+)
 
 import evenrank as er
 
@@ -241,3 +249,14 @@ def test_a_ratings_weight_does_not_reveal_its_raters_group(market):
     assert grouped.equals(er.rank(market.ratings).ratings)
     grouped = er.rank(market.ratings, users=market.users, by="age", method=er.Agreement()).ratings
     assert grouped.equals(er.rank(market.ratings, method=er.Agreement()).ratings)
+
+
+def test_a_reviews_latest_status_decides(tmp_path):
+    approved = "status = 'approved'"
+    review_versions().write_csv(tmp_path / "r.csv")
+    for ratings in (review_versions().reverse(), tmp_path / "r.csv"):
+        assert sorted(er.rank(ratings, where=approved).ratings["rating"]) == [2, 3, 4]
+    undated = review_versions().drop("timestamp")
+    with pytest.raises(er.InputError, match=r"review 1 is both kept.*'review_id': ''"):
+        er.rank(undated, where=approved)
+    assert er.rank(undated, where=approved, columns={"review_id": ""}).summary["ratings"] == 5

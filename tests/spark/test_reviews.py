@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from reputation.sites import reviews, rough_site
+from reputation.sites import review_versions, reviews, rough_site
 from spark.checks import assert_close, assert_same_board, down
 
 import evenrank as er
@@ -76,3 +76,11 @@ def test_thumbs_with_no_rater_column(up, market):
     assert_close(down(rank(up(thumbs), partitions=2).items), er.rank(thumbs).items)
     with pytest.raises(er.InputError, match="'member' may name the raters"):
         rank(up(market.ratings.rename({"user_id": "member"})))
+
+
+@pytest.mark.every_spark
+def test_a_reviews_latest_status_decides(up):
+    ratings = review_versions().rename({"review_id": "Review ID"})
+    board = rank(up(ratings), where="status = 'approved'")
+    assert_same_board(board, er.rank(ratings, where="status = 'approved'"))
+    assert board.summary["ratings"] == 3

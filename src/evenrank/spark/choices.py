@@ -1,6 +1,6 @@
 """What is decided about a whole DataFrame, before any executor sees a part of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,15 +11,17 @@ from pyspark.sql import functions as sql
 from pyspark.sql.types import StringType
 
 from evenrank.errors import InputError
-from evenrank.spark.frames import by_position, from_spark
+from evenrank.spark.frames import by_position, from_spark, to_spark
 from evenrank.tables import columns, selection, where
-from evenrank.tables.columns import RATING, REQUEST, Role
+from evenrank.tables.columns import ITEM, RATING, REQUEST, REVIEW, Role
 from evenrank.tables.reading import Reading
 from evenrank.tables.statuses import check_statuses, status_headers
 from evenrank.tables.table import Table
+from evenrank.tables.versions import superseded, version_headers
 
 _MOST_DISTINCT = 100_000
 _SAMPLE = 1_000
+_CHOSEN = "_evenrank_chosen"
 
 
 def with_named_fields(source: DataFrame, reading: Reading) -> DataFrame:
@@ -45,9 +47,31 @@ def chosen_rows(source: DataFrame, role: Role, reading: Reading) -> tuple[DataFr
         ((rows, kept),) = source.agg(sql.count("*"), sql.count(sql.when(meets, 1))).collect()
     except PySparkException as error:
         raise where.unusable(condition, str(error).strip().split("\n")[0], role.name) from None
+    if names := version_headers(source.columns, role, reading):
+        stale = _superseded(source.withColumn(_CHOSEN, meets), names, role, reading)
+        if len(stale):
+            gone = to_spark(source.sparkSession, stale.select(REVIEW, ITEM).unique())
+            same = [chosen[where.sql_name(names[name])] == gone[name] for name in (REVIEW, ITEM)]
+            chosen = chosen.join(gone, same, "anti")
+            kept -= len(stale)
     if rows and not kept:
         raise where.none_chosen(role.name)
     return chosen, rows - kept
+
+
+def _superseded(
+    source: DataFrame, names: Mapping[str, str], role: Role, reading: Reading
+) -> pl.DataFrame:
+    """The `superseded` rows. Only reviews that the condition splits come to the driver."""
+    rows = _select(source, [*names.values(), _CHOSEN])
+    review = rows.columns[:2]
+    is_chosen = sql.coalesce(sql.col(rows.columns[-1]), sql.lit(False))
+    split = (
+        rows.groupBy(review).agg(sql.count_distinct(is_chosen).alias("sides")).where("sides > 1")
+    )
+    versions = _on_driver(rows.join(split, review, "semi"), [*names, _CHOSEN])
+    chosen = versions[_CHOSEN].fill_null(False)
+    return versions.filter(superseded(versions.drop(_CHOSEN), chosen, reading, role.name))
 
 
 def check_values(source: DataFrame, role: Role, reading: Reading) -> None:

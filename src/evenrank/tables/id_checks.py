@@ -1,9 +1,12 @@
 """The id columns of a table: guests, empty ids, and ids that another program has damaged."""
 
+import re
 import uuid
 
+import numpy as np
 import polars as pl
 
+from evenrank.arrays import Ints
 from evenrank.errors import InputError
 from evenrank.options import Option
 from evenrank.tables import columns, where
@@ -18,9 +21,15 @@ from evenrank.tables.columns import (
     Role,
 )
 from evenrank.tables.files.delimited import Parsed
-from evenrank.tables.keys.ids import column_keys, one_key
+from evenrank.tables.keys.ids import NOBODY, column_keys, one_key
+from evenrank.tables.keys.long_columns import long_column_keys
 from evenrank.tables.table import Notes, Table, is_scalar
 
+NAMES_NOBODY = re.compile(
+    r"\W*(guest|anon(ymous)?( user)?|unknown|deleted|null|none|n/?a|nan|a google user|"
+    r"(amazon |kindle )?customer|0{8}[-0]+)\W*|\W+",
+    re.IGNORECASE,
+)
 _WITHOUT_AN_ITEM = "rows_without_an_item_dropped"
 _FEWEST_TO_REFUSE = 3
 _DAMAGED_IDS = {
@@ -84,6 +93,19 @@ def check_few_without_an_item(table: Table, role: Role, notes: Notes, row: int |
             row=row,
             guesses=[keeping],
         )
+
+
+def review_keys(table: Table) -> Ints:
+    """The key of each row's review id; `NOBODY` where it has none, or a mark such as 0 or N/A."""
+    if REVIEW not in table.frame:
+        return np.full(len(table.frame), NOBODY)
+    ids = table.frame[REVIEW]
+    keys = long_column_keys(ids)
+    is_mark = (keys == 0) | (keys == -1)
+    if not ids.dtype.is_numeric():
+        marks = ids.cast(pl.String).str.contains(f"(?i)^(?:{NAMES_NOBODY.pattern})$")
+        is_mark |= marks.fill_null(False).to_numpy()
+    return np.where(is_mark, NOBODY, keys)
 
 
 def _mark_guests(table: Table, role: Role) -> None:

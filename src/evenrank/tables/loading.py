@@ -26,6 +26,7 @@ from evenrank.tables.reading import Reading
 from evenrank.tables.retries import failing_once
 from evenrank.tables.statuses import check_statuses
 from evenrank.tables.table import Table, TableLike
+from evenrank.tables.versions import superseded, version_headers
 
 _ROWS_EXAMINED = 1_000
 
@@ -109,6 +110,9 @@ def _choose_rows(table: Table, parsed: Parsed, role: Role) -> None:
         for header in where.mentioned(faults, condition):
             raise faults[header]
         chosen = where.chosen_rows(table.frame, condition, table.source, parsed.separator)
+        if names := version_headers(table.frame.columns, role, table.reading):
+            rows = pl.DataFrame({name: table.frame[header] for name, header in names.items()})
+            chosen &= ~superseded(rows, chosen, table.reading, table.source)
         if not chosen.any() and role.needs_rows and not parsed.is_part:
             raise where.none_chosen(table.source)
         table.drop(~chosen.to_numpy(), where.LEFT_OUT)

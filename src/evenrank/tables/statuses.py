@@ -78,6 +78,12 @@ def check_statuses(frame: pl.DataFrame, role: Role, condition: str | None, sourc
     )
 
 
+def not_shown(cells: pl.Series) -> pl.Series:
+    """Which cells of a review's status say that it should not count."""
+    suspect = _reviews(cells.name, cells.unique().to_list())
+    return cells.is_in(suspect.unwanted if suspect else []).fill_null(False)
+
+
 def _word(value: object) -> str:
     return str(value).strip().lower().removesuffix(".0")
 

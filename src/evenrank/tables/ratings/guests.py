@@ -6,37 +6,20 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Flags, Floats, Ints
+from evenrank.arrays import Flags, Floats
 from evenrank.errors import InputError
 from evenrank.options import Option
 from evenrank.tables import columns, guesses
 from evenrank.tables.columns import ITEM, RATING, REVIEW, TIMESTAMP, USER
+from evenrank.tables.id_checks import NAMES_NOBODY, review_keys
 from evenrank.tables.keys.ids import NOBODY
-from evenrank.tables.keys.long_columns import long_column_keys, runs
+from evenrank.tables.keys.long_columns import runs
 from evenrank.tables.pairs import Pairs
 from evenrank.tables.table import Table
 
-_NAMES_NOBODY = re.compile(
-    r"\W*(guest|anon(ymous)?( user)?|unknown|deleted|null|none|n/?a|nan|a google user|"
-    r"(amazon |kindle )?customer|0{8}[-0]+)\W*|\W+",
-    re.IGNORECASE,
-)
 _NAMES_NO_RATER = re.compile("title|summary|headline|subject|version|variant|language|source")
 _YEARS = 1880, 2100
 _MANY_REPEATS = 10
-
-
-def review_keys(table: Table) -> Ints:
-    """The key of each row's review id; `NOBODY` where it has none, or a mark such as 0 or N/A."""
-    if REVIEW not in table.frame:
-        return np.full(len(table.frame), NOBODY)
-    ids = table.frame[REVIEW]
-    keys = long_column_keys(ids)
-    is_mark = (keys == 0) | (keys == -1)
-    if not ids.dtype.is_numeric():
-        marks = ids.cast(pl.String).str.contains(f"(?i)^(?:{_NAMES_NOBODY.pattern})$")
-        is_mark |= marks.fill_null(False).to_numpy()
-    return np.where(is_mark, NOBODY, keys)
 
 
 def guests_apart(table: Table, pairs: Pairs, by_row: Sequence[Floats]) -> Pairs:
@@ -78,7 +61,7 @@ def check_no_shared_id(table: Table, pairs: Pairs, repeats: Flags) -> None:
     its = repeated[users == user]
     given = pairs.user_ids[user]
     spelt = str(given).removesuffix(".0")
-    if _NAMES_NOBODY.fullmatch(spelt):
+    if NAMES_NOBODY.fullmatch(spelt):
         shared = True
     elif spelt in ("0", "-1"):
         shared = len(its) > 1

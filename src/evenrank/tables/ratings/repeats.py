@@ -5,11 +5,11 @@ import numpy as np
 from evenrank.arrays import Flags, Floats, Ints, frozen, ratio, sums_by
 from evenrank.options import Option
 from evenrank.tables.columns import ITEM, REVIEW, TIMESTAMP, USER, naming
+from evenrank.tables.id_checks import review_keys
 from evenrank.tables.keys.ids import NOBODY, paired_keys
 from evenrank.tables.keys.long_columns import long_column_keys
 from evenrank.tables.keys.numbering import ByKey, number
 from evenrank.tables.pairs import Pairs
-from evenrank.tables.ratings.guests import review_keys
 from evenrank.tables.table import Table
 
 
