@@ -86,7 +86,9 @@ BAD_RANKINGS = {
     r"^ratings, user_id 0, item_id \d+: rating 7 is outside the scale 1:5": lambda m: {
         "ratings": changed(m.ratings, rating=7)
     },
-    r"^ratings: item_id is empty": lambda m: {"ratings": changed(m.ratings, item_id=None)},
+    r"^ratings: item_id is empty in [\d,]+ of": lambda m: {
+        "ratings": m.ratings.with_columns(item_id=pl.when(pl.col("user_id") > 60).then("item_id"))
+    },
     r"user 0 rates item .* in another row, and no timestamp": lambda m: {
         "ratings": pl.concat(
             [m.ratings, changed(m.ratings, rating=1.5)], how="vertical_relaxed"

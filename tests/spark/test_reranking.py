@@ -87,7 +87,7 @@ BAD_RERANKINGS = {
     r"^candidates: only 0% of the rows have their user_id in the history": lambda m: {
         "history": shifted(m.ratings, "user_id")
     },
-    r"^history: only 0% of the rows have their item_id in items": lambda m: {
+    r"^history: only 0% of the rows have their item_id in the items table": lambda m: {
         "history": shifted(m.ratings, "item_id")
     },
     r"^candidates: there are columns but no rows": lambda m: {"candidates": m.candidates.clear()},

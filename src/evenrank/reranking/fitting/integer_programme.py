@@ -131,6 +131,8 @@ class _Programme:
 
     def solved(self) -> Solution | None:
         """The best lists that HiGHS finds, if they meet the strict constraints."""
+        if not len(self._touched):  # Guards or pins leave nothing that counts for a constraint.
+            return None
         rows = [*self._list_rules(), self._needs()]
         costs = np.append(-self._worth, self._limits)
         result = self._solve(costs, rows)
