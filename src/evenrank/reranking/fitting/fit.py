@@ -29,6 +29,7 @@ from evenrank.shards import Shards
 
 _PROMISED_GAP = 1e-3
 _LISTS_FOR_THAT_GAP = 500
+_WIDE_GAP = 1e-2  # Worth seconds of HiGHS.
 _TIED = 1e-3  # In typical spreads of scores.
 _WORTHWHILE = 0.75  # Of the distance to the bound.
 _LESSER_EFFORTS = (0.1, 0.01)  # Of the highest best-effort price.
@@ -139,7 +140,8 @@ def _improved(problem: Problem, search: PriceSearch, lists: int) -> Solution | N
     if far and can_narrow(problem):
         # At the best prices, sellers that compete for a slot tie, and no price can share it out.
         problem = narrowed(problem, problem.matrix @ search.tightest.prices, _TIED)
-        attempts = TO_BREAK_TIES
+        if search.gap(search.best) > _WIDE_GAP:
+            attempts = TO_BREAK_TIES
     return settle(problem, search, lambda trial: search.loss(trial) < enough, attempts)
 
 

@@ -37,7 +37,7 @@ TO_MEET = (Work(300, 500), Work(1_000, 50), Work(2_000, 10))
 TO_IMPROVE: Sequence[Work] = (Work(300, 1, sparsest=2), Work(1_000, 1, sparsest=2))
 """The attempts to improve on lists that meet them."""
 TO_BREAK_TIES = (Work(3_000, 1, sparsest=2),)
-"""The same, where only the lists with ties are left in the problem."""
+"""The same, where the gap is wide and only the lists with ties are left in the problem."""
 
 
 class Solution(NamedTuple):
