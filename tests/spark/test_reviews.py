@@ -84,3 +84,20 @@ def test_a_reviews_latest_status_decides(up):
     board = rank(up(ratings), where="status = 'approved'")
     assert_same_board(board, er.rank(ratings, where="status = 'approved'"))
     assert board.summary["ratings"] == 3
+
+
+def test_what_a_decision_covers_is_settled_over_all_shards(up):
+    ratings = reviews([1, 1, 2, 3, 1, 2], np.arange(6), [5, 4, 3, 2, 1, 5], users=np.arange(6))
+    ratings = ratings.with_columns(user_id=pl.format("0{}", "user_id"))
+    rows = {"seller": ["a", "b"], "start": "2024-01-02", "end": ["2024-02-01", "2024-01-03"]}
+    settings = {
+        "items": pl.DataFrame({"item_id": [1, 2], "seller": ["a", "b"]}),
+        "rollup": "seller",
+        "exclude": pl.DataFrame(rows),
+    }
+    board = rank(up(ratings), partitions=4, **settings)
+    assert_same_board(board, er.rank(ratings, **settings))
+    assert board.summary["inputs"]["ratings"]["merged_ratings_excluded"] == 2
+    assert board.summary["inputs"]["exclude"]["first_such_row"] == 2
+    with pytest.raises(er.InputError, match="leading zeros"):
+        rank(up(ratings), partitions=2, exclude=pl.DataFrame({"user_id": ["01", "2"]}))
