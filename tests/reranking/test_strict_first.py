@@ -94,10 +94,10 @@ def test_the_integer_programme_is_limited_by_work_and_obeys_the_bound_on_loss(mo
     monkeypatch.setattr(scipy.optimize, "milp", noted)
     monkeypatch.setattr(PriceSearch, "run", lambda self: None)
     catalogue, candidates = random_batch(4, 10, width=12)
-    method = er.Targets(at_least={"b": {"yes": 0.13}}, measure="exposure", max_user_loss=0.06)
+    method = er.Targets(at_least={"b": {"yes": 0.15}}, measure="exposure", max_user_loss=0.06)
     reranker = er.Reranker(catalogue, method=method).fit(candidates, 5)
     summary = reranker.rerank_with_summary(candidates).summary
-    assert summary["exposure"]["before"] < 0.13 <= summary["exposure"]["after"]
+    assert summary["exposure"]["before"] < 0.15 <= summary["exposure"]["after"]
     assert summary["user_loss"]["most"] <= 0.06
     assert options
     assert all("node_limit" in each and "time_limit" not in each for each in options)
