@@ -56,6 +56,7 @@ bench: $(VENV)/.bench
 
 clean:
 	rm -rf $(VENV) evenrank-demo
+	find src -name __pycache__ -prune -exec rm -r {} +
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -3,13 +3,10 @@
 Kernels never take functions, which would miss the cache.
 """
 
-import re
-import sys
 import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numba
@@ -25,8 +22,9 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, release the GIL, and cache wherever a folder is writable."""
-    # Numba's own check misses a change in what a kernel imports, and fails if a class has moved.
-    function.__qualname__ += f"_{_checksum(function.__module__):x}"
+    # Numba names the cache after the function. Its own check for staleness sees only the kernel's
+    # file, and fails if a class has moved.
+    function.__qualname__ += f"_{_package_checksum():x}"
     try:
         compiled = numba.njit(function, cache=True, nogil=True, **_OPTIONS, **options)
     except RuntimeError:  # A read-only install and home: each process compiles anew.
@@ -35,14 +33,12 @@ def kernel(function: Function, **options: Any) -> Function:
 
 
 @cache
-def _checksum(name: str) -> int:
-    """Of a module, and of those of this package that it imports."""
-    module = sys.modules[name]
-    source = Path(str(module.__file__)).read_bytes()
-    names = set(re.findall(r"^from (\S+) import", source.decode(), re.MULTILINE))
-    names |= {each.__name__ for each in vars(module).values() if isinstance(each, ModuleType)}
-    own = (sys.modules[each].__file__ for each in sorted(names) if each.startswith("evenrank."))
-    return zlib.crc32(b"".join([source, *(Path(str(file)).read_bytes() for file in own)]))
+def _package_checksum() -> int:
+    """Of all the source, since a kernel freezes whatever it reaches, however indirectly."""
+    checksum = 0
+    for file in sorted(Path(__file__).parent.rglob("*.py")):
+        checksum = zlib.crc32(file.read_bytes(), checksum)
+    return checksum
 
 
 def summing_kernel(function: Function) -> Function:
