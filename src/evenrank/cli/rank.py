@@ -53,8 +53,8 @@ def rank(
         recent: Add the mean and count of so many latest days, and whether a burst falls in them.
         trust: A column of the ratings or of --users that says what a rating counts for, from 0 to
             1 or true or false, such as a verified purchase.
-        exclude: A table of what to leave out: periods (item_id, start, end) or accounts (user_id).
-            Rows of --bombings-out and --rings-out will do. Repeatable.
+        exclude: A table of what to leave out: periods (item_id, start, end), accounts (user_id) or
+            reviews (review_id). Rows of --bombings-out and --rings-out will do. Repeatable.
         accept: Likewise, of what is genuine: it is never held, and robust does not discount it.
         hold_bursts: Leave the ratings of every burst out of the scores until it is accepted.
         previous: An earlier board, for each item's last place and its change.

@@ -11,6 +11,7 @@ from evenrank.reranking.selection.constraints import ConstraintSet, counts_by
 from evenrank.tables.keys.ids import NOBODY
 
 _BLOCK_BITS = 7
+_ROUNDING = 1e-9
 _FALSE_ALARMS = 0.002
 _TOLERANCE = 0.01  # Of the share. On millions of lists, any drift at all is beyond chance.
 
@@ -61,7 +62,7 @@ def misses(
     # With few blocks the error is itself uncertain; this is near Student's quantile.
     normal = NormalDist().inv_cdf(1 - _FALSE_ALARMS / (2 * size))
     allowed = normal * (1 + normal**2 / (2 * np.count_nonzero(totals))) * error
-    allowed = np.maximum(allowed, _TOLERANCE * np.minimum(wanted, 1 - wanted))
+    allowed = np.maximum(allowed, _TOLERANCE * np.minimum(wanted, 1 - wanted)) + _ROUNDING
     missed = signs * (wanted - shares) > allowed
     beyond = np.minimum(signs * (shares - wanted), signs * (shares - at_fit))
     overshot = (prices[:size] > 0) & (beyond > allowed)
