@@ -72,6 +72,17 @@ def test_runs_and_keys_across_parts(prefix, monkeypatch):
     assert np.array_equal(offsets, [*np.flatnonzero(changed), len(users)])
 
 
+@pytest.mark.parametrize("rows", [0, 1, 100, 1_050])
+def test_a_column_numbered_in_parts_is_numbered_as_a_whole(rows, monkeypatch):
+    monkeypatch.setattr(long_columns, "_ROWS_PER_NUMBERING", 100)
+    values = np.random.default_rng(2).integers(-150, 150, rows)
+    keys, first_rows, codes = np.unique(values, return_index=True, return_inverse=True)
+    numbered = long_columns.number_column(pl.Series(values).cast(pl.String))
+    assert np.array_equal(numbered.keys, keys)
+    assert np.array_equal(numbered.codes, codes)
+    assert np.array_equal(numbered.first_rows, first_rows)
+
+
 @pytest.mark.parametrize("users", ["sorted", "shuffled", "text"])
 def test_long_tables_are_arranged_by_user_and_item(users):
     random = np.random.default_rng(1)

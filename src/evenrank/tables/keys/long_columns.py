@@ -13,8 +13,10 @@ from numpy.typing import DTypeLike, NDArray
 from evenrank.arrays import Ints, take_rows
 from evenrank.shards import LocalShards
 from evenrank.tables.keys.ids import column_keys
+from evenrank.tables.keys.numbering import Numbered, number, number_sorted
 
 PART_ROWS = 1 << 17
+_ROWS_PER_NUMBERING = 1 << 20
 Part = TypeVar("Part")
 
 
@@ -37,6 +39,26 @@ def long_column_keys(ids: pl.Series) -> Ints:
     if len(ids) <= PART_ROWS or (ids.dtype == pl.Int64 and ids.n_chunks() == 1):
         return column_keys(ids)
     return mapped(len(ids), np.int64, lambda part: column_keys(ids[part]))
+
+
+def number_column(ids: pl.Series) -> Numbered:
+    """`number_sorted` of a column's keys, on all cores and without holding a key for every row."""
+    step = _ROWS_PER_NUMBERING
+    codes = np.empty(len(ids), np.uint32)
+
+    def number_part(part: slice) -> tuple[Ints, Ints]:
+        codes[part], keys, first_rows = number(column_keys(ids[part]))
+        return keys, first_rows + part.start
+
+    part_keys, first_rows = zip(*in_parts(len(ids), number_part, step), strict=True)
+    merged = number_sorted(np.concatenate(part_keys))
+    places = np.split(merged.codes, np.cumsum([len(keys) for keys in part_keys]))
+
+    def renumber(part: slice) -> None:
+        codes[part] = places[part.start // step].take(codes[part])
+
+    in_parts(len(ids), renumber, step)
+    return Numbered(codes, merged.keys, np.concatenate(first_rows)[merged.first_rows])
 
 
 def runs(columns: Sequence[Ints]) -> Ints:
