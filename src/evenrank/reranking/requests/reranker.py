@@ -20,7 +20,7 @@ class ExplainedList(NamedTuple):
     Attributes:
         item_ids: The list, best first.
         positions: Where each item stood among the candidates; -1 for a pin that is not there.
-        original_ranks: Each item's rank by score, from 1.
+        original_ranks: Each item's rank before re-ranking, from 1: pins first, then by score.
         reasons: What moved each item; None if nothing did.
     """
 
