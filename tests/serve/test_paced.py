@@ -104,6 +104,8 @@ def test_a_folder_is_served_paced_and_logged(market, drifted, small, tmp_path):
         fitted(market, at_most={"country": {"US": 0.9}}).save(folder / "home.evenrank")
         (folder / "é b.evenrank").rename(folder / "search.evenrank")
         (folder / "torn.evenrank").write_text("PK")
+        # A poll that overlaps the rename finds the old name stale, so the names come first.
+        wait_for(lambda: sorted(health(client)["policies"]) == ["home", "search"])
         wait_for(lambda: health(client)["stale"])
         wait_for(lambda: scrape(client, "home")["policy_reloads_total", "loaded"] == 1)
         assert sorted(health(client)["policies"]) == ["home", "search"]
