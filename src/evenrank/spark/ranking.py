@@ -37,7 +37,7 @@ from evenrank.spark.shards import SparkShards
 from evenrank.tables import columns, usage
 from evenrank.tables.columns import ITEM, RATINGS, USER, USERS
 from evenrank.tables.keys.ids import column_keys
-from evenrank.tables.keys.numbering import Index
+from evenrank.tables.keys.numbering import Index, narrowed
 from evenrank.tables.ratings import placeholders
 from evenrank.tables.ratings.arranged import Ratings
 from evenrank.tables.ratings.checked import (
@@ -333,9 +333,8 @@ def _number(
             "The ratings or users have changed since they were first read. "
             "Rank a DataFrame that stays the same, such as a saved table."
         )
-    narrow = places.astype(np.uint16) if len(index.keys) < 2**16 else places
     return RatingShard.of(
-        ratings._replace(items=narrow[ratings.items]),
+        ratings._replace(items=narrowed(places, len(index.keys))[ratings.items]),
         groups.to_numpy(),
         decay_with_age(ratings.times, newest, half_life),
         users=slice(0, len(groups)),

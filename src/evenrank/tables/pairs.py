@@ -10,6 +10,7 @@ from evenrank.arrays import Flags, Ints, offsets_of
 from evenrank.shards import LocalShards, user_ranges
 from evenrank.tables.columns import ITEM, RATING, USER, Role
 from evenrank.tables.keys.long_columns import group_by_key, long_column_keys, number_column
+from evenrank.tables.keys.numbering import narrowed
 from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Table, TableLike
@@ -46,7 +47,7 @@ def arrange(table: Table) -> Pairs:
     """Sort a table's rows by user and item. Repeated pairs stay, in the order of their rows."""
     users = table.frame[USER]
     items, _, first_rows = number_column(table.frame[ITEM])
-    items = items.astype(np.uint16) if len(first_rows) < 2**16 else items
+    items = narrowed(items, len(first_rows))
     item_ids = table.frame[ITEM][first_rows]
     if users.dtype in (pl.Int32, pl.Int64) and not users.has_nulls() and users.is_sorted():
         runs = users.rle()

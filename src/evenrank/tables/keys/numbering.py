@@ -52,6 +52,11 @@ def number_sorted(keys: Ints) -> Numbered:
     return Numbered(places[codes], distinct[order], first_rows[order])
 
 
+def narrowed(codes: Ints, count: int) -> Ints:
+    """Codes of `count` distinct keys, in 16 bits where they fit, to save memory."""
+    return codes.astype(np.uint16) if count < 2**16 else codes
+
+
 def _number(keys: Ints, room: int) -> tuple[Index, Ints, Ints]:
     """The index, each row's code and each key's first row. The table starts with `room` keys."""
     keys = frozen(keys)
