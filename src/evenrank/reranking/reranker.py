@@ -238,7 +238,7 @@ class Reranker:
             [(1, None), (3, 'cap on seller')]
         """
         policy = self.policy
-        k = self.policy.length(k)
+        k = policy.length(k)
         with self._pending.expected():
             lists, summary = rerank_table(
                 policy, self.sources, candidates, k, explain, measured=False
@@ -278,7 +278,7 @@ class Reranker:
             {'before': 0.0, 'after': 0.25}
         """
         policy = self.policy
-        k = self.policy.length(k)
+        k = policy.length(k)
         with self._pending.expected():
             reranked = rerank_table(policy, self.sources, candidates, k, explain, measured=True)
         warn_of(Remarks(missed=tuple(reranked.summary["missed"])))
@@ -311,7 +311,7 @@ class Reranker:
             [[1, 3], [2, -1]]
         """
         policy = self.policy
-        k = self.policy.length(k)
+        k = policy.length(k)
         guest = self.sources.reading.guest
         ids, positions, remarks = rerank_matrix(policy, user_ids, item_ids, scores, k, guest)
         warn_of(remarks)

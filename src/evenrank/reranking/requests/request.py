@@ -66,11 +66,10 @@ def read_request(
         if policy.guards.unseen:
             profiles = profiles._replace(had=Index.of(paired_keys(user_keys, had)))
     shown = np.unique(_keys(options.get("shown")))
-    pins = _keys(options.get("pin"))
+    pin_ids = _ids(options.get("pin"))
+    pins = array_keys(pin_ids)
     if len(pins):
-        ids, keys, numbers = _with_pins(
-            id_array(ids), keys, numbers, _ids(options.get("pin")), pins
-        )
+        ids, keys, numbers = _with_pins(id_array(ids), keys, numbers, pin_ids, pins)
     if len(left_out := np.append(shown, _keys(options.get("exclude")))):
         keys = np.where(np.isin(keys, left_out), PADDING_KEY, keys)
     raw = RawLists(user_keys, np.array((0, len(ids))), keys, numbers)
