@@ -11,6 +11,7 @@ from evenrank.cli.options import (
     assignments,
     build_method,
     share,
+    shares,
     split_lists,
     value_shares,
 )
@@ -57,8 +58,8 @@ class TargetOptions:
     """For every value of a feature, a part of its fair share, as in seller=0.25. Best effort."""
     floors: Path | None = None
     """A table of stated shares, such as seller and share. Best effort."""
-    measure: Literal["slots", "exposure"] | None = None
-    """Count slots (the default), or exposure, which weighs a slot by its position."""
+    measure: str | None = None
+    """Count slots (the default), exposure, or each slot's own weight, as in 1,1,0.6,0.2."""
     max_loss: Share = None
     """Buy as much exposure as this relative loss of nDCG allows, as in 0.02. Needs --test."""
     test: Path | None = None
@@ -82,6 +83,8 @@ def chosen_method(
     settings["at_most"] = value_shares(targets.at_most, "--at-most") or None
     parts = assignments(split_lists(targets.each), "--each seller=0.25", share)
     settings["each"] = dict(parts) or None
+    if targets.measure not in (None, "slots", "exposure"):
+        settings["measure"] = shares([str(targets.measure)], "--measure")
     settings["floors"] = targets.floors and read_floors(targets.floors, reading)
     if (targets.max_loss is None) != (targets.test is None):
         raise InputError(

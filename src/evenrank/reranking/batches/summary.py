@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from evenrank.arrays import Floats, Ints, discounts, ratio
+from evenrank.arrays import Floats, Ints, ratio
 from evenrank.errors import described, listed
 from evenrank.reranking.batches.coverage import Coverage
 from evenrank.reranking.batches.exposure import Exposure
@@ -15,6 +15,7 @@ from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.policy.guards import Removal
 from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.selection.batch import Batch, Selection
+from evenrank.reranking.selection.measures import exposure_weights, slot_weights
 from evenrank.tables.table import Notes
 
 _LOSS_STEPS = 1_000
@@ -63,12 +64,14 @@ class _Shares(NamedTuple):
     by_value: Exposure
 
     @classmethod
-    def of(cls, catalogue: Catalogue, selection: Selection) -> "_Shares":
+    def of(cls, policy: Policy, selection: Selection) -> "_Shares":
+        catalogue = policy.catalogue
+        weights = exposure_weights(policy.select.measure, selection.picks.shape[1])
         items = selection.items()
         places = np.nonzero(selection.picks >= 0)[1]
         return cls(
             Exposure.of(catalogue, items),
-            Exposure.of(catalogue, items, discounts(selection.picks.shape[1])[places]),
+            Exposure.of(catalogue, items, weights[places]),
             Exposure.by_value(catalogue, items),
         )
 
@@ -93,7 +96,7 @@ def measure(policy: Policy, batch: Batch, picks: Ints, supplied: int) -> RerankT
     k = picks.shape[1]
     own = batch.top(k)
     relevance = np.append(batch.lists.relevance, 0.0)[np.stack([own, picks])]
-    kept = (relevance * policy.select.slot_weights(k)).sum(axis=2)
+    kept = (relevance * slot_weights(policy.select.measure, k)).sum(axis=2)
     losses = np.clip(1 - ratio(kept[1], kept[0], 1.0), 0, 1)
     steps = np.ceil(losses * _LOSS_STEPS - 1e-6).astype(np.int64)
     widths = catalogue.values.offsets[batch.items + 1] - catalogue.values.offsets[batch.items]
@@ -104,8 +107,8 @@ def measure(policy: Policy, batch: Batch, picks: Ints, supplied: int) -> RerankT
         featureless=int((widths == 0).sum()),
         short_lists=int((picks[:, -1] < 0).sum()),
         flat_users=int((~batch.profiles.tolerances[batch.rows].any(axis=1)).sum()),
-        before=_Shares.of(catalogue, Selection(batch, own)),
-        after=_Shares.of(catalogue, Selection(batch, picks)),
+        before=_Shares.of(policy, Selection(batch, own)),
+        after=_Shares.of(policy, Selection(batch, picks)),
         users_by_loss=np.bincount(steps, minlength=_LOSS_STEPS + 1),
     )
 

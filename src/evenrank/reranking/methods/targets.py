@@ -17,7 +17,8 @@ from evenrank.reranking.policy.catalogue import Catalogue, Protect
 from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.selection.batch import Batch
 from evenrank.reranking.selection.constants import Constants
-from evenrank.reranking.selection.constraints import Constraints, ConstraintSet, Kind, Measure
+from evenrank.reranking.selection.constraints import Constraints, ConstraintSet, Kind
+from evenrank.reranking.selection.measures import Measure, checked_measure
 from evenrank.reranking.selection.priced_selector import PricedSelector
 from evenrank.reranking.selection.valuation import Valuation
 from evenrank.shards import Shards
@@ -44,7 +45,9 @@ class Targets(RerankingMethod):
             the items: `{"seller": 0.25}`.
         floors: Stated shares for any number of values, as in `at_least`, or as a table of
             `feature`, `value` and `share`, or of one feature and `share`.
-        measure: Count `"slots"`, or `"exposure"`, which weighs a slot by 1/log2(1 + rank).
+        measure: Count `"slots"`, or `"exposure"`, which weighs a slot by 1/log2(1 + rank). Or give
+            your page's own weights, such as `[1, 1, 0.6, 0.2]`: above 0, and never rising. Only
+            their ratios matter, and later slots weigh as the last does.
         max_user_loss: The most of their list's scaled relevance that any one user gives up.
         costs: Estimate what a swap costs from the `"history"` too, where there is one, or from
             the `"scores"` alone.
@@ -96,7 +99,7 @@ class Targets(RerankingMethod):
             raise InputError("Targets needs", "a {}, or {}, {}, {} or {}.", *options)
         advice = "Merge values into fewer classes, or make them best effort with {}."
         limits.check_limit("Floors and ceilings", strict, limits.FLOORS, advice, Option("floors"))
-        check_choice("measure", self.measure, ("slots", "exposure"))
+        object.__setattr__(self, "measure", checked_measure(self.measure))
         if self.max_user_loss is not None:
             check_number("max_user_loss", self.max_user_loss, 0, 1)
         check_choice("costs", self.costs, ("history", "scores"))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,15 +12,14 @@ from evenrank.arrays import (
     Floats,
     Ints,
     Sparse,
-    discounts,
     offsets_of,
     owners,
     sums_by,
     take_rows,
 )
 from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.selection.measures import Measure, slot_weights
 
-Measure = Literal["slots", "exposure"]
 ANY_PROTECTED = "any protected value"
 BEST_EFFORT_PRICE = 3.0
 """The most that a best-effort floor pays for a slot, in typical spreads of a list's scores."""
@@ -92,9 +91,16 @@ class ConstraintSet:
         """Whether any price is taken off."""
         return bool((self.signs < 0).any())
 
+    @cached_property
+    def by_position(self) -> bool:
+        """Whether some slots count for more than others."""
+        return self.measure == "exposure" or (
+            not isinstance(self.measure, str) and self.measure[-1] < self.measure[0]
+        )
+
     def slot_weights(self, k: int) -> Floats:
         """What each position of a list counts for."""
-        return np.ones(k) if self.measure == "slots" else discounts(k)
+        return slot_weights(self.measure, k)
 
     def members(self, catalogue: Catalogue) -> Sparse:
         """The constraints that each item counts for."""
@@ -112,7 +118,7 @@ class ConstraintSet:
     def lacking(self, counts: Floats, total: float) -> Floats:
         """How far each count is on the wrong side of its share of the slots' total weight."""
         needs = self.signs * self.shares * total
-        if self.measure == "slots":
+        if not self.by_position:
             needs = np.ceil(needs - _ROUNDING)
         return np.asarray(needs - self.signs * counts)
 

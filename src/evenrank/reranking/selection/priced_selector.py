@@ -35,6 +35,7 @@ class PricedSelector(Selector):
         learned: Learned | None,
     ) -> None:
         self.constraints = constraints
+        self.measure = constraints.measure
         self.valuation = valuation
         self._loss = _loss_bound(most_loss, constraints, valuation.constants)
         self.learned = learned
@@ -62,7 +63,7 @@ class PricedSelector(Selector):
             choosing_factors=constraints.signs,
             ordering_factors=self._ordering_factors,
             loss=self._loss,
-            order=BY_SCORE if constraints.measure == "slots" else BY_MERIT,
+            order=BY_MERIT if constraints.by_position else BY_SCORE,
             typical=self.valuation.typical,
             constants=self.valuation.constants,
             model=self.valuation.model_for(catalogue),
@@ -99,9 +100,6 @@ class PricedSelector(Selector):
         if (kept := self._kept_lists.get(k)) and batch.own_catalogue is None:
             kept.put_into(picks, batch)
         return picks
-
-    def slot_weights(self, k: int) -> Floats:
-        return self.constraints.slot_weights(k)
 
     def pushes(self, batch: Batch, k: int) -> Pushes:
         return self.pushes_at(self.prices_for(k), batch)

@@ -9,6 +9,7 @@ import numpy as np
 from evenrank.arrays import Floats, Ints, Sparse
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.selection.batch import Batch, Pick, Selection
+from evenrank.reranking.selection.measures import Measure
 
 
 class Remarks(NamedTuple):
@@ -32,6 +33,9 @@ class Pushes(NamedTuple):
 class Selector:
     """Picks the lists of a batch. `prepare` does whatever is the same for every list."""
 
+    measure: Measure = "slots"
+    """What each position counts for in the method's promises, and in a user's loss."""
+
     def __init__(self, catalogue: Catalogue, prepare: Callable[[Catalogue], Pick]) -> None:
         self.catalogue = catalogue
         self._prepare = prepare
@@ -40,10 +44,6 @@ class Selector:
     def __call__(self, batch: Batch, k: int) -> Ints:
         own = batch.own_catalogue
         return (self._pick if own is None else self._prepare(own))(batch, k)
-
-    def slot_weights(self, k: int) -> Floats:
-        """What each position counts for in a user's loss."""
-        return np.ones(k)
 
     def pushes(self, batch: Batch, k: int) -> Pushes:
         """What moved the items of the batch that was picked last."""
