@@ -305,11 +305,15 @@ def test_explanations_name_what_moved_each_item(market):
         rows.filter(pl.col("rank") < pl.col("was")),
         rows.filter(pl.col("rank") > pl.col("was")),
     )
-    assert set(up.filter(seller_size="small")["reason"]) == {"any protected value"}
-    assert set(up.filter(pl.col("seller_size") != "small")["reason"]) == {"ceiling on country=US"}
-    assert set(down.filter(country="US")["reason"]) == {"ceiling on country=US"}
+    assert set(up.filter(seller_size="small")["reason"]) == {"up: any protected value"}
+    assert set(up.filter(pl.col("seller_size") != "small")["reason"]) == {
+        "up: ceiling on country=US"
+    }
+    assert set(down.filter(country="US")["reason"]) == {"down: ceiling on country=US"}
+    assert "down: made way for any protected value" in down["reason"]
+    assert down["reason"].str.starts_with("down: ").all()
     capped = er.Reranker(market.items, caps={"seller": 1}).rerank(market.candidates, explain=True)
-    assert set(capped["reason"]) == {None, "cap on seller"}
+    assert set(capped["reason"]) == {None, "up: cap on seller"}
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,8 @@ def test_a_folder_is_served_paced_and_logged(market, drifted, small, tmp_path):
 
         rows = pl.read_ndjson(log)
         assert log.stat().st_mode & 0o777 == 0o600
-        assert rows.columns == ["timestamp", "request_id", "user_id", "item_id", "rank", "policy"]
+        assert rows.columns[:5] == ["timestamp", "request_id", "user_id", "item_id", "rank"]
+        assert set(rows["policy"]) == {"home", "é b"}
         logged = rows.group_by("request_id", maintain_order=True).agg(pl.col("item_id").cast(int))
         assert logged.rows() == [(str(a["request_id"]), a["item_ids"]) for a in [*answers, other]]
         assert rows["user_id"].null_count() == 10

@@ -24,7 +24,7 @@ from evenrank.serve.metrics import Metrics
 from evenrank.serve.service import Service
 from evenrank.serve.settings import ServiceSettings
 from evenrank.serve.sharing import SharedFolder
-from evenrank.serve.shown_log import ShownLog
+from evenrank.serve.shown_log import ShownList, ShownLog
 
 TOKEN = "a-token-for-this-test"
 
@@ -130,18 +130,38 @@ def test_workers_agree_again_after_a_change_that_only_one_saw(market, tmp_path):
     assert one.policy(None).pacers[0].snapshot().lists == 1
 
 
+def unchanged(items):
+    return ShownList(None, items, range(1, len(items) + 1), items, [False] * len(items), [])
+
+
+def test_the_log_tells_the_policys_doing_from_the_requests(tmp_path):
+    items = pl.DataFrame({"item_id": [1, 2, 3, 4], "seller": ["a", "a", "b", "c"]})
+    er.Reranker(items, caps={"seller": 1}).save(path := tmp_path / "policy.evenrank")
+    service = Service(ServiceSettings(path=path, say=print, log=tmp_path / "shown.jsonl"))
+    asked = {"item_ids": [4, 3, 2, 1], "scores": [0.1, 0.7, 0.8, 0.9], "k": 3}
+    for options in ({}, {"pin": ["4", 9]}, {"lift_caps": ["Seller", "seller"]}, {"k": 4}):
+        asyncio.run(service.answer(None, RerankRequest(**asked | options)))
+    rows = pl.read_ndjson(tmp_path / "shown.jsonl").group_by("request_id", maintain_order=True)
+    lists = rows.agg(pl.all()).to_dict(as_series=False)
+    assert list(map("".join, lists["item_id"])) == ["134", "491", "123", "134"]
+    assert list(map("".join, lists["original_item_id"])) == ["123", "491", "123", "123"]
+    assert lists["original_rank"] == [[1, 3, 4], [1, 2, 3], [1, 2, 3], [1, 3, 4]]
+    assert lists["pinned"] == [[False] * 3, [True, True, False], [False] * 3, [False] * 3]
+    assert lists["lifted_caps"] == [[""] * 3, [""] * 3, ["seller"] * 3, [""] * 3]
+
+
 def test_a_full_disk_loses_whole_lists_and_says_so_once(tmp_path):
     resource, said = pytest.importorskip("resource"), []
     log = ShownLog(path := tmp_path / "shown.jsonl", said.append)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1_000, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1_500, limits[1]))
     try:
         for request in range(4):
-            log.write("policy", request, None, [1, "a\nb", 3])
+            log.write("policy", request, unchanged([1, "a\nb", 3]))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (log.failing, log.lists_lost, len(said)) == (True, 2, 1)
-    log.write("policy", 4, None, [1])
+    log.write("policy", 4, unchanged([1]))
     assert not log.failing
     assert pl.read_ndjson(path)["item_id"].to_list() == ["1", "a\nb", "3"] * 2 + ["1"]
 

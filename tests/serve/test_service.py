@@ -137,7 +137,7 @@ def test_an_answer_can_give_its_reasons(running, path, rerankers, market):
     for field, column in {"reasons": "reason", "original_ranks": "original_rank"}.items():
         given = [each for answer in answers for each in answer[field]]
         assert given[:160] == expected[column].to_list()
-    assert "any protected value" in expected["reason"]
+    assert "up: any protected value" in expected["reason"]
 
 
 def test_a_history_stands_in_for_a_new_user(client, market):

@@ -235,7 +235,7 @@ class Reranker:
             >>> reranker = er.Reranker(items, caps={"seller": 1})
             >>> candidates = pl.DataFrame({"user_id": 7, "item_id": [1, 2, 3], "rank": [1, 2, 3]})
             >>> reranker.rerank(candidates, explain=True).select("item_id", "reason").rows()
-            [(1, None), (3, 'cap on seller')]
+            [(1, None), (3, 'up: cap on seller')]
         """
         policy = self.policy
         k = policy.length(k)
@@ -378,7 +378,7 @@ class Reranker:
             >>> ids.tolist(), positions.tolist()
             ([2, 3], [1, 2])
             >>> reranker.rerank_one("ann", [1, 2, 3], [0.9, 0.8, 0.1], explain=True).reasons
-            [None, 'cap on seller']
+            [None, 'up: cap on seller']
         """
         if options:
             check_keywords(Reranker.rerank_one, options)

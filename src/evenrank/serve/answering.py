@@ -1,7 +1,6 @@
 """From a request's body to its list, without holding up the event loop."""
 
 import asyncio
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from evenrank.errors import InputError
@@ -19,10 +18,8 @@ Answer: TypeAlias = dict[str, Any]
 """The fields of a `RerankResponse`."""
 
 
-async def answer(
-    reranker: RequestReranker, body: RerankRequest, record: Callable[[Selection], None]
-) -> Answer:
-    """The request's list. `record` is called from the event loop's thread."""
+async def answer(reranker: RequestReranker, body: RerankRequest) -> tuple[Answer, Selection]:
+    """The request's list, and the selection behind it."""
     if len(body.scores) != len(body.item_ids):
         raise InputError(
             f"item_ids has {len(body.item_ids):,} entries and scores {len(body.scores):,}. "
@@ -36,8 +33,7 @@ async def answer(
         await asyncio.sleep(0)
         fields, selection = _rerank(reranker, body)
         await asyncio.sleep(0)
-    record(selection)
-    return fields
+    return fields, selection
 
 
 def warm(reranker: RequestReranker) -> None:

@@ -19,7 +19,7 @@ from evenrank.serve.redis_sync import RedisSync
 from evenrank.serve.reloading import LoadedPolicy, WatchedPolicies
 from evenrank.serve.settings import ServiceSettings
 from evenrank.serve.sharing import Counts, WorkerState
-from evenrank.serve.shown_log import ShownLog
+from evenrank.serve.shown_log import ShownList, ShownLog
 
 LATENCY_BOUNDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 _SECONDS_BETWEEN_COUNTS = 0.2
@@ -58,14 +58,17 @@ class Service:
         """The fields of a `RerankResponse`."""
         policy = self.policy(name)
         try:
-            answer = await answering.answer(policy.reranker, body, policy.counters.record)
+            answer, selection = await answering.answer(policy.reranker, body)
         except InputError as error:
             raise RefusedError(422, str(error)) from None
+        policy.counters.record(selection)
         answer["policy"] = policy.name
         request = body.request_id
         if self.log is not None:
             request = uuid.uuid4().hex if request in (None, "") else request
-            self.log.write(policy.name, request, body.user_id, answer["item_ids"])
+            caps = list(policy.reranker.policy.catalogue.caps)
+            shown = ShownList.of(body, answer["item_ids"], selection, caps)
+            self.log.write(policy.name, request, shown)
         if request is not None:
             answer["request_id"] = request
         return answer

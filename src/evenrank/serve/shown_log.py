@@ -6,13 +6,68 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 from pydantic_core import to_json
 
 from evenrank.errors import InputError
-from evenrank.tables.columns import ITEM, RANK, REQUEST, TIMESTAMP, USER
+from evenrank.reranking.policy.reasons import original_ranks
+from evenrank.reranking.selection.batch import Selection
+from evenrank.serve.messages import RerankRequest
+from evenrank.tables.columns import (
+    ITEM,
+    LIFTED_CAPS,
+    ORIGINAL_ITEM,
+    ORIGINAL_RANK,
+    PINNED,
+    POLICY,
+    RANK,
+    REQUEST,
+    TIMESTAMP,
+    USER,
+    matches,
+)
+from evenrank.tables.keys.ids import array_keys, id_array
 
 _PRIVATE = 0o600
+
+
+class ShownList(NamedTuple):
+    """One list, with what an audit needs to tell the policy's doing from the request's."""
+
+    user: object
+    items: Sequence[object]
+    original_ranks: Sequence[int]
+    original_items: Sequence[object]
+    """What each slot would have held without re-ranking."""
+    pinned: Sequence[bool]
+    lifted_caps: Sequence[str]
+
+    @classmethod
+    def of(
+        cls, body: RerankRequest, items: Sequence[object], selection: Selection, caps: Sequence[str]
+    ) -> "ShownList":
+        """The answer to a request, under a policy with caps on these features."""
+        candidates = body.item_ids
+        positions = selection.batch.lists.positions[: len(items)].tolist()
+        # A position past the candidates is a pin that was none of them, and pins never move.
+        original_items = [
+            candidates[position] if position < len(candidates) else item
+            for position, item in zip(positions, items, strict=True)
+        ]
+        pinned = [False] * len(items)
+        if body.pin:
+            pinned = np.isin(array_keys(id_array(items)), array_keys(id_array(body.pin))).tolist()
+        lifted = {matches(name, caps)[0] for name in body.lift_caps or ()}
+        return cls(
+            user=body.user_id,
+            items=items,
+            original_ranks=original_ranks(selection).tolist(),
+            original_items=original_items,
+            pinned=pinned,
+            lifted_caps=sorted(lifted),
+        )
 
 
 class ShownLog:
@@ -48,17 +103,27 @@ class ShownLog:
         earlier, self._descriptor = self._descriptor, self._open()
         os.close(earlier)
 
-    def write(self, policy: str, request: object, user: object, items: Sequence[object]) -> None:
+    def write(self, policy: str, request: object, shown: ShownList) -> None:
         """Add one list. Ids are text, since a column cannot hold both kinds. This never raises."""
-        shared = {
-            TIMESTAMP: datetime.now(UTC).isoformat(timespec="milliseconds"),
-            REQUEST: str(request),
-            USER: None if user is None else str(user),
-        }
-        lines = b"".join(
-            to_json(shared | {ITEM: str(item), RANK: rank, "policy": policy}) + b"\n"
-            for rank, item in enumerate(items, 1)
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        user = None if shown.user is None else str(shown.user)
+        lifted_caps = "|".join(shown.lifted_caps)
+        rows = (
+            {
+                TIMESTAMP: now,
+                REQUEST: str(request),
+                USER: user,
+                ITEM: str(item),
+                RANK: place + 1,
+                POLICY: policy,
+                ORIGINAL_RANK: shown.original_ranks[place],
+                ORIGINAL_ITEM: str(shown.original_items[place]),
+                PINNED: shown.pinned[place],
+                LIFTED_CAPS: lifted_caps,
+            }
+            for place, item in enumerate(shown.items)
         )
+        lines = b"".join(to_json(row) + b"\n" for row in rows)
         try:
             if (written := os.write(self._descriptor, lines)) < len(lines):
                 # Half a row would spoil the file, and on a full disk no other follows it.

@@ -26,6 +26,13 @@ RELEVANCE = "relevance"
 CLICK = "click"
 SHARE = "share"
 
+# What the service's log says of each slot, beyond the list itself.
+POLICY = "policy"
+ORIGINAL_RANK = "original_rank"
+ORIGINAL_ITEM = "original_item_id"
+PINNED = "pinned"
+LIFTED_CAPS = "lifted_caps"
+
 IDS = (USER, ITEM)
 ALL_IDS = (USER, ITEM, REQUEST, REVIEW)
 TIMES = (TIMESTAMP, START, END)

@@ -8,20 +8,28 @@ from evenrank.reranking.selection.batch import Selection
 from evenrank.reranking.selection.selector import Selector
 
 
+def original_ranks(selection: Selection) -> Ints:
+    """For each filled slot, its item's rank before re-ranking: pins first, then by score."""
+    rows, places = np.nonzero(selection.picks >= 0)
+    return np.asarray(selection.picks[rows, places] - selection.batch.lists.offsets[rows] + 1)
+
+
 def reasons(
     policy: Policy, selection: Selection, select: Selector | None = None
 ) -> tuple[Ints, list[str | None]]:
     """For each filled slot, its item's original rank and what moved it; None if nothing did.
 
-    An item that has no price of its own was moved by the others': up by a ceiling or a cap, and
-    down by a floor. `select` is what picked the lists, if that was not the policy's own.
+    A reason starts with "up: " or "down: ". An item that has no price of its own was moved by the
+    others': up by a ceiling or a cap, and down to make way for a floor. `select` is what picked
+    the lists, if that was not the policy's own.
     """
     batch, picks = selection
     names, members, pushes = (select or policy.select).pushes(batch, picks.shape[1])
     rows, places = np.nonzero(picks >= 0)
     items = selection.items()
-    original_places = picks[rows, places] - batch.lists.offsets[rows]
-    risen = original_places > places
+    ranks = original_ranks(selection)
+    places_gained = ranks - 1 - places
+    risen = places_gained > 0
     slots = np.arange(len(items))
     own_lift = _strongest(members, pushes, items, slots, len(items))
     own_ceiling = _strongest(members, -pushes, items, slots, len(items))
@@ -33,15 +41,18 @@ def reasons(
     causes = np.where(own >= 0, own, np.where(risen, ceiling_in_list[rows], lift_in_list[rows]))
     caps = policy.catalogue.caps
 
-    def in_words(moved_up_by: int, cause: int) -> str | None:
-        if not moved_up_by:
+    def in_words(gained: int, cause: int) -> str | None:
+        if not gained:
             return None
-        if cause >= 0:
-            return f"ceiling on {names[cause]}" if pushes[cause] < 0 else names[cause]
-        return f"cap on {', '.join(caps)}" if caps and moved_up_by > 0 else policy.method.name
+        direction = "up" if gained > 0 else "down"
+        if cause < 0:
+            rule = f"cap on {', '.join(caps)}" if caps and gained > 0 else policy.method.name
+            return f"{direction}: {rule}"
+        if pushes[cause] < 0:
+            return f"{direction}: ceiling on {names[cause]}"
+        return f"up: {names[cause]}" if gained > 0 else f"down: made way for {names[cause]}"
 
-    moves = (original_places - places).tolist()
-    return original_places + 1, list(map(in_words, moves, causes.tolist()))
+    return ranks, list(map(in_words, places_gained.tolist(), causes.tolist()))
 
 
 def _strongest(members: Sparse, pushes: Floats, items: Ints, groups: Ints, size: int) -> Ints:
