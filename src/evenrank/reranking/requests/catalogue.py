@@ -14,6 +14,7 @@ from evenrank.tables.features.availability import says_available
 from evenrank.tables.features.cells import cell_labels
 from evenrank.tables.keys.ids import array_keys, id_array
 from evenrank.tables.keys.numbering import Index
+from evenrank.tables.limits import VALUES_PER_ITEM, check_limit
 from evenrank.tables.reading import Reading
 
 _NO_LIMIT = 2**31
@@ -46,6 +47,8 @@ def for_items(
             _feature(catalogue, str(name)): cell_labels(cell, str(name), reading)
             for name, cell in features.items()
         }
+        count = sum(len(labels[name]) for name in labels if name in catalogue.labels)
+        check_limit("Values of one new item", count, VALUES_PER_ITEM, "Give it fewer.")
         found = (
             catalogue.value_lookup.get((name, each)) for name in labels for each in labels[name]
         )

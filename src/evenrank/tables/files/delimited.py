@@ -49,6 +49,8 @@ class _Block(NamedTuple):
     """Empty where no whole row follows."""
     escape: str | None
     """None where a quote is just a character."""
+    too_long: bool = False
+    """Whether the search for the next row's end stopped at the limit, short of the file's end."""
 
 
 def read_delimited(file: IO[bytes], path: Path, role: Role, reading: Reading) -> Parsed:
@@ -103,7 +105,7 @@ def _blocks(texts: Iterable[bytes], layout: Layout) -> Iterator[_Block]:
         if block.text:
             yield block
         if rest and (not following or len(rest) > _LONGEST_ROW):
-            yield _Block(b"", None)
+            yield _Block(b"", escape=None, too_long=bool(following))
             return
 
 
@@ -155,9 +157,17 @@ def _parse(layout: Layout, types: ColumnTypes, path: Path, block: _Block) -> pl.
     import pyarrow as pa
     from pyarrow import csv
 
-    text, escape = block
+    text = block.text
+    escape = block.escape
     separator = layout.separator
     width = len(layout.headers)
+    if block.too_long:
+        raise InputError(
+            f"a quote opens a cell and does not close it within the limit of {_LONGEST_ROW >> 20} "
+            'MB. Write a quote in a cell as "" or, if the cell is that long, save as Parquet.',
+            source=path,
+            row=1,
+        )
     if not text:
         problem = 'a quote opens a cell and does not close it. Write a quote in a cell as "".'
         raise InputError(problem, source=path, row=1)
