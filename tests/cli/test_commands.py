@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import openpyxl
@@ -16,6 +16,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import evenrank as er
+from evenrank.cli import run
 
 RANK = ["rank", "ratings.csv", "--users", "users.csv", "--by", "gender,age"]
 LISTS = ["candidates.csv", "--items", "items.csv", "--history", "ratings.csv"]
@@ -244,6 +245,51 @@ def test_a_full_disk_leaves_the_earlier_output():
     ran = subprocess.run([*command, "-o", "board.csv"], capture_output=True, text=True)
     assert (ran.returncode, Path("board.csv").read_text()) == (2, "earlier")
     assert "board.csv cannot be written" in ran.stderr
+
+
+ON_A_FULL_DISK = """
+import resource
+import evenrank as er
+from evenrank.cli import main
+er.rank("ratings.csv")  # The kernels are cached first.
+resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99))
+main()
+"""
+
+
+@posix
+@pytest.mark.parametrize(
+    ("unbuffered", "options"), [("1", []), ("1", ["--json"]), ("", ["--json"])]
+)
+def test_standard_output_on_a_full_disk_is_status_2(unbuffered, options):
+    command = [sys.executable, "-c", ON_A_FULL_DISK, "rank", "ratings.csv", *options]
+    environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    with Path("out").open("w") as out:
+        ran = subprocess.run(command, stdout=out, stderr=subprocess.PIPE, env=environment)
+    assert ran.returncode == 2
+    assert ran.stderr == b"evenrank: standard output cannot be written: File too large.\n"
+
+
+@posix
+@pytest.mark.parametrize(("ratings", "status"), [("ratings.csv", 0), ("absent.csv", 2)])
+def test_standard_error_that_cannot_be_written_changes_no_status(ratings, status):
+    with Path("users.csv").open() as read_only:
+        ran = subprocess.run([*PROGRAM, "rank", ratings, "-o", "board.csv"], stderr=read_only)
+    assert ran.returncode == status
+    assert Path("board.csv").exists() == (status == 0)
+
+
+def test_a_crash_has_a_status_of_its_own():
+    code = "import evenrank as er, evenrank.cli; er.rank = None; evenrank.cli.main()"
+    ran = subprocess.run([sys.executable, "-c", code, *RANK], capture_output=True, text=True)
+    assert ran.returncode == 3
+    assert ran.stderr.startswith("Traceback")
+
+
+def test_standard_output_may_be_any_text_stream(cli):
+    with redirect_stdout(io.StringIO()) as out:
+        assert run(RANK) == 0
+    assert out.getvalue() == cli(*RANK).out != ""
 
 
 def test_a_method_is_named_in_any_letter_case_and_help_lists_an_option_once(cli):

@@ -1,11 +1,11 @@
 """The command line: thin shells that import the library only once a command runs."""
 
 import gc
-import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -28,7 +28,10 @@ from evenrank.tables.guesses import PLACEHOLDER
 app = App(
     name="evenrank",
     help="Leaderboards and recommendation lists that are fair over several attributes at once.",
-    help_epilogue="Exit status: 0 done, 1 a threshold that you set was not met, 2 bad input.",
+    help_epilogue=(
+        "Exit status: 0 done, 1 done but a threshold that you set was not met, "
+        "2 bad input or an output that cannot be written, 3 a crash."
+    ),
     help_format="plaintext",
     default_parameter=Parameter(negative=(), show_default=lambda value: str(value or "") or None),
     result_action="return_value",
@@ -69,9 +72,7 @@ def _run_command(arguments: Sequence[str]) -> int:
     try:
         status = app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has what it wanted. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # The reader has what it wanted.
         return 0
     return int(status or 0)
 
@@ -82,8 +83,32 @@ def main() -> None:
     gc.set_threshold(200_000)
     # Leaving through an exception lets a half-written file be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    # A console's code page may lack a character of the help, or of someone's id.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    status = run()
+    try:
+        _reopen_standard_output()
+        status = run()
+    except SystemExit:
+        raise
+    except BaseException:  # A panic in Polars is no Exception. Python's own status would be 1.
+        terminal.say(*traceback.format_exc().splitlines())
+        status = 3
+    # Python would try again to write what could not be written, and then change the status.
+    for stream in filter(None, [sys.stdout, sys.stderr]):
+        try:
+            stream.flush()
+        except OSError:
+            with suppress(OSError):
+                stream.close()
     gc.freeze()
     sys.exit(status)
+
+
+def _reopen_standard_output() -> None:
+    """With a buffer: under PYTHONUNBUFFERED, Python drops what a full disk does not take."""
+    sys.stdout = open(  # noqa: SIM115
+        sys.stdout.fileno(),
+        "w",
+        encoding=sys.stdout.encoding if sys.stdout.isatty() else "utf-8",
+        errors="backslashreplace",  # A console's code page may lack a character of someone's id.
+        newline="\n",
+        closefd=False,
+    )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from evenrank import progress
 from evenrank.cli.terminal import hide_progress, say, show_table
+from evenrank.errors import InputError
 from evenrank.options import Option
 from evenrank.tables import usage
 from evenrank.tables.files import writing
@@ -27,12 +28,19 @@ def deliver(frame: "pl.DataFrame", output: Path | None, *, as_json: bool) -> Non
     if not as_json and sys.stdout.isatty():
         show_table(frame)
     elif not as_json:
-        hide_progress()
         frame = writing.without_formulas(frame)
         for start in range(0, max(len(frame), 1), 100_000):
-            text = frame.slice(start, 100_000).write_csv(include_header=start == 0)
-            sys.stdout.buffer.write(text.encode())
-        sys.stdout.flush()
+            _write_out(frame.slice(start, 100_000).write_csv(include_header=start == 0))
+
+
+def _write_out(text: str) -> None:
+    hide_progress()
+    try:
+        print(text, end="", flush=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"standard output cannot be written: {error.strerror}.") from None
 
 
 def report(summary: Mapping[str, Any], lines: Iterable[str], *, as_json: bool) -> None:
@@ -40,8 +48,7 @@ def report(summary: Mapping[str, Any], lines: Iterable[str], *, as_json: bool) -
     usage.check()
     escaped = {"cells_escaped_as_formulas": count} if (count := writing.escaped_cells.get()) else {}
     if as_json:
-        hide_progress()
-        print(json.dumps(_finite({**summary, **escaped}), indent=2, default=str))
+        _write_out(json.dumps(_finite({**summary, **escaped}), indent=2, default=str) + "\n")
     else:
         say(*map(describe_input, summary.get("inputs", {}).values()), *lines)
         say(*(line.capitalize() for line in counted(escaped)))

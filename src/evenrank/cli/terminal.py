@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from evenrank import progress
@@ -22,10 +22,11 @@ def printable(text: str) -> str:
 
 
 def say(*lines: str) -> None:
-    """Write lines to standard error."""
+    """Write lines to standard error. If that is closed or full, the work goes on."""
     hide_progress()
-    for line in lines:
-        print(printable(line), file=sys.stderr)
+    with suppress(OSError):
+        for line in lines:
+            print(printable(line), file=sys.stderr)
 
 
 @contextmanager

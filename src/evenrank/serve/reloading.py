@@ -127,7 +127,7 @@ class WatchedPolicies:
     def _report(self, name: str, outcome: str, line: str) -> None:
         if self._shared.leads():
             self._lifetimes[name]["reloads", outcome] += 1
-            self._settings.note(line)
+            self._settings.say(line)
 
     def _load(self, name: str, path: Path) -> LoadedPolicy:
         while True:

@@ -35,8 +35,8 @@ class Service:
         self.policies = WatchedPolicies(settings, self._shared)
         self.sync = None
         if settings.counters is not None:
-            self.sync = RedisSync(settings.counters, self.policies, self._shared, settings.note)
-        self.log = None if settings.log is None else ShownLog(settings.log, settings.note)
+            self.sync = RedisSync(settings.counters, self.policies, self._shared, settings.say)
+        self.log = None if settings.log is None else ShownLog(settings.log, settings.say)
         self._statuses = Counter[int]()
         self._latencies = [0] * (len(LATENCY_BOUNDS) + 1)
         self._nanoseconds = 0

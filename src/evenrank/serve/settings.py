@@ -1,7 +1,6 @@
 """What `evenrank serve` was told. Each worker gets a copy."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,8 +21,3 @@ class ServiceSettings:
     fixed_prices: bool = False
     counters: str | None = field(default=None, repr=False)
     log: Path | None = None
-
-    def note(self, line: str) -> None:
-        """`say`, for a running service, which a closed or full standard error must not end."""
-        with suppress(OSError):
-            self.say(line)

@@ -51,14 +51,14 @@ def run_workers(settings: ServiceSettings, listen: Callable[[], socket.socket], 
             ended = wait([worker.process.sentinel for worker in workers])
             place = [worker.process.sentinel for worker in workers].index(ended[0])  # type: ignore[arg-type]
             (process := workers[place].process).join()
-            settings.note(f"Worker {process.pid} ended with status {process.exitcode}.")
+            settings.say(f"Worker {process.pid} ended with status {process.exitcode}.")
             workers[place] = _Worker(settings, folder)
             try:
                 workers[place].ready()
                 workers[place].serve(listener)
-                settings.note(f"Worker {workers[place].process.pid} has taken its place.")
+                settings.say(f"Worker {workers[place].process.pid} has taken its place.")
             except InputError as error:
-                settings.note(f"No other could start: {error.worded(Option.on_command_line)}")
+                settings.say(f"No other could start: {error.worded(Option.on_command_line)}")
                 time.sleep(_SECONDS_BETWEEN_STARTS)
 
 
