@@ -61,7 +61,7 @@ def _curve(work: Workload, test: pl.DataFrame, method: str, *, use_history: bool
     if not use_history:
         swept = OfflineEvaluation.of(**tables | {"history": None}, start=er.Targets(share=0))
     rows = []
-    for _, shown in sweeps(swept, custom={}, sellers=None, step=0.01, seed=0)[method]:
+    for _, shown in sweeps(swept, custom={}, sellers=None, step=0.01)[method]:
         accuracy = judge.accuracy(shown)
         by_third = judge.losses_by_third(accuracy)[:, 0]
         row = {name: values[0] for name, values in judge.exposures(shown).items()}

@@ -80,7 +80,7 @@ def tradeoff(
         main = ["share", "share_low", "share_high", "exposure"]
         was = f"protected share {before['share']:.2%}, exposure {before['exposure']:.2%}"
     else:
-        main = ["guarantee", "never_shown", "gini"]
+        main = ["guarantee", "worst_off", "never_shown", "gini"]
         was = f"guarantee {before['guarantee']:.2f}, never shown {before['never_shown']:,.0f}"
     if not common.json:
         worst = ["worst_third_loss"] if "worst_third_loss" in result.at_loss else []

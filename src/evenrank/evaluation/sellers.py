@@ -50,8 +50,9 @@ class Sellers:
         relevance = np.concatenate([batch.lists.relevance for batch in batches])
         self._item_keys = np.concatenate([batch.lists.item_keys for batch in batches])
         spreads = np.concatenate([batch.lists.scales["spread"] for batch in batches])
-        # Both papers add up the recommender's own scores.
-        scores = relevance * ratio(spreads, spreads.mean(), 1.0).repeat(lengths)
+        # Both papers add up the recommender's own scores. A guest's list counts as a usual one.
+        usual = ratio(spreads.sum(), (spreads > 0).sum(), 1.0)
+        scores = relevance * np.where(spreads > 0, spreads / usual, 1.0).repeat(lengths)
         lists = CandidateLists(offsets, items, relevance, movable)
         self.candidates = PricedCandidates(lists, self._of_item[items], scores)
 
@@ -65,14 +66,17 @@ class Sellers:
         self.within_reach = (most >= self.fair) & (self.fair > 0)
 
     def metrics(self, shown: TopKLists) -> dict[str, float]:
-        """`guarantee`, `never_shown` and `gini`, over the sellers that have a candidate."""
+        """`guarantee` and `worst_off` of those within reach; the rest, of all with a candidate."""
         sellers = self._of_item[self._evaluation.positions(shown)]
         slots = np.bincount(sellers, minlength=len(self.fair) + 1)[:-1]
         parts = ratio(slots, self.fair, 0.0)
-        reachable = parts[self.within_reach]
-        least = np.quantile(reachable, 1 - _GUARANTEED) if len(reachable) else np.nan
-        never = float((slots[self.offered] == 0).sum())
-        return {"guarantee": float(least), "never_shown": never, "gini": gini(parts[self.offered])}
+        reachable = parts[self.within_reach] if self.within_reach.any() else np.array([np.nan])
+        return {
+            "guarantee": float(np.quantile(reachable, 1 - _GUARANTEED)),
+            "worst_off": float(reachable.min()),
+            "never_shown": float((slots[self.offered] == 0).sum()),
+            "gini": gini(parts[self.offered]),
+        }
 
     def top_k(self, candidates: PricedCandidates, prices: Floats) -> Ints:
         """Each list's best candidates at these prices, within any caps."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -26,7 +26,6 @@ def sweeps(
     custom: Mapping[str, CustomReranker],
     sellers: Sellers | None,
     step: float,
-    seed: int,
 ) -> dict[str, Sweep]:
     """Every sweep by name. None does any work until it is iterated."""
 
@@ -39,11 +38,14 @@ def sweeps(
     found["fair-topk"] = varying(METHODS["fair-topk"], "proportion", proportions)
     found["targets"] = _sweep_shares(evaluation, step)
     if sellers is not None:
-        found["targets"] = _sweep(
-            lambda part: evaluation.lists(Targets(each={sellers.feature: part})), rising
-        )
+
+        def floors(costs: Literal["history", "scores"], part: float) -> TopKLists:
+            return evaluation.lists(Targets(each={sellers.feature: part}, costs=costs))
+
+        found["targets"] = _sweep(partial(floors, "history"), rising)
+        found["targets-scores"] = _sweep(partial(floors, "scores"), rising)
         found["fairrec"] = _sweep(partial(fairrec, sellers), rising)
-        found["lorenz"] = _sweep(partial(lorenz, sellers, seed), 1 - rising)
+        found["lorenz"] = _sweep(partial(lorenz, sellers), 1 - rising)
     for name, own in custom.items():
         found[name] = _sweep(partial(show_custom, evaluation, name, own), 1 - rising)
     return found

@@ -28,8 +28,8 @@ from evenrank.tables.usage import checks_keywords
 
 LOSSES = (0.01, 0.02, 0.03)
 UNTIL_LOSS = 0.1
-_INTERPOLATED = ("setting", "share", "exposure", "guarantee", "never_shown", "gini")
-_FOR_SELLERS = ("targets", "fairrec", "lorenz")
+_INTERPOLATED = ("setting", "share", "exposure", "guarantee", "worst_off", "never_shown", "gini")
+_FOR_SELLERS = ("targets", "targets-scores", "fairrec", "lorenz")
 
 
 class TradeoffSummary(TypedDict):
@@ -46,8 +46,8 @@ class Tradeoff(NamedTuple, Generic[Frame]):
     A `setting` is the method's `relevance_weight`, except that it is the `share` of `Targets` and
     the `proportion` of `FairTopK`.
 
-    In the seller's view, `guarantee`, `never_shown` and `gini` take the place of `share` and
-    `exposure`, and the `setting` of `Targets` and FairRec is the part of a fair share.
+    In the seller's view, `guarantee`, `worst_off`, `never_shown` and `gini` take the place of
+    `share` and `exposure`, and the `setting` of `Targets` and FairRec is the part of a fair share.
 
     With a history, `at_loss` and `curve` also have `worst_third_loss`: the loss of whichever third
     of the users, by the length of their history, loses most. `worst_third` says which it is.
@@ -109,12 +109,13 @@ def tradeoff(
             relevance_weight)` that return item ids.
         each: Take the view of this feature's values, such as `"seller"`. The methods are then by
             default `targets` with a floor for each, and the baselines `fairrec` and `lorenz`.
+            Those use no history, so with one, `targets-scores` is `Targets` on their inputs.
         k: The length of a list.
         losses: The relative nDCG losses to report on.
         until_loss: The relative loss at which a sweep stops, once it has passed all the `losses`.
         step: The distance between two settings: 0.01, or 0.05 with `each`. A coarse one
             understates the gain.
-        seed: The seed of the bootstrap, and of the draws of `lorenz`.
+        seed: The seed of the bootstrap.
         **options: `protect`, `history` and the other arguments of `Reranker`.
 
     Returns:
@@ -143,6 +144,8 @@ def tradeoff(
     """
     usual = tuple(METHODS) if each is None else _FOR_SELLERS
     chosen = usual if methods is None else names(methods)
+    if methods is None and options.get("history") is None:
+        chosen = tuple(name for name in chosen if name != "targets-scores")  # It is `targets`.
     for name in chosen:
         check_choice("A method", name, dict.fromkeys([*METHODS, *usual]))
     step = (0.01 if each is None else 0.05) if step is None else step
@@ -159,7 +162,7 @@ def tradeoff(
     evaluation = OfflineEvaluation.of(candidates, items, test, k, seed, start, **options)
     sellers = None if each is None else Sellers(evaluation, each)
     before = _metrics(evaluation, evaluation.unchanged, evaluation.before, sellers)
-    swept = sweeps(evaluation, custom, sellers, step, seed)
+    swept = sweeps(evaluation, custom, sellers, step)
     if evaluation.catalogue.caps:
         least = evaluation.loss(evaluation.accuracy(evaluation.lists(start)))[0]
         if least > min(losses):
