@@ -17,10 +17,17 @@ from evenrank.reranking.fitting.results import price_table, shortfall_table
 from evenrank.reranking.live import LiveReranker
 from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.policy import refreshing, saving
-from evenrank.reranking.policy.building import CatalogueSettings, Sources, set_up, with_raw_history
+from evenrank.reranking.policy.building import (
+    CatalogueSettings,
+    RerankerOptions,
+    Sources,
+    set_up,
+    with_raw_history,
+)
 from evenrank.reranking.policy.catalogue import Protect
 from evenrank.reranking.policy.guards import Guards
 from evenrank.reranking.policy.learned import Learned
+from evenrank.reranking.policy.opening import open_policy
 from evenrank.reranking.policy.policy import Policy, checked_lengths, checked_method
 from evenrank.reranking.requests.request import RequestOptions
 from evenrank.reranking.requests.reranker import ExplainedList, RequestReranker
@@ -101,6 +108,46 @@ class Reranker:
         self._pending = PendingNames(self.sources.reading.columns)
 
     @classmethod
+    @checks_keywords
+    def from_file(
+        cls, path: str | os.PathLike[str], items: TableLike, **options: Unpack[RerankerOptions]
+    ) -> Self:
+        """Build the re-ranker that a `policy.toml` states. `fit` then uses the file's `k`.
+
+        Args:
+            path: The policy's text, or a saved policy, of which only the settings are taken.
+            items: `item_id` and features.
+            options: `history`, and any keyword of `Reranker` that the file leaves open.
+
+        Returns:
+            A re-ranker that is yet to be fitted.
+
+        Raises:
+            InputError: If the file has an unknown key or a wrong value, a keyword contradicts it,
+                or it does not suit the tables.
+
+        Examples:
+            >>> import evenrank as er, pathlib, polars as pl, tempfile
+            >>> items = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "big", "small"]})
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     path = pathlib.Path(folder, "policy.toml")
+            ...     _ = path.write_text("k = 2\\ncaps = { seller = 1 }")
+            ...     reranker = er.Reranker.from_file(path, items)
+            >>> reranker.rerank_one("ann", [1, 2, 3], [0.9, 0.8, 0.1])[0].tolist()
+            [1, 3]
+        """
+        will_read(CANDIDATES)
+        history = options.pop("history", None)
+        stated = open_policy(path, options)
+        policy, sources = set_up(
+            items, history, stated.catalogue, stated.method, stated.reading, stated.guards
+        )
+        reranker = cls.from_policy(replace(policy, lengths=stated.lengths), sources)
+        # The file may name columns of tables that only other commands read.
+        reranker._pending = PendingNames(options.get("columns", {}))
+        return reranker
+
+    @classmethod
     def from_policy(cls, policy: Policy, sources: Sources) -> Self:
         """A re-ranker around the parts of another, with no table read.
 
@@ -167,13 +214,14 @@ class Reranker:
             raise InputError("Only a Targets re-ranker has prices, once it is fitted.")
         return self.policy.learned
 
-    def fit(self, candidates: TableLike, k: int | Sequence[int] = 10) -> Self:
+    def fit(self, candidates: TableLike, k: int | Sequence[int] | None = None) -> Self:
         """Learn the prices of `Targets`. Other methods only take note of k.
 
         Args:
             candidates: A batch, or a log with `request_id`, like the traffic to come.
             k: The length of a list, or several. Any length between them can then be asked for,
-                and the first is the default.
+                and the first is the default. By default, those of the policy's file or of its last
+                fit, or else 10.
 
         Returns:
             This re-ranker.
@@ -195,7 +243,7 @@ class Reranker:
             >>> reranker.prices.select("value", "before", "after").rows()
             [('seller=small', 0.0, 0.25)]
         """
-        lengths = checked_lengths(k)
+        lengths = self.policy.lengths if k is None else checked_lengths(k)
         if self.method.learns:
             policy = self.policy.unfitted()
             with self._pending.expected():
@@ -203,7 +251,7 @@ class Reranker:
                 batches, scales = checked_batches(policy, read)
             self.policy = policy.fitted(batches, lengths, scales)
         else:
-            self.policy = replace(self.policy, usual_length=lengths[0])
+            self.policy = replace(self.policy, lengths=lengths)
         return self
 
     @overload

@@ -171,7 +171,7 @@ def fitted(job: Job, lengths: Sequence[int]) -> Policy:
     """The job's policy, with whatever its method learns."""
     policy = job.policy
     if not policy.method.learns:
-        return replace(policy, usual_length=lengths[0])
+        return replace(policy, lengths=tuple(lengths))
     coverage = job.shards.total(partial(coverage_of, policy))
     check_has_rows(coverage)
     coverage.check(policy, CANDIDATES.name)

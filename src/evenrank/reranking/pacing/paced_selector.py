@@ -37,7 +37,7 @@ class PacedSelector(Selector):
         learned = policy.learned
         self.pacers = pacers = [
             Pacer(self.constraints, k, fitted.prices_for(k) if learned or fixed else None)
-            for k in (learned.lengths if learned else [policy.usual_length])
+            for k in (learned.lengths if learned else policy.lengths[:1])
         ]
         for pacer in pacers if fixed else ():
             pacer.shift(0.0, gain=0.0)

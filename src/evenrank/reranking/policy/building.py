@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from evenrank.errors import InputError
+from evenrank.errors import InputError, check_count, check_mapping, check_number
 from evenrank.options import Option
 from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.policy.catalogue import (
     Protect,
     build_catalogue,
+    checked_protect,
     with_rare_values,
 )
 from evenrank.reranking.policy.guards import Guards
@@ -24,7 +25,7 @@ from evenrank.tables.frames import FrameKind
 from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import ByKey, Index
 from evenrank.tables.pairs import read_pairs
-from evenrank.tables.reading import Reading, ReadOptions
+from evenrank.tables.reading import Reading, ReadOptions, names
 from evenrank.tables.table import Notes, TableLike, check_coverage
 
 
@@ -36,10 +37,30 @@ class CatalogueSettings(NamedTuple):
     features: str | Sequence[str] | None = None
     caps: Mapping[str, int] | None = None
 
+    def stated(self) -> dict[str, Any]:
+        """Those that are set, as plain values in the one form that a policy's text has."""
+        check_mapping("caps", {} if self.caps is None else self.caps, "{'seller': 2}")
+        check_mapping("protect_rare", self.protect_rare or {}, "{'country': 0.01}")
+        caps = dict(self.caps or {})
+        for name, most in caps.items():
+            check_count(f"The cap on {name}", most)
+        rare = dict(self.protect_rare or {})
+        for name, share in rare.items():
+            check_number(f"The share under which a {name} is rare", share, 0, 1, ends=False)
+        protect = {name: list(values) for name, values in checked_protect(self.protect).items()}
+        plain = self._replace(
+            protect=protect or None,
+            protect_rare={name: float(share) for name, share in rare.items()} or None,
+            features=None if self.features is None else list(names(self.features)),
+            caps={name: int(caps[name]) for name in sorted(caps)} or None,
+        )
+        return {name: each for name, each in plain._asdict().items() if each is not None}
+
     def policy(
         self, items: Items, method: RerankingMethod, guards: Guards, history: HistoryTotals | None
     ) -> Policy:
         """A policy that knows no user yet. Where nothing is protected, values with a floor are."""
+        stated = self.stated()
         protect = self.protect
         named = method._named_values()
         if self.protect_rare:
@@ -54,7 +75,7 @@ class CatalogueSettings(NamedTuple):
             available=guards.available,
         )
         nobody = profile_history(catalogue, None, tastes_kept(method, catalogue))
-        return Policy(catalogue, method, nobody, history, guards=guards)
+        return Policy(catalogue, method, nobody, history, guards=guards, catalogue_settings=stated)
 
 
 class CatalogueOptions(ReadOptions, total=False):

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse, offsets_of, owners, sums_by
-from evenrank.errors import InputError, check_count, check_mapping, check_number
+from evenrank.errors import InputError, check_mapping
 from evenrank.options import Option
 from evenrank.reranking.selection.bundles import Caps
 from evenrank.tables import limits
@@ -176,9 +176,8 @@ def build_catalogue(
     `named` holds values that a method refers to. They must exist, as protected ones must, unless
     `refreshing`: a value may well be out of stock for a while.
     """
-    check_mapping("caps", {} if caps is None else caps, "{'seller': 2}")
-    protect = _checked(protect)
-    named = _checked(named)
+    protect = checked_protect(protect)
+    named = checked_protect(named)
     caps = dict(caps or {})
     table = items.table
     wanted: Sequence[str] = names(features)
@@ -208,8 +207,6 @@ def build_catalogue(
     table.count("items_without_features", int((widths[:-1] == 0).sum()))
 
     capped = [_with_shared_bucket(items.feature(name), height) for name in caps]
-    for name, most in caps.items():
-        check_count(f"The cap on {name}", most)
     sizes = np.array([len(feature.labels) for feature in capped], np.int64)
     starts = offsets_of(np.array([len(feature.labels) for feature in chosen.values()], np.int64))
     protected = [
@@ -246,7 +243,8 @@ def _feature(items: Items, name: str) -> Feature:
     return Feature(ITEM, each, each, list(map(str, items.ids)))
 
 
-def _checked(protect: Protect | None) -> dict[str, tuple[str, ...]]:
+def checked_protect(protect: Protect | None) -> dict[str, tuple[str, ...]]:
+    """Each feature's values as text, if they are within the limit."""
     check_mapping("protect", protect or {}, "{'genre': ['Horror']}")
     checked = {feature: names(values) for feature, values in (protect or {}).items()}
     count = sum(map(len, checked.values()))
@@ -274,11 +272,9 @@ def with_rare_values(
     protect: Protect | None, items: Items, under: Mapping[str, float], popularity: ByKey | None
 ) -> dict[str, tuple[str, ...]]:
     """Also protect the values that under a share of the history, or else of the items, has."""
-    check_mapping("protect_rare", under, "{'country': 0.01}")
-    extended = _checked(protect)
+    extended = checked_protect(protect)
     weights = np.ones(len(items.keys)) if popularity is None else popularity.get(items.keys)
     for name, share in under.items():
-        check_number(f"The share under which a {name} is rare", share, 0, 1, ends=False)
         feature = items.feature(name)
         totals = sums_by(feature.values, weights[feature.items], len(feature.labels))
         rare = [feature.labels[place] for place in np.flatnonzero(totals < share * weights.sum())]

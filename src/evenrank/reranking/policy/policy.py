@@ -1,8 +1,9 @@
 """Everything that decides a list: the catalogue, the profiles, the method and what it learned."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -94,8 +95,11 @@ class Policy:
     scales: UserScales | None = None
     constants: Constants | None = None
     """Those that the policy was saved with; by default, its method's."""
-    usual_length: int = 10
+    lengths: tuple[int, ...] = (10,)
+    """Those that it is stated or fitted for. The first is the default."""
     guards: Guards = Guards()  # noqa: RUF009  It is frozen.
+    catalogue_settings: Mapping[str, Any] = field(default_factory=dict)
+    """`CatalogueSettings` as they were stated, before any data said what is rare or a feature."""
 
     def __post_init__(self) -> None:
         if self.method.needs_protected and not len(self.catalogue.protected):
@@ -123,9 +127,7 @@ class Policy:
 
     def length(self, k: int | None) -> int:
         """The length of a list: as asked for, or else as it was fitted."""
-        if k is None:
-            return self.learned.lengths[0] if self.learned else self.usual_length
-        return checked_k(k)
+        return self.lengths[0] if k is None else checked_k(k)
 
     def rerank(
         self,
@@ -183,4 +185,6 @@ class Policy:
             learned = self.method._learn(batches, self.catalogue, self.context, checked_lengths(k))
         except OutOfReachError as error:
             raise self.guards.blamed_for(error) from None
-        return replace(self, learned=learned, scales=scales) if learned else self
+        if learned is None:
+            return self
+        return replace(self, learned=learned, scales=scales, lengths=learned.lengths)

@@ -18,11 +18,12 @@ from numpy.typing import NDArray
 
 from evenrank.arrays import Sparse
 from evenrank.errors import InputError
-from evenrank.reranking.policy.building import Sources
+from evenrank.options import Option
+from evenrank.reranking.policy.building import CatalogueSettings, Sources
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.policy.guards import Guards
 from evenrank.reranking.policy.learned import Learned
-from evenrank.reranking.policy.policy import METHODS, Policy, checked_k
+from evenrank.reranking.policy.policy import METHODS, Policy, checked_lengths
 from evenrank.reranking.policy.profiles import HistoryTotals, Profiles
 from evenrank.reranking.policy.scales import UserScales
 from evenrank.reranking.policy.upgrades import UPGRADES
@@ -34,6 +35,7 @@ from evenrank.tables.reading import Reading
 
 FORMAT = "evenrank policy"
 VERSION = 3
+_ZIP_START = b"PK\x03\x04"
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, LookupError, NotImplementedError, OSError,
     RuntimeError, TypeError, ValueError,
@@ -61,7 +63,8 @@ def save(policy: Policy, sources: Sources, path: str | os.PathLike[str]) -> None
         "caps": catalogue.caps,
         "left_out": catalogue.left_out,
         "bucket_labels": catalogue.bucket_labels,
-        "k": policy.usual_length,
+        "k": policy.lengths,
+        "stated": policy.catalogue_settings,
         "guards": asdict(policy.guards),
         "constants": policy.context.constants._asdict(),
         # Integer ids are their own keys.
@@ -106,10 +109,24 @@ def save(policy: Policy, sources: Sources, path: str | os.PathLike[str]) -> None
         np.savez(file, allow_pickle=False, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
+def is_saved(path: Path) -> bool:
+    """Whether a file is a saved policy, sound or damaged, and not a policy's text."""
+    if not path.is_file():
+        raise InputError("no such file.", source=path)
+    try:
+        with path.open("rb") as file:
+            return file.read(len(_ZIP_START)) == _ZIP_START or path.suffix == ".evenrank"
+    except PermissionError:
+        raise InputError("permission to read it is denied.", source=path) from None
+
+
 def load(path: str | os.PathLike[str]) -> tuple[Policy, Sources]:
     """Open the file, or say why it cannot be."""
     if not Path(path).is_file():
         raise InputError("no such file.", source=path)
+    if Path(path).suffix == ".toml" and not is_saved(Path(path)):
+        advice = "Fit it as a {} first, and {} the result.", Option("policy"), Option("save")
+        raise InputError("this is a policy's text, with no catalogue.", *advice, source=path)
     try:
         with zipfile.ZipFile(path) as archive:
             _expect(archive.testzip() is None)
@@ -201,8 +218,20 @@ def _assemble(
     user_ids = users.keys if header["user_ids"] is None else header["user_ids"]
     notes = {"source": source, "read_as": f"saved policy, version {header['version']}"}
     constants = Constants(**header["constants"])
-    k = checked_k(header["k"])
-    policy = Policy(catalogue, method, profiles, history, learned, scales, constants, k, guards)
+    # Earlier files kept only what their settings came to, which states the same policy.
+    came_to = {"protect": catalogue.protect(), "features": list(labels), "caps": catalogue.caps}
+    policy = Policy(
+        catalogue=catalogue,
+        method=method,
+        profiles=profiles,
+        history=history,
+        learned=learned,
+        scales=scales,
+        constants=constants,
+        lengths=checked_lengths(learned.lengths if learned else header["k"]),
+        guards=guards,
+        catalogue_settings=CatalogueSettings(**header.get("stated", came_to)).stated(),
+    )
     return policy, Sources(Reading.from_stored(header["reading"]), {"policy": notes}, user_ids)
 
 
