@@ -18,6 +18,7 @@ pytest.importorskip("fastapi")
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+from evenrank.reranking.policy.opening import open_policy
 from evenrank.serve.counters import MOST_VALUES
 from evenrank.serve.messages import RerankRequest
 from evenrank.serve.metrics import Metrics
@@ -146,6 +147,7 @@ def test_the_log_tells_the_policys_doing_from_the_requests(tmp_path):
     assert list(map("".join, lists["item_id"])) == ["134", "491", "123", "134"]
     assert list(map("".join, lists["original_item_id"])) == ["123", "491", "123", "123"]
     assert lists["original_rank"] == [[1, 3, 4], [1, 2, 3], [1, 2, 3], [1, 3, 4]]
+    assert lists["policy_checksum"] == [[open_policy(path).checksum] * 3] * 4
     assert lists["pinned"] == [[False] * 3, [True, True, False], [False] * 3, [False] * 3]
     assert lists["lifted_caps"] == [[""] * 3, [""] * 3, ["seller"] * 3, [""] * 3]
 
@@ -157,11 +159,11 @@ def test_a_full_disk_loses_whole_lists_and_says_so_once(tmp_path):
     resource.setrlimit(resource.RLIMIT_FSIZE, (1_500, limits[1]))
     try:
         for request in range(4):
-            log.write("policy", request, unchanged([1, "a\nb", 3]))
+            log.write("policy", "0a", request, unchanged([1, "a\nb", 3]))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (log.failing, log.lists_lost, len(said)) == (True, 2, 1)
-    log.write("policy", 4, unchanged([1]))
+    log.write("policy", "0a", 4, unchanged([1]))
     assert not log.failing
     assert pl.read_ndjson(path)["item_id"].to_list() == ["1", "a\nb", "3"] * 2 + ["1"]
 
@@ -241,6 +243,7 @@ from pathlib import Path
 from numba.core.dispatcher import Dispatcher
 from evenrank.serve.service import Service
 from evenrank.serve.settings import ServiceSettings
+from evenrank.reranking.policy.opening import open_policy
 from evenrank.serve.messages import RerankRequest
 
 def compiled():

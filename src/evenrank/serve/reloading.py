@@ -16,6 +16,7 @@ from evenrank.reranking.pacing.paced_selector import PacedSelector
 from evenrank.reranking.pacing.pacer import Pacer
 from evenrank.reranking.policy import saving
 from evenrank.reranking.policy.policy import Policy
+from evenrank.reranking.policy.stated import StatedPolicy
 from evenrank.reranking.requests.reranker import RequestReranker
 from evenrank.serve.answering import warm
 from evenrank.serve.counters import ExposureCounters
@@ -34,6 +35,8 @@ class LoadedPolicy(NamedTuple):
     loaded_at: float
     reranker: RequestReranker
     counters: ExposureCounters
+    checksum: str
+    """That of the stated policy, which a refit or a refresh leaves as it is."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.sha256[:12]} ({self.reranker.policy.method.name})"
@@ -148,7 +151,8 @@ class WatchedPolicies:
         if paced and old and old.reranker.paced:
             paced.take_over(old.reranker.paced)
         reranker = RequestReranker(policy, reading, paced)
-        fresh = LoadedPolicy(name, sha256, time.time(), reranker, counters)
+        checksum = StatedPolicy.of(policy, reading).checksum
+        fresh = LoadedPolicy(name, sha256, time.time(), reranker, counters, checksum)
         for pacer, state in zip(fresh.pacers, fresh.state_names(), strict=True):
             pacer.share(partial(self._shared.attach, state))
         return fresh

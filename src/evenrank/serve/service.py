@@ -68,7 +68,7 @@ class Service:
             request = uuid.uuid4().hex if request in (None, "") else request
             caps = list(policy.reranker.policy.catalogue.caps)
             shown = ShownList.of(body, answer["item_ids"], selection, caps)
-            self.log.write(policy.name, request, shown)
+            self.log.write(policy.name, policy.checksum, request, shown)
         if request is not None:
             answer["request_id"] = request
         return answer

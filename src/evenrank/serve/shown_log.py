@@ -22,6 +22,7 @@ from evenrank.tables.columns import (
     ORIGINAL_RANK,
     PINNED,
     POLICY,
+    POLICY_CHECKSUM,
     RANK,
     REQUEST,
     TIMESTAMP,
@@ -103,7 +104,7 @@ class ShownLog:
         earlier, self._descriptor = self._descriptor, self._open()
         os.close(earlier)
 
-    def write(self, policy: str, request: object, shown: ShownList) -> None:
+    def write(self, policy: str, checksum: str, request: object, shown: ShownList) -> None:
         """Add one list. Ids are text, since a column cannot hold both kinds. This never raises."""
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         user = None if shown.user is None else str(shown.user)
@@ -116,6 +117,7 @@ class ShownLog:
                 ITEM: str(item),
                 RANK: place + 1,
                 POLICY: policy,
+                POLICY_CHECKSUM: checksum,
                 ORIGINAL_RANK: shown.original_ranks[place],
                 ORIGINAL_ITEM: str(shown.original_items[place]),
                 PINNED: shown.pinned[place],

@@ -28,6 +28,7 @@ SHARE = "share"
 
 # What the service's log says of each slot, beyond the list itself.
 POLICY = "policy"
+POLICY_CHECKSUM = "policy_checksum"
 ORIGINAL_RANK = "original_rank"
 ORIGINAL_ITEM = "original_item_id"
 PINNED = "pinned"
@@ -62,6 +63,7 @@ _SPELLINGS = {
     RELEVANCE: ("relevance", "relevant", "rel", "label"),
     CLICK: ("click", "clicked", "isclick", "clicks"),
     SHARE: ("share", "floor"),
+    POLICY: ("policy",),
 }
 STANDARD = tuple(_SPELLINGS)
 
