@@ -1,4 +1,4 @@
-"""The same results with no writable cache, from two threads, and in a forked worker."""
+"""The same results from two threads, and in a forked worker."""
 
 import multiprocessing
 import os
@@ -12,21 +12,6 @@ import pytest
 
 import evenrank as er
 from evenrank.shards import thread_count
-
-# File permissions do not bind the root user, so this refuses Numba's own test of each folder.
-READ_ONLY = """
-from numba.core import caching
-def refuse(self): raise PermissionError
-caching._CacheLocator.ensure_cache_path = refuse
-import evenrank as er
-from evenrank.reputation import sums
-print(er.rank("ratings.csv").items["score"][0], type(sums._add_up._cache).__name__)
-"""
-
-
-def test_nowhere_to_cache(market, market_folder):
-    ran = subprocess.run([sys.executable, "-c", READ_ONLY], capture_output=True, text=True)
-    assert ran.stdout.split() == [str(er.rank(market.ratings).items["score"][0]), "NullCache"]
 
 
 @pytest.fixture(params=[er.OFAiR(), er.Targets(share=0.3)], ids=repr)

@@ -19,6 +19,7 @@ from evenrank.cli.reproduce import reproduce
 from evenrank.cli.rerank import rerank
 from evenrank.cli.serve import serve
 from evenrank.cli.tradeoff import tradeoff
+from evenrank.cli.warm import warm
 from evenrank.errors import InputError
 from evenrank.options import Option, shell_line
 from evenrank.tables import usage
@@ -37,7 +38,7 @@ app = App(
     result_action="return_value",
 )
 _COMMANDS: list[Callable[..., object]]
-_COMMANDS = [demo, rank, rerank, recommend, tradeoff, attack, reproduce, serve]
+_COMMANDS = [demo, rank, rerank, recommend, tradeoff, attack, reproduce, serve, warm]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 app.command(audit)

@@ -34,7 +34,8 @@ def showing_progress() -> Iterator[None]:
     """Show what long work is doing, on a terminal only."""
     token = progress.listener.set(_show_progress if sys.stderr.isatty() else None)
     try:
-        yield
+        with progress.hearing_compiles(_show_compiling):
+            yield
     finally:
         progress.listener.reset(token)
         hide_progress()
@@ -46,14 +47,21 @@ def _show_progress(doing: str, done: int, total: int | None) -> None:
 
     if not _bars:
         label = bars.TextColumn("{task.description}", markup=False)
-        parts = bars.SpinnerColumn(), label, bars.BarColumn(), bars.TimeElapsedColumn()
+        note = bars.TextColumn("{task.fields[note]}", markup=False)
+        parts = bars.SpinnerColumn(), label, bars.BarColumn(), bars.TimeElapsedColumn(), note
         console = Console(stderr=True)
         _bars.append(bars.Progress(*parts, console=console, transient=True, redirect_stdout=False))
-        _bars[0].add_task("")
+        _bars[0].add_task("", note="")
         _bars[0].start()
     task = _bars[0].tasks[0]
     task.description = printable(doing)
     task.completed, task.total = done, total
+
+
+def _show_compiling(under_way: bool) -> None:
+    for bar in _bars:
+        note = "compiling, on the first run only" if under_way else ""
+        bar.update(bar.task_ids[0], note=note)
 
 
 def hide_progress() -> None:

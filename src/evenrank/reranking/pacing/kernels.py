@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenrank.arrays import Floats, Ints
-from evenrank.compiled import inlined, kernel, subroutine
+from evenrank.compiled import inlined, kernel, record, subroutine
 from evenrank.reranking.selection.bundles import row_entries
 
 
 def _record(*fields: str) -> np.dtype[Any]:
-    return np.dtype([(field, np.float64) for field in fields])
+    return record(np.float64, *fields)
 
 
 ACCOUNT = _record("share", "span", "unit", "top", "limit", "paid", "before", "after")

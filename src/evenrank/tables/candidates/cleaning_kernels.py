@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenrank.arrays import Floats, Ints
-from evenrank.compiled import Fields, kernel, subroutine
+from evenrank.compiled import Fields, kernel, record, subroutine
 
 PADDING_KEY = -1
 PADDING_SCORE = -3.39e38
@@ -15,11 +15,11 @@ PADDING_SCORE = -3.39e38
 PIN_SCORE = 1e200
 """A score from here up is a pin, whatever the others are."""
 
-MOVABLE = np.dtype([(field, np.int64) for field in ("start", "end", "kept", "unsure_pins")])
+MOVABLE = record(np.int64, "start", "end", "kept", "unsure_pins")
 """The candidates of a list that a method may move: those after its pins and before its masks.
 The first `kept` of the pins stay whatever the caps. The last `unsure_pins` merely tower over the
 rest, as scores may among heavy tails."""
-SCALE = np.dtype([("spread", np.float64), ("flatness", np.float64)])
+SCALE = record(np.float64, "spread", "flatness")
 """The range of a list's movable scores, and its relevance at `_FLATNESS_PLACE`; 0 for none."""
 _FLATNESS_PLACE = 10
 
