@@ -19,12 +19,28 @@ from benchmarks.timing import best_times
 from benchmarks.workloads import DATA, Workload, usual
 from evenrank.arrays import Ints
 from evenrank.reranking.pacing.paced_selector import PacedSelector
-from evenrank.reranking.pacing.replica import CommonDebts, Replica
+from evenrank.reranking.pacing.pacer import Pacer
+from evenrank.reranking.pacing.replica import Change, CommonDebts, Replica
 from evenrank.reranking.policy.policy import Policy
 
 SEED = 2
 Way = Callable[[Policy, Stream], Ints]
 """Gives each request's picks, as places among its candidates."""
+
+
+class MemoryStore:
+    """Stands in for Redis, for machines that are all in this process."""
+
+    def __init__(self, pacer: Pacer) -> None:
+        self.pacer = pacer
+        self.common: CommonDebts | None = None
+
+    def add(self, change: Change) -> CommonDebts | None:
+        self.common = self.common and self.common.plus(change, self.pacer)
+        return self.common
+
+    def reset(self, common: CommonDebts) -> None:
+        self.common = common
 
 
 def fixed(policy: Policy, stream: Stream) -> Ints:
@@ -36,16 +52,12 @@ def fixed(policy: Policy, stream: Stream) -> Ints:
 def paced(policy: Policy, stream: Stream, machines: int = 1, sync_every: int = 200) -> Ints:
     """Each request goes to any machine, and each syncs once in `sync_every` of the stream's."""
     fleet = [PacedSelector(policy) for _ in range(machines)]
-    replicas, store = [Replica(each.pacers[0]) for each in fleet], [None]
-
-    def exchange(merge: Callable[[CommonDebts | None], CommonDebts]) -> CommonDebts:
-        store[0] = merge(store[0])
-        return store[0]
-
+    store = MemoryStore(fleet[0].pacers[0])
+    replicas = [Replica(each.pacers[0], store) for each in fleet]
     picks, gap = np.empty((len(stream.order), K), np.int64), sync_every // machines
     for at, machine in enumerate(np.random.default_rng(SEED).integers(machines, size=len(picks))):
         if machines > 1 and at % gap == 0:
-            replicas[at // gap % machines].sync(exchange)
+            replicas[at // gap % machines].sync()
         picks[at] = policy.rerank(stream.requests(at, at + 1), K, select=fleet[machine]).picks[0]
     return picks
 

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evenrank as er
+from benchmarks.pacing import MemoryStore
 from evenrank.reranking.pacing.replica import Replica
 
 ITEMS = pl.DataFrame({"item_id": range(400)}).with_columns(
@@ -173,19 +174,16 @@ def test_other_methods_have_nothing_to_pace():
 
 
 def test_machines_keep_a_floor_together_that_none_keeps_alone():
-    made, store = reranker(share=0.3), [None]
+    made = reranker(share=0.3)
     fleet = [made.live() for _ in range(3)]
-    replicas = [Replica(live.paced.pacers[0]) for live in fleet]
-
-    def exchange(merge):
-        store[0] = merge(store[0])
-        return store[0]
+    store = MemoryStore(fleet[0].paced.pacers[0])
+    replicas = [Replica(live.paced.pacers[0], store) for live in fleet]
 
     def rounds(count, *, synced=True):
         lists = [[] for _ in fleet]
         for seed in range(count):
             for at, (taste, size) in enumerate([(-1.5, 40), (-0.5, 20), (0.5, 20)]):
-                replicas[at].sync(exchange) if synced else replicas[at].go_alone()
+                replicas[at].sync() if synced else replicas[at].go_alone()
                 lists[at] += list(served(fleet[at], traffic(size, taste, 3 * seed + at)) < 100)
         return np.concatenate(lists).mean(), np.mean(lists[0])
 
@@ -193,11 +191,11 @@ def test_machines_keep_a_floor_together_that_none_keeps_alone():
     assert together == pytest.approx(0.3, abs=owed(50 * 80))
     assert first < FAR_BELOW
     assert rounds(40, synced=False)[1] > 0.3 - owed(40 * 40)
-    store[0] = None
+    store.common = None
     # Each machine has found a debt of its own, so the common one starts anywhere.
     assert rounds(50)[0] == pytest.approx(0.3, abs=owed(50 * 80, LEAST_DEBT))
     for replica in replicas * 2:
-        replica.sync(exchange)
+        replica.sync()
     prices = [live.prices["price"][0] for live in fleet]
     assert prices == pytest.approx([prices[0]] * 3)
 

@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import pytest
@@ -15,6 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 MAX_BODY = 200_000
 SETTINGS = ("EVENRANK_TOKEN", "EVENRANK_COUNTERS")
+linux = pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="needs Linux")
 
 
 @contextmanager
@@ -26,7 +28,7 @@ def serving(path, *options, **variables):
     with log.open("w") as errors:
         process = subprocess.Popen(command, stderr=errors, env=environment | variables)
     try:
-        wait_for(lambda: "\n" in log.read_text() or process.poll() is not None)
+        wait_for(lambda: re.search("Serving .*\n", log.read_text()) or process.poll() is not None)
         address = re.search(r"http://127\.0\.0\.1:\d+", log.read_text())
         assert address, log.read_text()
         with httpx.Client(base_url=address[0], trust_env=False, timeout=60) as client:
@@ -79,3 +81,17 @@ def scrape(client, policy="policy"):
         for sample in family.samples
         if sample.labels.pop("policy", policy) == policy
     }
+
+
+def workers_of(client):
+    children = Path(f"/proc/{client.process.pid}/task/{client.process.pid}/children").read_text()
+    commands = {int(pid): Path(f"/proc/{pid}/cmdline").read_text() for pid in children.split()}
+    return [pid for pid, command in commands.items() if "spawn_main" in command]
+
+
+def shared_folder_of(worker):
+    return Path(re.search(r"(/\S*evenrank-\w+)/", Path(f"/proc/{worker}/maps").read_text())[1])
+
+
+def health(client):
+    return client.get("/health").json()

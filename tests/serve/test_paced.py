@@ -2,11 +2,7 @@
 
 import json
 import os
-import re
-import shutil
 import signal
-import socket
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import cycle
@@ -18,16 +14,25 @@ import numpy as np
 import polars as pl
 import pytest
 from bounds import one_list, owed, standard_error
-from serve.running import bodies, install, scrape, serving, wait_for
+from serve.redis_server import PASSWORD, Redis
+from serve.running import (
+    bodies,
+    health,
+    install,
+    linux,
+    scrape,
+    serving,
+    shared_folder_of,
+    wait_for,
+    workers_of,
+)
 
 import evenrank as er
 
 pytest.importorskip("fastapi")
-redis = pytest.importorskip("redis")
 
 FLOOR = "any protected value", "10", "floor"
 PRICE = "constraint_price", *FLOOR
-PASSWORD = "a-password-for-this-test"
 
 
 def fitted(market, candidates=None, **targets):
@@ -52,8 +57,10 @@ def ask(client, body, path="/rerank"):
     return client.post(path, json=body).raise_for_status().json()
 
 
-def health(client):
-    return client.get("/health").json()
+@pytest.fixture
+def store(tmp_path):
+    with Redis(tmp_path) as server:
+        yield server
 
 
 def test_a_folder_is_served_paced_and_logged(market, drifted, small, tmp_path):
@@ -114,41 +121,6 @@ def test_a_folder_is_served_paced_and_logged(market, drifted, small, tmp_path):
         assert ask(client, drifted[0], "/rerank/search")["item_ids"] == other["item_ids"]
 
 
-class Redis:
-    """A server of this test's own, which keeps nothing when it stops."""
-
-    def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port, self.folder = free.getsockname()[1], folder
-        self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}"
-        self.client = redis.Redis.from_url(self.url)
-
-    def start(self):
-        options = ["--bind", "127.0.0.1", "--port", str(self.port), "--requirepass", PASSWORD]
-        with (log := self.folder / "redis.log").open("w") as out:
-            self.process = subprocess.Popen(
-                ["redis-server", *options, "--save", ""], cwd=self.folder, stdout=out
-            )
-        wait_for(lambda: "Ready to accept" in log.read_text() or self.process.poll() is not None)
-        assert self.process.poll() is None, log.read_text()
-
-    def stop(self):
-        self.process.kill()
-        self.process.wait()
-
-    def lists(self):
-        return sum(np.frombuffer(self.client.get(key))[0] for key in self.client.scan_iter())
-
-
-@pytest.fixture
-def store(tmp_path):
-    if not shutil.which("redis-server"):
-        pytest.skip("redis-server is not installed")
-    (server := Redis(tmp_path)).start()
-    yield server
-    server.stop()
-
-
 def test_machines_share_prices_and_go_on_without_redis(market, drifted, small, store, tmp_path):
     paths = [tmp_path / name / "policy.evenrank" for name in "ab"]
     for path in paths:
@@ -193,18 +165,14 @@ def test_machines_share_prices_and_go_on_without_redis(market, drifted, small, s
         become("unreachable")
         store.start()
         agree(900)
-        store.client.set(*store.client.keys(), b"not ours")
-        wait_for(lambda: store.client.strlen(*store.client.keys()) == 16)
+        [total] = store.client.keys("*:total")
+        store.client.set(total, b"not ours")
+        wait_for(lambda: store.client.get(total) != b"not ours")
+        agree(900)
         assert scrape(one)[PRICE] == pytest.approx(price)
         told = one.log.read_text() + one.get("/health").text + one.get("/metrics").text
     assert "out of reach" in told
     assert PASSWORD not in told
-
-
-def workers_of(client):
-    children = Path(f"/proc/{client.process.pid}/task/{client.process.pid}/children").read_text()
-    commands = {int(pid): Path(f"/proc/{pid}/cmdline").read_text() for pid in children.split()}
-    return [pid for pid, command in commands.items() if "spawn_main" in command]
 
 
 def has_ended(pid):
@@ -235,7 +203,7 @@ def load(client, asked, connections):
     assert [each.exception() for each in callers] == [None] * connections
 
 
-@pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="needs Linux")
+@linux
 def test_floors_hold_through_the_loss_of_a_worker_of_redis_and_of_the_policy(
     market, drifted, small, store, tmp_path
 ):
@@ -279,11 +247,11 @@ def test_floors_hold_through_the_loss_of_a_worker_of_redis_and_of_the_policy(
         assert 0.8 * len(answers) < scrape(client)["lists_total",] <= len(rows) / 10
 
         workers = workers_of(client)
-        folder = re.search(r"(/\S*evenrank-\w+)/", Path(f"/proc/{workers[0]}/maps").read_text())[1]
-        assert Path(folder).stat().st_mode & 0o777 == 0o700
+        folder = shared_folder_of(workers[0])
+        assert folder.stat().st_mode & 0o777 == 0o700
         client.process.kill()
         wait_for(lambda: all(map(has_ended, workers)))
-        assert not Path(folder).exists()
+        assert not folder.exists()
 
 
 def test_workers_are_one_service(market, drifted, tmp_path):

@@ -24,7 +24,7 @@ from evenrank.serve.messages import RerankRequest
 from evenrank.serve.metrics import Metrics
 from evenrank.serve.service import Service
 from evenrank.serve.settings import ServiceSettings
-from evenrank.serve.sharing import SharedFolder
+from evenrank.serve.sharing import SharedFolder, WorkerState
 from evenrank.serve.shown_log import ShownList, ShownLog
 
 TOKEN = "a-token-for-this-test"
@@ -154,7 +154,7 @@ def test_the_log_tells_the_policys_doing_from_the_requests(tmp_path):
 
 def test_a_full_disk_loses_whole_lists_and_says_so_once(tmp_path):
     resource, said = pytest.importorskip("resource"), []
-    log = ShownLog(path := tmp_path / "shown.jsonl", said.append)
+    log = ShownLog(path := tmp_path / "shown.jsonl", said.append, WorkerState())
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1_500, limits[1]))
     try:

@@ -311,6 +311,7 @@ def test_a_bad_replacement_keeps_the_old_policy(client, path, rerankers, market,
         path.write_bytes(path.read_bytes()[:-100] if fault == "cut off" else b"user_id\n1\n")
     wait_for(lambda: client.get("/health").json()["stale"])
     health["stale"] = health["policies"]["policy"]["stale"] = True
+    health["refused"] = [path.name]
     assert client.get("/health").json() == health
     assert ask_all(client, asked) == lists
     assert scrape(client)["policy_stale",] == 1

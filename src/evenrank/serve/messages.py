@@ -97,12 +97,16 @@ class Health(_Message):
     """The checksum of the policy file in use; null for a folder."""
     stale: bool
     """Whether any file on disk was refused."""
+    refused: list[str]
+    """The names of those files. Standard error has the reasons."""
     policies: dict[str, PolicyHealth]
     """A PolicyHealth for each name."""
     counters: Literal["local", "shared", "unreachable"]
     """Whether prices are this machine's own, or shared with others, or should be."""
     log: Literal["off", "on", "failing"]
     """Whether lists are being logged."""
+    lists_not_logged: int
+    """How many lists the log has lost since the service started."""
 
 
 class ErrorResponse(_Message):

@@ -98,7 +98,7 @@ class Metrics(Collector):
         for status in sorted({"200", *(key[2] for key in counts if key[:2] == ("", "status"))}):
             yield _Sample("requests_total", {"status": status}, counts["", "status", status])
         if service.log is not None:
-            yield _Sample("lists_not_logged_total", {}, counts["", "lists_not_logged"])
+            yield _Sample("lists_not_logged_total", {}, service.log.lists_lost)
         if service.sync is not None:
             yield _Sample("counters_unreachable", {}, service.sync.status == "unreachable")
         for name, policy in service.policies.loaded.items():

@@ -21,7 +21,7 @@ from evenrank.reranking.requests.reranker import RequestReranker
 from evenrank.serve.answering import warm
 from evenrank.serve.counters import ExposureCounters
 from evenrank.serve.settings import ServiceSettings
-from evenrank.serve.sharing import Counts, WorkerState
+from evenrank.serve.sharing import Counts, SharedNumber, WorkerState
 
 SUFFIX = ".evenrank"
 Stamp = tuple[int, ...] | None
@@ -64,10 +64,33 @@ class WatchedPolicies:
         self._lifetimes: defaultdict[str, Counts] = defaultdict(Counter)
         self._stamps: dict[str, Stamp] = {}
         self.loaded: dict[str, LoadedPolicy] = {}
-        for name, path in self._files().items():
-            self.loaded[name] = self._load(name, path)
+        self._load_all()
+
+    def _load_all(self) -> None:
+        """Start with the good files, if there are any."""
+        files = self._files()
+        if not files:
+            raise InputError(f"no file here ends in {SUFFIX}.", source=self._settings.path)
+        errors = {}
+        for name, path in files.items():
+            try:
+                self.loaded[name] = self._load(name, path)
+            except Exception as error:
+                # Other workers have an earlier version, and this one would answer 404 beside them.
+                if self._is_served(name).value:
+                    raise
+                errors[name] = error
         if not self.loaded:
-            raise InputError(f"no file here ends in {SUFFIX}.", source=settings.path)
+            raise next(iter(errors.values()))
+        for name in self.loaded:
+            self._is_served(name).value = True
+        for name, reason in errors.items():
+            self._refuse(name, reason)
+
+    def refused_files(self) -> list[str]:
+        """The names of the files that are not in use, though they should be."""
+        suffix = SUFFIX if self.is_folder else self._settings.path.suffix
+        return sorted(name + suffix for name in self.stale)
 
     def counts(self) -> Iterator[tuple[tuple[str, ...], int]]:
         """Each key starts with a policy's name, and its checksum or else "" for all versions."""
@@ -88,6 +111,7 @@ class WatchedPolicies:
             self.stale.discard(name)
             if name in self.loaded:
                 self._close(self.loaded.pop(name))
+                self._is_served(name).value = False
                 self._report(name, "removed", f"Removed policy {name}.")
         for name, path in files.items():
             changed = await asyncio.to_thread(_stamp, path) != self._stamps.get(name, ())
@@ -100,8 +124,15 @@ class WatchedPolicies:
         paths = sorted(self._settings.path.glob(f"[!.]*{SUFFIX}"))
         return {path.stem: path for path in paths if path.stem.isprintable()}
 
+    def _is_served(self, name: str) -> SharedNumber:
+        return self._shared.number(f"{hashlib.sha256(name.encode()).hexdigest()}.served")
+
     def _in_step(self, policy: LoadedPolicy) -> bool:
-        """False if another worker saw a change of file that was undone before this one looked."""
+        """Whether other workers would get the same prices.
+
+        Not if the shared folder was removed, or if another worker saw a change of file that was
+        undone before this one looked.
+        """
         return all(map(self._shared.holds, policy.state_names()))
 
     async def _replace(self, name: str, path: Path) -> None:
@@ -109,18 +140,23 @@ class WatchedPolicies:
         try:
             fresh = await asyncio.to_thread(self._load, name, path)
         except Exception as error:  # Whatever is wrong with the file, the old policy still works.
-            self.stale.add(name)
-            reason = repr(error)
-            if isinstance(error, InputError):
-                reason = error.worded(Option.on_command_line)
-            outcome = f"Kept policy {old}" if old else f"Refused policy {name}"
-            self._report(name, "refused", f"{outcome}: {reason}")
+            self._refuse(name, error)
             return
         self.loaded[name] = fresh
         self.stale.discard(name)
         if old and old is not fresh:
             self._close(old, keep_state=old.sha256 == fresh.sha256)
         self._report(name, "loaded", f"Loaded policy {fresh}.")
+        self._is_served(name).value = True
+
+    def _refuse(self, name: str, error: Exception) -> None:
+        self.stale.add(name)
+        reason = repr(error)
+        if isinstance(error, InputError):
+            reason = error.worded(Option.on_command_line)
+        old = self.loaded.get(name)
+        outcome = f"Kept policy {old}" if old else f"Refused policy {name}"
+        self._report(name, "refused", f"{outcome}: {reason}")
 
     def _close(self, policy: LoadedPolicy, *, keep_state: bool = False) -> None:
         policy.counters.close()

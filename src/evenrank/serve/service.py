@@ -15,7 +15,6 @@ from evenrank.serve import answering
 from evenrank.serve.access import RefusedError
 from evenrank.serve.answering import Answer
 from evenrank.serve.messages import Health, PolicyHealth, RerankRequest
-from evenrank.serve.redis_sync import RedisSync
 from evenrank.serve.reloading import LoadedPolicy, WatchedPolicies
 from evenrank.serve.settings import ServiceSettings
 from evenrank.serve.sharing import Counts, WorkerState
@@ -35,8 +34,12 @@ class Service:
         self.policies = WatchedPolicies(settings, self._shared)
         self.sync = None
         if settings.counters is not None:
+            from evenrank.serve.redis_sync import RedisSync  # It needs an extra of its own.
+
             self.sync = RedisSync(settings.counters, self.policies, self._shared, settings.say)
-        self.log = None if settings.log is None else ShownLog(settings.log, settings.say)
+        self.log = None
+        if settings.log is not None:
+            self.log = ShownLog(settings.log, settings.say, self._shared)
         self._statuses = Counter[int]()
         self._latencies = [0] * (len(LATENCY_BOUNDS) + 1)
         self._nanoseconds = 0
@@ -89,18 +92,21 @@ class Service:
         counts.update({("", "status", str(each)): n for each, n in self._statuses.items()})
         counts.update({("", "latency", str(at)): n for at, n in enumerate(self._latencies)})
         counts["", "nanoseconds"] = self._nanoseconds
-        counts["", "lists_not_logged"] = self.log.lists_lost if self.log else 0
         return counts
 
     def health(self) -> Health:
         """The state of everything that can go wrong while lists still come."""
+        if self.log is not None:
+            self.log.follow()
         return Health(
             status="ok",
             policy_sha256=None if self.policies.is_folder else self.policy(None).sha256,
             stale=bool(self.policies.stale),
+            refused=self.policies.refused_files(),
             policies={each.name: self._health_of(each) for each in self.policies.loaded.values()},
             counters="local" if self.sync is None else self.sync.status,
             log="off" if self.log is None else "failing" if self.log.failing else "on",
+            lists_not_logged=0 if self.log is None else self.log.lists_lost,
         )
 
     def _health_of(self, policy: LoadedPolicy) -> PolicyHealth:

@@ -15,6 +15,7 @@ from evenrank.errors import InputError
 from evenrank.reranking.policy.reasons import original_ranks
 from evenrank.reranking.selection.batch import Selection
 from evenrank.serve.messages import RerankRequest
+from evenrank.serve.sharing import WorkerState
 from evenrank.tables.columns import (
     ITEM,
     LIFTED_CAPS,
@@ -74,17 +75,27 @@ class ShownList(NamedTuple):
 class ShownLog:
     """A list is one write to the file's end, so workers never mix their rows."""
 
-    def __init__(self, path: Path, say: Callable[[str], None]) -> None:
+    def __init__(self, path: Path, say: Callable[[str], None], shared: WorkerState) -> None:
         self._path = path
         self._say = say
-        self.failing = False
-        self.lists_lost = 0
+        self._failing = shared.number("log_failing")
+        self._lists_lost = shared.number("lists_not_logged")
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a file. Name a file to write.")
         try:
             self._descriptor = self._open()
         except OSError as error:
             raise InputError(f"{path} cannot be written: {error.strerror}.") from None
+
+    @property
+    def failing(self) -> bool:
+        """Whether the latest list of any worker was lost, or the file is gone."""
+        return bool(self._failing.value)
+
+    @property
+    def lists_lost(self) -> int:
+        """By all the workers, dead or alive."""
+        return int(self._lists_lost.value)
 
     def _open(self) -> int:
         descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, _PRIVATE)
@@ -98,11 +109,30 @@ class ShownLog:
 
     def follow(self) -> None:
         """Start a new file once this one has been moved away or removed."""
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             if os.path.samestat(self._path.stat(), os.fstat(self._descriptor)):
                 return
-        earlier, self._descriptor = self._descriptor, self._open()
+        try:
+            self._reopen()
+        except OSError as error:
+            if self._is_removed():  # One that was only moved goes on taking rows.
+                self._fail(error)
+
+    def _is_removed(self) -> bool:
+        return os.fstat(self._descriptor).st_nlink == 0
+
+    def _reopen(self) -> None:
+        earlier = self._descriptor
+        is_first = not self._path.exists()
+        self._descriptor = self._open()
         os.close(earlier)
+        if is_first:  # Later workers know less than the lists that were written since.
+            self._failing.value = False
+
+    def _fail(self, error: OSError) -> None:
+        if not self.failing:
+            self._failing.value = True
+            self._say(f"{self._path} cannot be written: {error.strerror}. Lists go on.")
 
     def write(self, policy: str, checksum: str, request: object, shown: ShownList) -> None:
         """Add one list. Ids are text, since a column cannot hold both kinds. This never raises."""
@@ -126,14 +156,16 @@ class ShownLog:
             for place, item in enumerate(shown.items)
         )
         lines = b"".join(to_json(row) + b"\n" for row in rows)
+        if not lines:
+            return
         try:
+            if self._is_removed():  # It would take the rows without a complaint.
+                self._reopen()
             if (written := os.write(self._descriptor, lines)) < len(lines):
                 # Half a row would spoil the file, and on a full disk no other follows it.
                 os.ftruncate(self._descriptor, os.lseek(self._descriptor, 0, os.SEEK_CUR) - written)
                 raise OSError(0, "No room is left")
-            self.failing = False
+            self._failing.value = False
         except OSError as error:
-            self.lists_lost += 1
-            if not self.failing:
-                self.failing = True
-                self._say(f"{self._path} cannot be written: {error.strerror}. Lists go on.")
+            self._lists_lost.increment()
+            self._fail(error)

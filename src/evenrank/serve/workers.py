@@ -8,7 +8,6 @@ import signal
 import socket
 import tempfile
 import threading
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
@@ -48,18 +47,33 @@ def run_workers(settings: ServiceSettings, listen: Callable[[], socket.socket], 
             worker.serve(listener)
         settings.say(f"Serving {policies} with {count} workers on {server.url(listener)}")
         while True:
-            ended = wait([worker.process.sentinel for worker in workers])
-            place = [worker.process.sentinel for worker in workers].index(ended[0])  # type: ignore[arg-type]
-            (process := workers[place].process).join()
-            settings.say(f"Worker {process.pid} ended with status {process.exitcode}.")
-            workers[place] = _Worker(settings, folder)
+            patience = _SECONDS_BETWEEN_STARTS if len(workers) < count else None
+            ended = wait([worker.process.sentinel for worker in workers], patience)
+            for worker in [each for each in workers if each.process.sentinel in ended]:
+                workers.remove(worker)
+                (process := worker.process).join()
+                settings.say(f"Worker {process.pid} ended with status {process.exitcode}.")
             try:
-                workers[place].ready()
-                workers[place].serve(listener)
-                settings.say(f"Worker {workers[place].process.pid} has taken its place.")
+                while len(workers) < count:
+                    _add_worker(workers, settings, folder, listener)
             except InputError as error:
                 settings.say(f"No other could start: {error.worded(Option.on_command_line)}")
-                time.sleep(_SECONDS_BETWEEN_STARTS)
+            if not workers:  # Callers would wait for ever at a port that nobody answers.
+                raise InputError("No worker is left, so the service has stopped.")
+
+
+def _add_worker(
+    workers: list["_Worker"], settings: ServiceSettings, folder: Path, listener: socket.socket
+) -> None:
+    worker = _Worker(settings, folder)
+    workers.append(worker)  # A signal stops it too, while it starts.
+    try:
+        worker.ready()
+    except InputError:
+        _stop([workers.pop()])
+        raise
+    worker.serve(listener)
+    settings.say(f"Worker {worker.process.pid} has taken its place.")
 
 
 def _stop(workers: list["_Worker"]) -> None:
