@@ -122,7 +122,7 @@ def test_the_demo_says_that_its_data_is_generated(cli):
         ([*RERANK, "--share", "0.3", "--method", "mmr"], "does not apply"),
         ([*RERANK, "--share", "0.99", "-k", "30"], "at most"),
         ([*RERANK, "--max-loss", "0.02"], "--test"),
-        ([*RERANK, "--cap", "seller"], "--cap seller=2"),
+        ([*RERANK, "--cap", "seller"], "as in seller=2"),
         ([*RERANK, "--at-least", "country=CA"], "country=CA:0.03"),
     ],
 )

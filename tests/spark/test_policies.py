@@ -120,3 +120,20 @@ def test_a_floor_out_of_reach_is_a_clean_error_from_one_task(up, market):
             protect={"country": "CA"},
             method=er.Targets(share=1),
         )
+
+
+def test_a_policy_file_gives_the_lists_of_one_machine(up, market, tmp_path):
+    path = tmp_path / "policy.toml"
+    path.write_text(
+        'k = [8, 4]\nprotect = { seller_size = "small" }\ncaps = { seller = 2 }\nkeep_top = 1\n'
+        "[method]\nshare = 0.3\nmeasure = [3, 3, 1]\n[reading]\nmin_rating = 4\n"
+    )
+    local = er.Reranker.from_file(path, market.items, history=market.ratings).fit(market.candidates)
+    arguments = {"policy": path, "history": market.ratings}
+    spread = fit(up(market.candidates), market.items, **arguments)
+    assert_frame_equal(spread.rerank(market.candidates), local.rerank(market.candidates))
+    assert spread.policy.catalogue_settings == local.policy.catalogue_settings
+    short = rerank(up(market.candidates), market.items, k=4, **arguments)
+    assert_same_lists(short, local.rerank(market.candidates, 4))
+    with pytest.raises(er.InputError, match="keep_top says otherwise"):
+        fit(up(market.candidates), market.items, keep_top=2, **arguments)

@@ -13,6 +13,7 @@ from evenrank.cli import terminal
 from evenrank.cli.attack import attack
 from evenrank.cli.audit import audit
 from evenrank.cli.demo import demo
+from evenrank.cli.policy import policy
 from evenrank.cli.rank import rank
 from evenrank.cli.recommend import recommend
 from evenrank.cli.reproduce import reproduce
@@ -42,6 +43,7 @@ _COMMANDS = [demo, rank, rerank, recommend, tradeoff, attack, reproduce, serve, 
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 app.command(audit)
+app.command(policy)
 
 
 def run(arguments: Sequence[str] | None = None) -> int:

@@ -1,64 +1,39 @@
-"""The options of the commands that re-rank or judge lists."""
+"""The options of the commands that judge lists."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
-from evenrank.cli.options import assignments, share, split_list, split_lists
+from evenrank.cli.policy_flags import FEATURES, GUARDS, HELP, Flags, with_flags
 from evenrank.errors import InputError
 
+ITEMS_HELP = "A table of item_id and features."
+HISTORY_HELP = "A table of the user_id and item_id that users have had."
+_ITEMS = Group("Items", sort_key=1)
 
-@Parameter(name="*", group="Items")
+
+@with_flags({_ITEMS: ["protect", *HELP[FEATURES]]})
 @dataclass(frozen=True, kw_only=True)
-class ItemOptions:
-    """Options of the commands that re-rank or judge lists."""
+class ItemOptions(Flags):
+    """The items, the history, and what a policy says about items."""
 
-    items: Path | None = None
-    """A table of item_id and features."""
-    protect: tuple[str, ...] = ()
-    """Values to give more exposure, as in genre=Horror,Music; quoted as in CSV. Repeatable."""
-    protect_rare: tuple[str, ...] = ()
-    """Also protect values rarer than a share of the history, as in country=0.01."""
-    history: Path | None = None
-    """A table of the user_id and item_id that users have had."""
-    features: tuple[str, ...] = ()
-    """The features to use; by default, every column but nearly unique ones and quantities."""
-    cap: tuple[str, ...] = ()
-    """The most items of one value in a list, as in seller=2. Repeatable."""
+    items: Annotated[Path | None, Parameter(group=_ITEMS, help=ITEMS_HELP)] = None
+    history: Annotated[Path | None, Parameter(group=_ITEMS, help=HISTORY_HELP)] = None
 
     def arguments(self) -> dict[str, Any]:
-        """The keyword arguments of `er.Reranker` and its kin."""
-        if self.items is None:
-            raise InputError("Name the table of item features with --items FILE.")
-        protect: dict[str, list[str]] = {}
-        given = assignments(self.protect, "--protect genre=Horror,Music", split_list)
-        for feature, values in given:
-            protect.setdefault(feature, []).extend(values)
-        rare = assignments(split_lists(self.protect_rare), "--protect-rare country=0.01", share)
-        caps = assignments(split_lists(self.cap), "--cap seller=2", int)
-        return {
-            "items": self.items,
-            "protect": protect,
-            "protect_rare": dict(rare),
-            "history": self.history,
-            "features": split_lists(self.features) or None,
-            # Of two caps on one feature, the stricter comes last and so holds.
-            "caps": dict(sorted(caps, reverse=True)),
-        }
+        """The keyword arguments of `er.Reranker` and its kin that were given."""
+        return {"items": needed_items(self.items), "history": self.history, **self.settings()}
 
 
-@Parameter(name="*", group="Guards")
-@dataclass(frozen=True, kw_only=True)
-class GuardOptions:
-    """Limits on what any method may show or move. The names are those of `er.Reranker`."""
+@with_flags({GUARDS: HELP[GUARDS]})
+class GuardOptions(Flags):
+    """Limits on what any method may show or move."""
 
-    keep_top: int = 0
-    """So many of the recommender's first items stay, whatever the method and the caps."""
-    min_relevance: float = 0.0
-    """Lift no candidate whose score, scaled to [0, 1] over its list, is under this."""
-    available: str | None = None
-    """A column of the items, such as in_stock. Only the items that are true there are shown."""
-    unseen: bool = False
-    """Leave out the items in each user's history."""
+
+def needed_items(items: Path | None) -> Path:
+    """The items table, for a command that cannot do without."""
+    if items is None:
+        raise InputError("Name the table of item features with --items FILE.")
+    return items

@@ -2,103 +2,117 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 import evenrank as er
 from evenrank.cli import delivery
-from evenrank.cli.item_options import GuardOptions, ItemOptions
-from evenrank.cli.method_options import Reranking, TargetOptions, chosen_method
-from evenrank.cli.options import Output, split_list
+from evenrank.cli.item_options import HISTORY_HELP, ITEMS_HELP, needed_items
+from evenrank.cli.options import Output, Share
+from evenrank.cli.policy_flags import FIRST, PolicyFlags
 from evenrank.cli.reading_options import Common
 from evenrank.errors import InputError
 
+if TYPE_CHECKING:
+    from evenrank.reranking.policy.stated import StatedPolicy
+
 _VALUES_SHOWN = 12
+_FIRST = Parameter(group=FIRST)
+_MORE = Parameter(group=Group("Save, load and explain", sort_key=1.5))
+_BUDGET = Parameter(group=Group("Or state a budget", sort_key=2.5))
 
 
 def rerank(
     candidates: Path,
     /,
     *,
-    output: Output = None,
-    k: Annotated[str | None, Parameter(name="-k")] = None,
-    explain: bool = False,
-    live: bool = False,
-    plot: Path | None = None,
-    shortfalls_out: Path | None = None,
-    save: Path | None = None,
-    load: Path | None = None,
-    item_options: ItemOptions = ItemOptions(),
-    guards: GuardOptions = GuardOptions(),
-    reranking: Reranking = Reranking(),
-    targets: TargetOptions = TargetOptions(),
+    policy: Annotated[Path | None, _FIRST] = None,
+    items: Annotated[Path | None, _FIRST, Parameter(help=ITEMS_HELP)] = None,
+    history: Annotated[Path | None, _FIRST, Parameter(help=HISTORY_HELP)] = None,
+    output: Annotated[Output, _FIRST] = None,
+    save: Annotated[Path | None, _MORE] = None,
+    load: Annotated[Path | None, _MORE] = None,
+    explain: Annotated[bool, _MORE] = False,
+    shortfalls_out: Annotated[Path | None, _MORE] = None,
+    live: Annotated[bool, _MORE] = False,
+    plot: Annotated[Path | None, _MORE] = None,
+    max_loss: Annotated[Share, _BUDGET] = None,
+    test: Annotated[Path | None, _BUDGET] = None,
+    flags: PolicyFlags = PolicyFlags(),
     common: Common = Common(),
 ) -> int:
     """Turn a recommender's candidates into lists that give protected items more exposure.
 
     For example:
       evenrank rerank candidates.parquet --items items.csv --history ratings.csv \\
-          --protect genre=Horror,Music --share 0.4 --cap seller=2 -o lists.csv
+          --policy policy.toml -o lists.csv
 
     Args:
         candidates: A table of user_id or request_id, item_id, and score or rank.
+        policy: A policy.toml, or a saved policy to fit again. Flags may add, but not contradict.
         output: The lists, as .csv, .tsv, .parquet, .jsonl or .xlsx; by default, standard output.
-        k: The length of a list: 10, or what a loaded policy was fitted for. Several, as in
-            10,5,24, are all fitted, and the lists are of the first.
-        explain: Add each item's original rank, and the constraint that moved it.
-        live: Replay a log in order of timestamp, with prices that follow it, as serve would.
-        plot: With --live, draw the shares over time beside those of fixed prices, as .png or .svg.
-        shortfalls_out: Write the best-effort floors that were out of reach here.
-        save: Save the policy here, for --load or for evenrank serve.
+        save: Save the fitted policy here, for --load or for evenrank serve.
         load: Apply a saved policy, with no refit. --items refreshes its catalogue, and one with
             --unseen needs --history.
+        explain: Add each item's original rank, and the constraint that moved it.
+        shortfalls_out: Write the best-effort floors that were out of reach here.
+        live: Replay a log in order of timestamp, with prices that follow it, as serve would.
+        plot: With --live, draw the shares over time beside those of fixed prices, as .png or .svg.
+        max_loss: Buy as much exposure as this relative loss of nDCG allows, as in 0.02.
+        test: For --max-loss, a table of the held-out user_id and item_id that nDCG is measured on.
     """
     from evenrank.reranking.pacing.replay import LOG
-    from evenrank.reranking.policy.policy import checked_lengths
+    from evenrank.reranking.policy.opening import floors_file, open_policy
     from evenrank.tables.candidates.chunks import read_candidates
     from evenrank.tables.columns import CANDIDATES
     from evenrank.tables.files.writing import check_outputs, check_table_format, write_table
-    from evenrank.tables.reading import Reading
 
-    inputs = candidates, item_options.items, item_options.history, targets.test, targets.floors
-    check_outputs((output, save, shortfalls_out, plot), (*inputs, load))
+    settings = flags.settings()
+    floors = Path(settings["floors"]) if "floors" in settings else floors_file(policy)
+    inputs = candidates, items, history, test, floors, policy, load
+    check_outputs((output, save, shortfalls_out, plot), inputs)
     check_table_format(output, shortfalls_out)
     if plot is not None and not (live and plot.suffix.lower() in (".png", ".svg")):
         raise InputError("--plot goes with --live, and names a .png or .svg file.")
+    if (max_loss is None) != (test is None):
+        raise InputError(
+            "--max-loss and --test FILE go together: a loss of the recommender's own score is no "
+            "stand-in for a loss of nDCG."
+        )
     role = LOG if live else CANDIDATES
-    asked: list[Any] = [int(each) if each.isdecimal() else each for each in split_list(k or "10")]
-    lengths = checked_lengths(asked)
+    asked = settings.get("k", [None])
     budget: dict[str, Any] = {}
     read: Any
     if load is not None:
-        tables = ItemOptions(items=item_options.items, history=item_options.history)
-        settings = item_options, guards, reranking, targets, len(lengths)
-        if settings != (tables, GuardOptions(), Reranking(), TargetOptions(), 1):
+        if policy or test or asked[1:] or settings.keys() - {"k"}:
             raise InputError(
                 "A loaded policy has its own settings. Give only --items, --history and one -k."
             )
-        reranker = er.Reranker.load(load, history=item_options.history, **common.reading())
-        reranker = reranker.with_items(item_options.items) if item_options.items else reranker
+        reranker = er.Reranker.load(load, history=history, **common.reading())
+        reranker = reranker.with_items(items) if items else reranker
         read = read_candidates(candidates, reranker.sources.reading, role)
     else:
-        reading = Reading(**common.reading())
-        method = chosen_method(reranking, targets, reading)
-        arguments: dict[str, Any] = item_options.arguments() | asdict(guards) | common.reading()
-        read = read_candidates(candidates, reading, role)
-        if targets.max_loss is None:
-            reranker = er.Reranker(method=method, **arguments).fit(read, lengths)
+        if policy is not None and items is None:
+            raise InputError(
+                "A policy is fitted to the items: name their table with --items FILE. To apply a "
+                "saved one as it is, give --load in place of --policy."
+            )
+        given = settings | common.reading()
+        stated = open_policy(policy, given) if max_loss is None else _with_share_open(policy, given)
+        arguments = {"items": needed_items(items), "history": history, **stated.keywords()}
+        read = read_candidates(candidates, stated.reading, role)
+        if max_loss is None:
+            reranker = er.Reranker(method=stated.method, **arguments).fit(read, stated.lengths)
         else:
-            arguments |= {"test": targets.test, "max_loss": targets.max_loss, "start": method}
-            _, reranker, budget["budget"] = er.targets_for_loss(read, k=lengths, **arguments)
+            arguments |= {"test": test, "max_loss": max_loss, "start": stated.method}
+            _, reranker, budget["budget"] = er.targets_for_loss(read, k=stated.lengths, **arguments)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # The summary has them.
-        length = lengths[0] if k else None
         if live:
-            lists, shares, summary = reranker.live().replay(read, length, explain=explain)
+            lists, shares, summary = reranker.live().replay(read, asked[0], explain=explain)
         else:
-            lists, summary = reranker.rerank_with_summary(read, length, explain=explain)
+            lists, summary = reranker.rerank_with_summary(read, asked[0], explain=explain)
     if plot is not None:
         from evenrank.report.live_plot import live_plot
         from evenrank.report.plots import save_plot
@@ -112,6 +126,21 @@ def rerank(
     whole = {**summary, **budget}
     delivery.report(whole, describe(whole), as_json=common.json)
     return 1 if summary["missed"] else 0
+
+
+def _with_share_open(policy: Path | None, given: Mapping[str, Any]) -> "StatedPolicy":
+    """The `Targets` that a budget starts from."""
+    from evenrank.reranking.policy.opening import open_policy
+
+    refusal = InputError(
+        "--max-loss finds the share itself: state no share, and no method but targets."
+    )
+    if "share" in given:
+        raise refusal
+    try:
+        return open_policy(policy, {**given, "share": 0.0})
+    except InputError as error:
+        raise (refusal if error.option == "share" else error) from None
 
 
 def describe(summary: Mapping[str, Any]) -> Iterator[str]:

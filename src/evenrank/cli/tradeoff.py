@@ -1,7 +1,6 @@
 """`evenrank tradeoff`."""
 
 import runpy
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -66,7 +65,7 @@ def tradeoff(
         step=step,
         seed=seed,
         **item_options.arguments(),
-        **asdict(guards),
+        **guards.settings(),
         **common.reading(),
     )
     if paths:

@@ -1,11 +1,12 @@
 """A policy from Spark DataFrames: each partition holds some users' candidates and history."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import polars as pl
@@ -16,15 +17,15 @@ from evenrank.options import Option
 from evenrank.reranking.batches.coverage import Coverage
 from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.policy.building import (
-    CatalogueSettings,
     RerankerOptions,
     Sources,
     check_history_items,
 )
-from evenrank.reranking.policy.guards import Guards
-from evenrank.reranking.policy.policy import Policy, checked_lengths, checked_method
+from evenrank.reranking.policy.opening import open_policy
+from evenrank.reranking.policy.policy import Policy, checked_method
 from evenrank.reranking.policy.profiles import HistoryTotals
 from evenrank.reranking.policy.scales import ListScales, UserScales
+from evenrank.reranking.policy.stated import StatedPolicy
 from evenrank.reranking.reranker import Reranker
 from evenrank.spark.candidate_shards import (
     CandidateShard,
@@ -43,7 +44,6 @@ from evenrank.tables.columns import CANDIDATES, HISTORY, USER
 from evenrank.tables.features.items import Items
 from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.keys.numbering import ByKey, Index
-from evenrank.tables.reading import Reading
 from evenrank.tables.table import TableLike
 from evenrank.tables.usage import checks_keywords
 
@@ -62,8 +62,9 @@ def fit(
     candidates: DataFrame,
     items: TableLike,
     *,
+    policy: str | os.PathLike[str] | None = None,
     method: RerankingMethod | None = None,
-    k: int | Sequence[int] = 10,
+    k: int | Sequence[int] | None = None,
     max_profile_mb: float = 256,
     partitions: int | None = None,
     **options: Unpack[RerankerOptions],
@@ -73,8 +74,9 @@ def fit(
     Args:
         candidates: A batch, or a log with `request_id`, like the traffic to come.
         items: `item_id` and features, as a DataFrame, a path or a local table.
+        policy: A `policy.toml`, or a saved policy, that states the settings.
         method: The re-ranking method; by default, that of `Reranker`.
-        k: The length of a list, or several.
+        k: The length of a list, or several; by default those of the `policy`, or 10.
         max_profile_mb: The most that users' profiles may take on the driver and in a file. Beyond
             it, this warns and gives a re-ranker that treats every user as new, fitted as such.
         partitions: How many parts the users are split into; by default, one per two million rows.
@@ -101,10 +103,10 @@ def fit(
         >>> reranker.rerank(local)["item_id"].sort().to_list()
         ['a', 'c']
     """
-    lengths = checked_lengths(k)
+    stated = stated_by(policy, method, k, options)
     check_number("max_profile_mb", max_profile_mb, 0)
     with ExitStack() as caches:
-        job = set_up(candidates, items, method, options, partitions, caches)
+        job = set_up(candidates, items, options.get("history"), stated, partitions, caches)
         users = job.shards.then(partial(user_rows, job.policy)).cached()
         if (megabytes := users.total(_bytes) / 1e6) > max_profile_mb:
             job = _without_users(job)
@@ -113,37 +115,45 @@ def fit(
                 "treats every user as new. Raise max_profile_mb to keep them.",
                 stacklevel=3,
             )
-            return Reranker.from_policy(fitted(job, lengths), job.sources)
-        policy = fitted(job, lengths)
+            return Reranker.from_policy(fitted(job, stated.lengths), job.sources)
+        whole = fitted(job, stated.lengths)
         profiles, scales = (_joined(parts) for parts in zip(*users, strict=True))
     sources = job.sources
     if profiles is not None:
-        policy = replace(policy, profiles=profiles_of(profiles, policy.profiles))
+        whole = replace(whole, profiles=profiles_of(profiles, whole.profiles))
         sources = sources._replace(user_ids=profiles[USER])
     if scales is not None:
-        no_lists = policy.batch(CandidateShard(job.candidates.blank).chunk.raw)
-        policy = replace(policy, scales=scales_of(scales, UserScales.of([ListScales.of(no_lists)])))
-    return Reranker.from_policy(policy, sources)
+        no_lists = whole.batch(CandidateShard(job.candidates.blank).chunk.raw)
+        whole = replace(whole, scales=scales_of(scales, UserScales.of([ListScales.of(no_lists)])))
+    return Reranker.from_policy(whole, sources)
+
+
+def stated_by(
+    policy: str | os.PathLike[str] | None,
+    method: RerankingMethod | None,
+    k: int | Sequence[int] | None,
+    options: RerankerOptions,
+) -> StatedPolicy:
+    """The policy that a call's arguments state together."""
+    given = {name: each for name, each in options.items() if name != "history"}
+    own_method = None if method is None else checked_method(method)
+    return open_policy(policy, given | {"method": own_method, "k": k})
 
 
 def set_up(
     candidates: DataFrame,
     items: TableLike,
-    method: RerankingMethod | None,
-    options: RerankerOptions,
+    history: TableLike | None,
+    stated: StatedPolicy,
     partitions: int | None,
     caches: ExitStack,
 ) -> Job:
     """Read the items, and bring each user's candidates and history together."""
-    rest: dict[str, Any] = dict(options)
-    settings = CatalogueSettings(*(rest.pop(name, None) for name in CatalogueSettings._fields))
-    guards = Guards(
-        **{each.name: rest.pop(each.name) for each in fields(Guards) if each.name in rest}
-    )
-    history = rest.pop("history", None)
-    reading = Reading(**rest)
+    settings = stated.catalogue
+    method = stated.method
+    guards = stated.guards
+    reading = stated.reading
     spark = session_of(candidates, CANDIDATES)
-    method = checked_method(method)
     listed = Items(on_driver(items), reading)
     if not settings.protect_rare:  # Or a misspelt setting would be found only after the shuffle.
         settings.policy(listed, method, guards, None)

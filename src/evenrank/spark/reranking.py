@@ -1,5 +1,6 @@
 """`rerank` on Spark: candidates stay on the executors, and the lists are a lazy DataFrame."""
 
+import os
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -13,12 +14,12 @@ from evenrank.errors import InputError, listed
 from evenrank.reranking.batches.tables import ORIGINAL_SCORE, list_rows
 from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.policy.building import RerankerOptions, check_needs_history
-from evenrank.reranking.policy.policy import Policy, checked_k
+from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.policy.profiles import profile_history
 from evenrank.reranking.reranker import Reranker
 from evenrank.reranking.selection.selector import warn_of
 from evenrank.spark.candidate_shards import CandidateShard, rehearse, selection_of
-from evenrank.spark.fitting import Job, check_has_rows, fitted, set_up
+from evenrank.spark.fitting import Job, check_has_rows, fitted, set_up, stated_by
 from evenrank.spark.inputs import Input, open_input, session_of, shard_by_user
 from evenrank.spark.known_users import profile_rows, scale_rows, strangers_of
 from evenrank.spark.mllib import open_candidates
@@ -33,6 +34,7 @@ def rerank(
     candidates: DataFrame,
     items: TableLike | Reranker,
     *,
+    policy: str | os.PathLike[str] | None = None,
     method: RerankingMethod | None = None,
     k: int | None = None,
     explain: bool = False,
@@ -49,8 +51,9 @@ def rerank(
             MLlib's `recommendForAllUsers` gives.
         items: The items table, or a `Reranker`, which is applied as it is, with no refit. One
             with `unseen` that was saved, or fitted on Spark, also needs the `history`.
+        policy: With an items table, a `policy.toml` or a saved policy that states the settings.
         method: With an items table, the re-ranking method; by default, that of `Reranker`.
-        k: The length of a list; by default that of the `Reranker`, or 10.
+        k: The length of a list; by default that of the `Reranker` or the `policy`, or 10.
         explain: Add each item's `original_rank`, and the `reason` why it moved.
         partitions: How many parts the users are split into; by default, one per two million rows.
         **options: `protect`, `history` and the other arguments of `Reranker`.
@@ -80,16 +83,17 @@ def rerank(
         if isinstance(items, Reranker):
             k = items.policy.length(k)
             history = options.pop("history", None)
-            reading = _reading_of(items, {**options, "method": method})
+            reading = _reading_of(items, {**options, "policy": policy, "method": method})
             job = _job_of(items, candidates, history, reading, partitions, caches)
-            policy = job.policy
+            applied = job.policy
         else:
-            k = checked_k(10 if k is None else k)
-            job = set_up(candidates, items, method, options, partitions, caches)
-            policy = fitted(job, [k])
-        checks = job.shards.total(partial(rehearse, policy, k))
+            stated = stated_by(policy, method, k, options)
+            k = stated.length(k)
+            job = set_up(candidates, items, options.get("history"), stated, partitions, caches)
+            applied = fitted(job, stated.lengths)
+        checks = job.shards.total(partial(rehearse, applied, k))
     check_has_rows(checks.coverage)
-    warn_of(checks.remarks(policy, k, CANDIDATES.name))
+    warn_of(checks.remarks(applied, k, CANDIDATES.name))
 
     schema = StructType()
     for name in (*CandidateShard(job.candidates.blank).chunk.list_columns(), ITEM):
@@ -98,7 +102,7 @@ def rerank(
     schema.add(RANK, "long").add(ORIGINAL_SCORE, FloatType() if narrow else DoubleType())
     if explain:
         schema.add("original_rank", "long").add("reason", "string")
-    return job.shards.to_frame(partial(_lists, policy, k, explain), schema)
+    return job.shards.to_frame(partial(_lists, applied, k, explain), schema)
 
 
 def _reading_of(reranker: Reranker, options: dict[str, Any]) -> Reading:
