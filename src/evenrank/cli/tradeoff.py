@@ -1,6 +1,7 @@
 """`evenrank tradeoff`."""
 
 import runpy
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,11 @@ from evenrank.cli.options import Output, shares, split_lists
 from evenrank.cli.reading_options import Common
 from evenrank.errors import InputError
 
+_COSTS = "loss", "worst_third_loss", "value_loss", "setting"
+_FOR_PROTECTED = *_COSTS, "share", "share_low", "share_high", "exposure", "reached"
+_FOR_SELLERS = *_COSTS, "guarantee", "worst_off", "never_shown", "gini", "reached"
+"""The columns that a terminal shows, where the table has them."""
+
 
 def tradeoff(
     candidates: Path,
@@ -19,7 +25,9 @@ def tradeoff(
     *,
     test: Path,
     output: Output = None,
-    k: Annotated[int, Parameter(name="-k")] = 10,
+    policy: Path | None = None,
+    value: str | None = None,
+    k: Annotated[int | None, Parameter(name="-k")] = None,
     methods: Annotated[tuple[str, ...], Parameter(name=["--methods", "--method"])] = (),
     custom: tuple[str, ...] = (),
     each: str | None = None,
@@ -30,33 +38,38 @@ def tradeoff(
     guards: GuardOptions = GuardOptions(),
     common: Common = Common(),
 ) -> None:
-    """Sweep the re-rankers, and show the exposure that 1, 2 and 3% of nDCG buy.
+    """Show what a policy costs, or the exposure that 1, 2 and 3% of nDCG buy each method.
 
     For example:
       evenrank tradeoff candidates.parquet --items items.csv --history ratings.csv \\
-          --protect genre=Horror --test test.csv -o tradeoff
+          --test test.csv --policy policy.toml --value margin -o tradeoff
 
     Args:
         candidates: A table of user_id, item_id, and score or rank.
         test: A table of the held-out user_id and item_id that nDCG is measured on.
         output: A folder for the curves and their figure; by default, only the main table is shown.
-        k: The length of a list.
+        policy: A policy.toml or a saved policy, to sweep from no change to as it is stated.
+        value: A column of the test table or the items, as in margin, whose loss is added.
+        k: The length of a list: 10, or the policy's first.
         methods: The methods to sweep, as in ofair,targets; by default, all.
         custom: A re-ranker of your own, as FILE.py:FUNCTION. Repeatable.
         each: Take the view of this feature's values, as in seller: what 95% of them are
             guaranteed, beside the baselines fairrec and lorenz.
         losses: The losses of nDCG to report on; by default 0.01,0.02,0.03.
-        step: The distance between two settings of a method: 0.01, or 0.05 with --each.
+        step: The distance between two settings: 0.01, or 0.05 with --each, or 0.1 with --policy.
         seed: The seed of the bootstrap.
     """
     from evenrank.evaluation import tradeoffs
+    from evenrank.reranking.policy.opening import floors_file
 
-    inputs = candidates, test, item_options.items, item_options.history
+    inputs = candidates, test, item_options.items, item_options.history, policy, floors_file(policy)
     names = "at_loss.csv", "curve.csv", "by_value.csv", "tradeoff.png"
     paths = delivery.folder_outputs(output, names, inputs)
     result = tradeoffs.tradeoff(
         candidates,
         test=test,
+        policy=policy,
+        value=value,
         k=k,
         methods=split_lists(map(str.lower, methods)) or None,
         custom=dict(map(_load_function, custom)),
@@ -69,25 +82,41 @@ def tradeoff(
         **common.reading(),
     )
     if paths:
-        from evenrank.report.plots import save_plot, tradeoff_plot
+        from evenrank.report.plots import policy_plot, save_plot, tradeoff_plot
 
         delivery.write_tables([result.at_loss, result.curve, result.by_value], paths)
         until_loss = max(tradeoffs.UNTIL_LOSS, *result.at_loss["loss"])
-        save_plot(tradeoff_plot(result.curve, until_loss), paths[-1])
-    before = result.summary["before"]
-    if each is None:
-        main = ["share", "share_low", "share_high", "exposure"]
-        was = f"protected share {before['share']:.2%}, exposure {before['exposure']:.2%}"
-    else:
-        main = ["guarantee", "worst_off", "never_shown", "gini"]
-        was = f"guarantee {before['guarantee']:.2f}, never shown {before['never_shown']:,.0f}"
+        figure = (
+            policy_plot(result.curve, value, tradeoffs.CAVEAT)
+            if policy
+            else tradeoff_plot(result.curve, until_loss, value, tradeoffs.CAVEAT)
+        )
+        save_plot(figure, paths[-1])
     if not common.json:
-        worst = ["worst_third_loss"] if "worst_third_loss" in result.at_loss else []
-        shown = "method", "loss", *worst, "setting", *main, "reached"
-        delivery.deliver_whole(result.at_loss, shown, saved=bool(paths))
-    line = f"Unchanged: nDCG {before['ndcg']:.4f}, {was}. Intervals are 95%, over users."
+        table = result.curve if policy else result.at_loss
+        main = _FOR_SELLERS if each else _FOR_PROTECTED
+        shown = [name for name in ("method", *main) if name in table.columns]
+        delivery.deliver_whole(table, shown, saved=bool(paths))
     summary = {**result.summary, "at_loss": result.at_loss.to_dicts()}
-    delivery.report(summary, [line], as_json=common.json)
+    delivery.report(summary, _describe(summary, value), as_json=common.json)
+
+
+def _describe(summary: Mapping[str, Any], value: str | None) -> Iterator[str]:
+    yield f"Unchanged: nDCG {summary['before']['ndcg']:.4f}{_gains(summary['before'])}."
+    if stated := summary.get("as_stated"):
+        yield f"As stated: nDCG {stated['ndcg']:.4f}{_gains(stated)}. That loses"
+        for name, what in {"loss": "nDCG", "hits_loss": "hits", "value_loss": value}.items():
+            if name in stated:
+                interval = f"{stated[f'{name}_low']:.2%} to {stated[f'{name}_high']:.2%}"
+                yield f"  {stated[name]:.2%} of the {what} ({interval})"
+    yield "Intervals are 95%, over users."
+    yield summary["caveat"]
+
+
+def _gains(figures: Mapping[str, Any]) -> str:
+    if "guarantee" in figures:
+        return f", guarantee {figures['guarantee']:.2f}, never shown {figures['never_shown']:,.0f}"
+    return f", protected share {figures['share']:.2%}, exposure {figures['exposure']:.2%}"
 
 
 def _load_function(text: str) -> tuple[str, Any]:

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Floats, Ints, discounts, owners, places, ratio, sums_by
+from evenrank.arrays import Flags, Floats, Ints, discounts, owners, places, ratio, sums_by
 from evenrank.errors import InputError
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.tables.columns import REQUEST, USER, naming
+from evenrank.tables.features.items import Items
+from evenrank.tables.hit_values import read_values
 from evenrank.tables.judgements import Judgements, judgements_of, read_test
 from evenrank.tables.keys.ids import NOBODY, column_keys, paired_keys
 from evenrank.tables.keys.numbering import Index
@@ -34,11 +36,19 @@ class UserCoverage(NamedTuple):
     """What a mean is over: every list of a test user, and a 0 for each test user with none."""
 
 
+class ValueColumn(NamedTuple):
+    """The name of what a hit is worth, and the items, where the test table lacks that column."""
+
+    name: str
+    items: Items
+
+
 class HeldOut:
     """The hits of each user, or of each request, and their gains."""
 
     def __init__(self, judgements: Judgements) -> None:
-        self.pairs, gains = judgements
+        self.pairs = judgements.pairs
+        gains = judgements.gains
         self.subjects = Index.of(column_keys(self.pairs.user_ids))
         self.items = Index.of(column_keys(self.pairs.item_ids))
         self._owners = owners(self.pairs.offsets)
@@ -46,15 +56,14 @@ class HeldOut:
         codes = self._pair_codes(self._owners, self.pairs.items)
         self._hit_codes = np.append(codes, np.iinfo(np.int64).max)
         self._gains = np.append(gains, 0.0)
+        self._values = np.append(judgements.values, 0.0)
         self._best_first = gains[np.lexsort((-gains, self._owners))]
         self._ideals: dict[int, Floats] = {}
 
     def accuracy(self, shown: TopKLists, keys: Ints) -> Accuracy:
         """A value for each list, given its subject's key; NaN if that was not judged."""
         subjects = self.subjects.find(keys)
-        codes = self._pair_codes(subjects[shown.owners], self.items.find(shown.item_keys))
-        nearest = np.searchsorted(self._hit_codes, codes)
-        is_hit = self._hit_codes[nearest] == codes
+        nearest, is_hit = self._hits(shown, subjects)
         untested = subjects == len(self.subjects.keys)
         hits = np.where(untested, np.nan, shown.per_list(is_hit))
         gain = shown.per_list(is_hit * self._gains[nearest] * shown.worth)
@@ -63,6 +72,17 @@ class HeldOut:
         return Accuracy(
             precision=hits / shown.k, recall=hits / sizes, ndcg=np.where(untested, np.nan, ndcg)
         )
+
+    def value(self, shown: TopKLists, keys: Ints) -> Floats:
+        """The sum of the values of each list's hits."""
+        nearest, is_hit = self._hits(shown, self.subjects.find(keys))
+        return shown.per_list(is_hit * self._values[nearest])
+
+    def _hits(self, shown: TopKLists, subjects: Ints) -> tuple[Ints, Flags]:
+        """For each slot, a place among the hits, and whether the slot is that hit."""
+        codes = self._pair_codes(subjects[shown.owners], self.items.find(shown.item_keys))
+        nearest = np.searchsorted(self._hit_codes, codes)
+        return nearest, self._hit_codes[nearest] == codes
 
     def _ideal(self, k: int) -> Floats:
         """Each subject's discounted gain from its k best items."""
@@ -81,8 +101,9 @@ class HeldOut:
 class Relevant:
     """A test table. Lists are judged by request where both share those ids, and else by user."""
 
-    def __init__(self, test: TableLike, reading: Reading) -> None:
-        self.table, self._gains = read_test(test, reading)
+    def __init__(self, test: TableLike, reading: Reading, value: ValueColumn | None = None) -> None:
+        self.table, self._gains = read_test(test, reading, (value.name,) if value else ())
+        self.values = read_values(value.name, self.table, value.items) if value else None
         self._by_columns: dict[tuple[str, ...], HeldOut] = {}
 
     @property
@@ -92,7 +113,8 @@ class Relevant:
 
     def _by(self, *columns: str) -> HeldOut:
         if columns not in self._by_columns:
-            self._by_columns[columns] = HeldOut(judgements_of(self.table, self._gains, columns))
+            judgements = judgements_of(self.table, self._gains, columns, self.values)
+            self._by_columns[columns] = HeldOut(judgements)
         return self._by_columns[columns]
 
     def _judge_of(self, shown: TopKLists) -> tuple[str, HeldOut, Ints]:
@@ -149,6 +171,11 @@ class Relevant:
         """
         _, held_out, keys = self._judge_of(shown)
         return held_out.accuracy(shown, keys)
+
+    def value(self, shown: TopKLists) -> Floats:
+        """What each list's hits were worth."""
+        _, held_out, keys = self._judge_of(shown)
+        return held_out.value(shown, keys)
 
 
 def _share_ids(judged: Index, keys: Ints) -> bool:

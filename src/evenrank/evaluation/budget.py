@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple, Unpack
 
 from evenrank.errors import InputError, check_number
-from evenrank.evaluation.list_metrics import value_table
 from evenrank.evaluation.offline import MeanAccuracy, OfflineEvaluation
 from evenrank.evaluation.resampling import with_interval
 from evenrank.evaluation.thirds import WorstThird, worst_third
@@ -170,7 +169,7 @@ def _no_value_falls(
     """The given floors, raised to where each protected value began."""
     catalogue = evaluation.catalogue
     way_out = "Mark those items in one column, and protect that mark."
-    began = value_table(catalogue, evaluation.unchanged, evaluation.positions(evaluation.unchanged))
+    began = evaluation.by_value(evaluation.unchanged)
     check_limit("Protected values under a budget of loss", len(began), FLOORS - 1, way_out)
     floors = dict(zip(catalogue.protected.tolist(), began[measure], strict=True))
     for feature, given in start.at_least.items():

@@ -14,6 +14,7 @@ from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.reranking.batches.exposure import Exposure
 from evenrank.reranking.policy.catalogue import Catalogue, Protect, build_catalogue
 from evenrank.reranking.policy.profiles import profile
+from evenrank.reranking.selection.measures import Measure
 from evenrank.tables.candidates.chunks import read_candidates
 from evenrank.tables.columns import LISTS, REQUEST, USER
 from evenrank.tables.features.items import Items
@@ -118,11 +119,13 @@ def evaluate_lists(
     return ListMetrics(overall, read.kind.give_back(by_value), read.kind.give_back(users))
 
 
-def value_table(catalogue: Catalogue, shown: TopKLists, items: Ints) -> pl.DataFrame:
+def value_table(
+    catalogue: Catalogue, shown: TopKLists, items: Ints, measure: Measure = "exposure"
+) -> pl.DataFrame:
     """Each protected value's share of the slots, and of their discounted worth."""
     columns = {
         name: Exposure.by_value(catalogue, items, weights).share()
-        for name, weights in {"share": None, "exposure": shown.worth}.items()
+        for name, weights in shown.weightings(measure).items()
     }
     schema = {"feature": pl.String, "value": pl.String}
     names = pl.DataFrame(catalogue.describe(catalogue.protected), schema, orient="row")

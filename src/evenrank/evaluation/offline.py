@@ -3,27 +3,33 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import NamedTuple, Unpack, cast
+from typing import Any, NamedTuple, Unpack, cast
 
 import numpy as np
+import polars as pl
 
 from evenrank.arrays import Floats, Ints, ratio, sums_by
 from evenrank.errors import InputError
-from evenrank.evaluation.accuracy import Relevant
+from evenrank.evaluation.accuracy import Relevant, ValueColumn
+from evenrank.evaluation.list_metrics import value_table
 from evenrank.evaluation.resampling import BLOCKS, Bootstrap
 from evenrank.evaluation.thirds import THIRDS, parts_in_thirds
 from evenrank.evaluation.top_k_lists import TopKLists
+from evenrank.options import Option
 from evenrank.reranking.batches.exposure import Exposure
 from evenrank.reranking.batches.tables import checked_batches
 from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.policy.building import RerankerOptions
+from evenrank.reranking.policy.keys import keys_of
 from evenrank.reranking.policy.policy import Policy, checked_k
 from evenrank.reranking.reranker import Reranker
 from evenrank.reranking.selection.batch import Batch, Pick
 from evenrank.reranking.selection.priced_selector import PricedSelector
 from evenrank.tables.candidates.chunks import Candidates, Chunk, read_candidates
+from evenrank.tables.features.items import read_items
 from evenrank.tables.keys.ids import NOBODY
+from evenrank.tables.reading import Reading
 from evenrank.tables.table import TableLike
 
 
@@ -35,6 +41,8 @@ class MeanAccuracy(NamedTuple):
     ndcg: Floats
     ndcg_by_third: Floats
     """A row for each third of the users, with its part of `ndcg`; no rows without a history."""
+    value: Floats | None
+    """What the hits were worth, where a column says so."""
 
 
 class OfflineEvaluation:
@@ -50,6 +58,7 @@ class OfflineEvaluation:
         self.read = read
         self.k = k
         self.catalogue = reranker.policy.catalogue
+        self._measure = reranker.policy.select.measure
         self._relevant = relevant
         self._bootstrap = bootstrap
         batches, self._scales = checked_batches(reranker.policy, read)
@@ -69,6 +78,9 @@ class OfflineEvaluation:
             raise InputError(
                 "No list has a test item. Were the test items kept from the candidates?"
             )
+        if self.before.value is not None and self.before.value[0] <= 0:
+            problem = "The recommender's own lists earn nothing, so no part of that can be lost."
+            raise InputError(problem, "Check {}.", Option("value"))
         tables = {"candidates": read.notes, "test": relevant.table.notes}
         self.inputs = tables | reranker.sources.inputs
 
@@ -80,7 +92,8 @@ class OfflineEvaluation:
         test: TableLike,
         k: int,
         seed: int,
-        start: Targets,
+        start: RerankingMethod,
+        value: str | None = None,
         **options: Unpack[RerankerOptions],
     ) -> "OfflineEvaluation":
         """Read everything once. `start` decides what profiles keep; `Targets` keeps the most."""
@@ -88,10 +101,13 @@ class OfflineEvaluation:
         history = options.get("history")
         if history is test or (isinstance(history, str | PathLike) and str(history) == str(test)):
             raise InputError("The test table is the history. Its items must be kept apart.")
-        reranker = Reranker(items, method=start, **options)
-        reading = reranker.sources.reading
+        given: dict[str, Any] = dict(options)
+        reading = Reading(**{name: given[name] for name in keys_of(Reading) if name in given})
+        listed = read_items(items, reading)
+        reranker = Reranker(listed, method=start, **options)
         read = read_candidates(candidates, reading)
-        return cls(reranker, read, Relevant(test, reading), k, Bootstrap(seed))
+        relevant = Relevant(test, reading, None if value is None else ValueColumn(value, listed))
+        return cls(reranker, read, relevant, k, Bootstrap(seed))
 
     def policy(self, method: RerankingMethod, lengths: Sequence[int] = ()) -> Policy:
         """A method, fitted to the candidates if it learns; by default, for k alone."""
@@ -131,13 +147,24 @@ class OfflineEvaluation:
         precision, recall, ndcg = map(np.nan_to_num, self._relevant.accuracy(shown))
         by_list = [precision, recall, ndcg, *(self._thirds * ndcg)]
         means = self._totals(by_list) / self.coverage.scored
+        value = None
+        if self._relevant.values is not None:
+            value = self._totals([self._relevant.value(shown)])[0] / self.coverage.scored
         return MeanAccuracy(
-            precision=means[0], recall=means[1], ndcg=means[2], ndcg_by_third=means[3:]
+            precision=means[0], recall=means[1], ndcg=means[2], ndcg_by_third=means[3:], value=value
         )
 
     def loss(self, accuracy: MeanAccuracy) -> Floats:
         """The part of the unchanged lists' nDCG that is lost."""
         return 1 - ratio(accuracy.ndcg, self.before.ndcg)
+
+    def losses(self, accuracy: MeanAccuracy) -> dict[str, Floats]:
+        """That `loss`, beside the parts that are lost of the hits and of any value."""
+        hits_loss = 1 - ratio(accuracy.precision, self.before.precision)
+        losses = {"loss": self.loss(accuracy), "hits_loss": hits_loss}
+        if accuracy.value is not None and self.before.value is not None:
+            losses["value_loss"] = 1 - ratio(accuracy.value, self.before.value)
+        return losses
 
     def losses_by_third(self, accuracy: MeanAccuracy) -> Floats:
         """The same for each third of the users, as `worst_third` takes them."""
@@ -157,8 +184,12 @@ class OfflineEvaluation:
 
     def exposures(self, shown: TopKLists) -> dict[str, Floats]:
         """The protected `share` and `exposure`."""
-        by_list = shown.exposures(self.catalogue, self.positions(shown))
+        by_list = shown.exposures(self.catalogue, self.positions(shown), self._measure)
         return {name: Exposure._make(self._totals(seen)).share() for name, seen in by_list.items()}
+
+    def by_value(self, shown: TopKLists) -> pl.DataFrame:
+        """Each protected value's `share` and `exposure`."""
+        return value_table(self.catalogue, shown, self.positions(shown), self._measure)
 
     def _totals(self, by_list: Iterable[Floats]) -> Floats:
         """A row for each quantity: its total over all lists, then that in each resample."""

@@ -18,7 +18,7 @@ from evenrank.reranking.policy.policy import METHODS
 
 Sweep: TypeAlias = Iterator[tuple[float, TopKLists]]
 _HIGHEST_PRICE = 1e3
-_LEAST_PROPORTION = 1e-6
+LEAST_PROPORTION = 1e-6
 
 
 def sweeps(
@@ -34,7 +34,7 @@ def sweeps(
 
     rising = np.minimum(np.arange(0, 1 + step / 2, step), 1)
     found = {name: varying(each, "relevance_weight", 1 - rising) for name, each in METHODS.items()}
-    proportions = np.maximum(rising[rising < 1 - step / 2], _LEAST_PROPORTION)
+    proportions = np.maximum(rising[rising < 1 - step / 2], LEAST_PROPORTION)
     found["fair-topk"] = varying(METHODS["fair-topk"], "proportion", proportions)
     found["targets"] = _sweep_shares(evaluation, step)
     if sellers is not None:

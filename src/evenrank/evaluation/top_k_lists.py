@@ -9,6 +9,7 @@ import numpy as np
 from evenrank.arrays import Flags, Floats, Ints, discounts, offsets_of, owners, places, sums_by
 from evenrank.reranking.batches.exposure import Exposure
 from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.selection.measures import Measure, exposure_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +57,17 @@ class TopKLists:
         """The discount of each slot."""
         return discounts(self.k)[self.places]
 
-    def exposures(self, catalogue: Catalogue, items: Ints) -> dict[str, Exposure]:
+    def weightings(self, measure: Measure) -> dict[str, Floats | None]:
+        """What each slot counts for in `share`, which is 1, and in `exposure`."""
+        return {"share": None, "exposure": exposure_weights(measure, self.k)[self.places]}
+
+    def exposures(
+        self, catalogue: Catalogue, items: Ints, measure: Measure = "exposure"
+    ) -> dict[str, Exposure]:
         """Each list's `share` and `exposure`, given each slot's item in the catalogue."""
         return {
             name: Exposure.of(catalogue, items, weights, self.owners, len(self.user_keys))
-            for name, weights in {"share": None, "exposure": self.worth}.items()
+            for name, weights in self.weightings(measure).items()
         }
 
     def per_list(self, slot_values: Floats | Flags) -> Floats:

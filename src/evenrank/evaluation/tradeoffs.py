@@ -1,26 +1,27 @@
 """What each re-ranker's exposure costs in accuracy, over its whole range of settings."""
 
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypedDict, Unpack
+from typing import Any, Generic, NamedTuple, NotRequired, TypedDict, Unpack
 
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Floats, ratio
-from evenrank.errors import InputError, check_choice, check_number
+from evenrank.errors import InputError, check_choice, check_number, suggestion
+from evenrank.evaluation.curves import Curves, row_at_loss
 from evenrank.evaluation.custom import CustomReranker
-from evenrank.evaluation.list_metrics import value_table
-from evenrank.evaluation.offline import MeanAccuracy, OfflineEvaluation
-from evenrank.evaluation.resampling import with_interval
+from evenrank.evaluation.offline import OfflineEvaluation
+from evenrank.evaluation.policy_sweep import sweep_policy
 from evenrank.evaluation.sellers import Sellers
 from evenrank.evaluation.sweeps import sweeps
-from evenrank.evaluation.thirds import worst_third
-from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.options import Option
 from evenrank.progress import track
+from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.policy.building import RerankerOptions
+from evenrank.reranking.policy.opening import open_policy
 from evenrank.reranking.policy.policy import METHODS
+from evenrank.tables.columns import matches
 from evenrank.tables.frames import Frame, Source
 from evenrank.tables.reading import names
 from evenrank.tables.table import Notes, TableLike
@@ -28,7 +29,12 @@ from evenrank.tables.usage import checks_keywords
 
 LOSSES = (0.01, 0.02, 0.03)
 UNTIL_LOSS = 0.1
-_INTERPOLATED = ("setting", "share", "exposure", "guarantee", "worst_off", "never_shown", "gini")
+POLICY = "policy"
+CAVEAT = (
+    "These are estimates from past behaviour. The test table shows what people chose among what "
+    "they were shown then, so confirm them in an experiment."
+)
+_OTHER_METHODS = Option("methods"), Option("custom")
 _FOR_SELLERS = ("targets", "targets-scores", "fairrec", "lorenz")
 
 
@@ -38,6 +44,9 @@ class TradeoffSummary(TypedDict):
     inputs: dict[str, Notes]
     k: int
     before: dict[str, float]
+    caveat: str
+    as_stated: NotRequired[dict[str, Any]]
+    """With a policy, the last row of the curve."""
 
 
 class Tradeoff(NamedTuple, Generic[Frame]):
@@ -45,6 +54,9 @@ class Tradeoff(NamedTuple, Generic[Frame]):
 
     A `setting` is the method's `relevance_weight`, except that it is the `share` of `Targets` and
     the `proportion` of `FairTopK`.
+
+    With a policy, the curve starts with the method `unchanged`. The `setting` of `policy` is then
+    the part of the way from its caps alone to as it is stated, which is the last row.
 
     In the seller's view, `guarantee`, `worst_off`, `never_shown` and `gini` take the place of
     `share` and `exposure`, and the `setting` of `Targets` and FairRec is the part of a fair share.
@@ -54,9 +66,10 @@ class Tradeoff(NamedTuple, Generic[Frame]):
 
     Attributes:
         at_loss: For each method and relative nDCG `loss`, the interpolated `setting`, `share` and
-            `exposure`, with 95% intervals over users. Where a method never loses that much,
-            `reached` is false and the numbers are those of its strongest setting.
-        curve: `ndcg`, `precision`, `recall`, `loss`, `share` and `exposure` at every setting.
+            `exposure`, with 95% intervals over users. Where no setting loses just that much,
+            `reached` is false and the numbers are those of the strongest, or the weakest.
+        curve: `ndcg`, `precision`, `recall`, `share`, `exposure` and any `value` per list at every
+            setting, with the `loss` of nDCG, `hits_loss` and `value_loss`, and their intervals.
         by_value: Each protected value's `share` and `exposure` at every setting.
         summary: The inputs, and the metrics `before` any re-ranking.
 
@@ -88,33 +101,39 @@ def tradeoff(
     items: TableLike,
     *,
     test: TableLike,
+    policy: str | os.PathLike[str] | None = None,
+    value: str | None = None,
     methods: str | Sequence[str] | None = None,
     custom: Mapping[str, CustomReranker] | None = None,
     each: str | None = None,
-    k: int = 10,
+    k: int | None = None,
     losses: Sequence[float] = LOSSES,
     until_loss: float = UNTIL_LOSS,
     step: float | None = None,
     seed: int = 0,
     **options: Unpack[RerankerOptions],
 ) -> Tradeoff[Frame]:
-    """Sweep re-rankers from no change until they lose `until_loss` of the nDCG.
+    """Sweep re-rankers from no change until they lose `until_loss` of the nDCG, or one policy.
 
     Args:
         candidates: `user_id`, `item_id`, and `score` or `rank`.
         items: `item_id` and features.
         test: The held-out `user_id` and `item_id`.
+        policy: A `policy.toml` or a saved policy, to sweep in place of the methods: from no
+            change to as it is stated.
+        value: A column of the test table, or else of the items, such as `"margin"`. Adds the loss
+            of its sum over the hits. Like every loss here, that is an estimate from past behaviour.
         methods: Names as on the command line; by default, all.
         custom: Your own re-rankers by name: functions of `(user_id, item_ids, relevance, k,
             relevance_weight)` that return item ids.
         each: Take the view of this feature's values, such as `"seller"`. The methods are then by
             default `targets` with a floor for each, and the baselines `fairrec` and `lorenz`.
             Those use no history, so with one, `targets-scores` is `Targets` on their inputs.
-        k: The length of a list.
+        k: The length of a list; by default the policy's first, or 10.
         losses: The relative nDCG losses to report on.
         until_loss: The relative loss at which a sweep stops, once it has passed all the `losses`.
-        step: The distance between two settings: 0.01, or 0.05 with `each`. A coarse one
-            understates the gain.
+        step: The distance between two settings: 0.01, or 0.05 with `each`, or 0.1 with a
+            `policy`. A coarse one understates the gain.
         seed: The seed of the bootstrap.
         **options: `protect`, `history` and the other arguments of `Reranker`.
 
@@ -123,7 +142,8 @@ def tradeoff(
 
     Raises:
         InputError: A method is unknown, no list has a test item, the caps alone lose more than
-            one of the `losses`, or a custom re-ranker gives items that are not candidates.
+            one of the `losses`, a keyword contradicts the `policy`, no table has the `value`, or a
+            custom re-ranker gives items that are not candidates.
 
     Examples:
         >>> import evenrank as er
@@ -142,104 +162,108 @@ def tradeoff(
         >>> result.at_loss["share"].min() > result.summary["before"]["share"]
         True
     """
+    losses = np.ravel(losses).tolist()
+    if not losses:
+        raise InputError("Give at least one loss.")
+    for loss in (*losses, until_loss):
+        check_number("A loss", loss, 0, 1, ends=False)
+    if step is None:
+        step = 0.1 if policy is not None else 0.01 if each is None else 0.05
+    check_number("step", step, 0.001, 0.5)
+    if not isinstance(value, str | None):
+        raise InputError("", "{} names a column.", Option("value", "margin"))
+    history = options.pop("history", None)
+    stated = open_policy(policy, {**options, "k": k})
+    if policy is None:
+        chosen = _chosen_methods(methods, custom or {}, each, has_history=history is not None)
+        start: RerankingMethod = Targets(share=0) if each is None else Targets(each={each: 0})
+    elif methods is not None or custom:
+        raise InputError("A policy has its own method.", "Leave out {} and {}.", *_OTHER_METHODS)
+    else:
+        chosen = [POLICY]
+        start = stated.method
+    evaluation = OfflineEvaluation.of(
+        candidates,
+        items,
+        test,
+        k=stated.length(k),
+        seed=seed,
+        start=start,
+        value=value,
+        history=history,
+        **stated.keywords(),
+    )
+    curves = Curves(evaluation, None if each is None else _sellers(evaluation, each))
+    if policy is None:
+        _check_caps_alone(evaluation, start, min(losses))
+        swept = sweeps(evaluation, custom or {}, curves.sellers, step)
+    else:
+        curves.add("unchanged", 0.0, evaluation.unchanged)
+        swept = {POLICY: sweep_policy(evaluation, stated, step)}
+
+    at_loss = []
+    for name in track(chosen, "Sweeping"):
+        points = []
+        for setting, shown in swept[name]:
+            points.append(curves.add(name, setting, shown))
+            lost = points[-1].metrics["loss"]
+            # The intervals need most resamples' curves to pass the largest loss too.
+            if policy is None and lost[0] > until_loss and np.nanquantile(lost, 0.01) > max(losses):
+                break
+        at_loss += [{"method": name, "loss": loss} | row_at_loss(points, loss) for loss in losses]
+    summary: TradeoffSummary = {
+        "inputs": evaluation.inputs,
+        "k": evaluation.k,
+        "before": curves.before(),
+        "caveat": CAVEAT,
+    }
+    if policy is not None:
+        summary["as_stated"] = curves.rows[-1]
+    give_back = evaluation.read.kind.give_back
+    return Tradeoff(
+        at_loss=give_back(pl.DataFrame(at_loss)),
+        curve=give_back(pl.DataFrame(curves.rows)),
+        by_value=give_back(pl.concat(curves.by_value)),
+        summary=summary,
+    )
+
+
+def _chosen_methods(
+    methods: str | Sequence[str] | None,
+    custom: Mapping[str, CustomReranker],
+    each: str | None,
+    *,
+    has_history: bool,
+) -> list[str]:
     usual = tuple(METHODS) if each is None else _FOR_SELLERS
     chosen = usual if methods is None else names(methods)
-    if methods is None and options.get("history") is None:
+    if methods is None and not has_history:
         chosen = tuple(name for name in chosen if name != "targets-scores")  # It is `targets`.
     for name in chosen:
         check_choice("A method", name, dict.fromkeys([*METHODS, *usual]))
-    step = (0.01 if each is None else 0.05) if step is None else step
-    losses = np.ravel(losses).tolist()
-    custom = custom or {}
-    if not (losses and (chosen or custom)):
-        raise InputError("Give at least one method and one loss.")
-    for loss in (*losses, until_loss):
-        check_number("A loss", loss, 0, 1, ends=False)
-    check_number("step", step, 0.001, 0.5)
+    if not (chosen or custom):
+        raise InputError("Give at least one method.")
     if clash := set(chosen) & set(custom):
         raise InputError(f"A custom re-ranker needs a name of its own, not {clash.pop()!r}.")
-    start = Targets(share=0) if each is None else Targets(each={each: 0})
-    evaluation = OfflineEvaluation.of(candidates, items, test, k, seed, start, **options)
-    sellers = None if each is None else Sellers(evaluation, each)
-    before = _metrics(evaluation, evaluation.unchanged, evaluation.before, sellers)
-    swept = sweeps(evaluation, custom, sellers, step)
-    if evaluation.catalogue.caps:
-        least = evaluation.loss(evaluation.accuracy(evaluation.lists(start)))[0]
-        if least > min(losses):
-            raise InputError(
-                f"The caps alone lose {least:.2%} of the nDCG, so no setting loses only "
-                f"{100 * min(losses):g}%.",
-                "Loosen them, or ask about larger {}.",
-                Option("losses"),
-            )
-
-    at_loss, curve, by_value = [], [], []
-    for name in track(dict.fromkeys([*chosen, *custom]), "Sweeping methods"):
-        points = []
-        by_third = []
-        for setting, shown in swept[name]:
-            accuracy = evaluation.accuracy(shown)
-            point = _metrics(evaluation, shown, accuracy, sellers)
-            point["loss"] = evaluation.loss(accuracy)
-            by_third.append(evaluation.losses_by_third(accuracy))
-            points.append(point | {"setting": np.full_like(point["loss"], setting)})
-            label = {"method": name, "setting": setting}
-            measured = {metric: float(values[0]) for metric, values in point.items()}
-            curve.append({**label, **measured, **worst_third(by_third[-1])})
-            values = value_table(evaluation.catalogue, shown, evaluation.positions(shown))
-            by_value.append(pl.DataFrame(label).join(values, how="cross", maintain_order="right"))
-            # The intervals need most resamples' curves to pass the largest loss too.
-            if point["loss"][0] > until_loss and np.nanquantile(point["loss"], 0.01) > max(losses):
-                break
-        for loss in losses:
-            at_loss.append({"method": name, "loss": loss} | _at_loss(points, by_third, loss))
-    summary: TradeoffSummary = {
-        "inputs": evaluation.inputs,
-        "k": k,
-        "before": {metric: float(values[0]) for metric, values in before.items()},
-    }
-    tables = pl.DataFrame(at_loss), pl.DataFrame(curve), pl.concat(by_value)
-    return Tradeoff._make([*map(evaluation.read.kind.give_back, tables), summary])
+    return list(dict.fromkeys([*chosen, *custom]))
 
 
-def _metrics(
-    evaluation: OfflineEvaluation, shown: TopKLists, means: MeanAccuracy, sellers: Sellers | None
-) -> dict[str, Floats]:
-    """Each metric's value on the real users, followed by that in each resample."""
-    accuracy = {"ndcg": means.ndcg, "precision": means.precision, "recall": means.recall}
-    if sellers is None:
-        return accuracy | evaluation.exposures(shown)
-    # These are of the whole batch, so only the loss beside them is resampled.
-    return accuracy | {
-        name: np.full_like(means.ndcg, each) for name, each in sellers.metrics(shown).items()
-    }
+def _sellers(evaluation: OfflineEvaluation, feature: str) -> Sellers:
+    features = list(evaluation.catalogue.labels)
+    if not matches(feature, features):
+        problem = f"The policy has no feature {feature!r}. {suggestion(feature, features)}"
+        raise InputError(problem, "Check {}.", Option("each"))
+    return Sellers(evaluation, feature)
 
 
-def _at_loss(
-    points: list[dict[str, Floats]], by_third: list[Floats], loss: float
-) -> dict[str, Any]:
-    """Interpolate linearly where the curve first passes the loss, in every resample."""
-    losses = np.stack([point["loss"] for point in points])
-    samples = np.arange(losses.shape[1])
-    reached = (losses >= loss).any(axis=0)
-    after = np.where(reached, (losses >= loss).argmax(axis=0), len(points) - 1)
-    prior = np.where(reached, np.maximum(after - 1, 0), after)
-    start = losses[prior, samples]
-    part = ratio(loss - start, losses[after, samples] - start, 0.0)
-
-    def interpolated(at_points: list[Floats]) -> Floats:
-        values = np.stack(at_points, axis=-2)
-        low, high = values[..., prior, samples], values[..., after, samples]
-        return np.asarray(low * (1 - part) + high * part)
-
-    row: dict[str, Any] = {}
-    for name in [each for each in _INTERPOLATED if each in points[0]]:
-        between = interpolated([point[name] for point in points])
-        row[name], low, high = map(float, with_interval(between))
-        if name != "setting":
-            row |= {f"{name}_low": low, f"{name}_high": high}
-    return {
-        **row,
-        "reached": bool(losses[:, 0].max() >= loss),
-        **worst_third(interpolated(by_third)),
-    }
+def _check_caps_alone(evaluation: OfflineEvaluation, start: RerankingMethod, loss: float) -> None:
+    if not evaluation.catalogue.caps:
+        return
+    least = evaluation.loss(evaluation.accuracy(evaluation.lists(start)))[0]
+    if least > loss:
+        raise InputError(
+            f"The caps alone lose {least:.2%} of the nDCG, so no setting loses only "
+            f"{100 * loss:g}%.",
+            "Loosen them, or ask about larger {}.",
+            Option("losses"),
+        )

@@ -1,4 +1,4 @@
-"""The house style of figures, and the two that several commands draw."""
+"""The house style of figures, and those of `tradeoff` and `attack`."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,9 @@ from typing import Any
 
 import matplotlib as mpl
 import polars as pl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import PercentFormatter
 
@@ -25,6 +27,7 @@ _TRADEOFF_TITLES = {
     "gini": "Gini coefficient",
     "worst_third_loss": "Loss of the worst third of users",
 }
+_CAVEAT_STYLE: Any = {"size": 9, "color": "#555555", "wrap": True}
 _STYLE: Any = {
     "text.parse_math": False,  # A class named $x$ stays text.
     "axes.prop_cycle": cycler(color=PALETTE),
@@ -61,26 +64,74 @@ def save_plot(figure: Figure, path: Path) -> None:
 
 
 @house_style()
-def tradeoff_plot(curve: pl.DataFrame, until_loss: float) -> Figure:
+def tradeoff_plot(curve: pl.DataFrame, until_loss: float, value: str | None, caveat: str) -> Figure:
     """What protected items or sellers get against nDCG loss, from a `Tradeoff`'s curve."""
     titles = {name: title for name, title in _TRADEOFF_TITLES.items() if name in curve.columns}
+    costs = _loss_titles(value) if value else {}
+    titles |= {name: title for name, title in costs.items() if name != "loss"}
     figure = Figure(figsize=(4 + 3 * len(titles), 4.6))
+    figure.suptitle(caveat, **_CAVEAT_STYLE)
     grid = figure.subplots(1, len(titles))
     if "share" in titles:
         grid[1].sharey(grid[0])
     for axes, (column, title) in zip(grid, titles.items(), strict=True):
         for place, ((name,), points) in enumerate(curve.group_by("method", maintain_order=True)):
             axes.plot(points["loss"], points[column], label=name, **line_style(place))
+            if column in costs:
+                _band(axes, points, "loss", column, line_style(place)["color"], alpha=0.08)
         axes.set(title=title, xlabel="Loss of nDCG")
         axes.set_xlim(right=until_loss)
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
-        if column == "worst_third_loss":
+        if column.endswith("_loss"):
             axes.axline((0, 0), slope=1, color=PALETTE[-1], linewidth=0.8, label="an even cost")
             axes.set_ylim(top=2 * until_loss)
-        if column in ("share", "exposure", "worst_third_loss"):
+        if column in ("share", "exposure") or column.endswith("_loss"):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5)
     return figure
+
+
+@house_style()
+def policy_plot(curve: pl.DataFrame, value: str | None, caveat: str) -> Figure:
+    """What one policy gives and loses on the way to as it is stated, from a `Tradeoff`'s curve."""
+    gains = [name for name in ("share", "exposure", "guarantee", "never_shown") if name in curve]
+    losses = _loss_titles(value)
+    titles = {name: _TRADEOFF_TITLES[name] for name in gains if (curve[name] > 0).any()} | losses
+    figure = Figure(figsize=(1.5 + 3 * len(titles), 4.4))
+    figure.suptitle(caveat, **_CAVEAT_STYLE)
+    panels = dict(zip(titles, figure.subplots(1, len(titles)), strict=True))
+    points = curve[1:]
+    for column, axes in panels.items():
+        axes.axhline(curve[column][0], color=PALETTE[-1], linestyle="--", label="unchanged")
+        axes.plot(points["setting"], points[column], marker=".", label="the policy")
+        stated = points[column][-1]
+        is_count = column == "never_shown"
+        figures = f"{stated:,.0f}" if is_count else f"{stated:.1%}"
+        axes.set_title(f"{titles[column]}\n{figures} as stated", size=11)
+        axes.set_xticks([0, 0.5, 1], ["any caps\nalone", "halfway", "as\nstated"])
+        if not is_count:
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        if column in losses:
+            _band(axes, points, "setting", column, PALETTE[0], alpha=0.15)
+        if column in losses and column != "loss":
+            axes.sharey(panels["loss"])
+    handles, labels = axes.get_legend_handles_labels()
+    interval = Patch(color=PALETTE[0], alpha=0.15, linewidth=0)
+    labels.append("95% interval, over users")
+    figure.legend([*handles, interval], labels, loc="outside lower center", ncols=3)
+    axes.autoscale(axis="y")
+    return figure
+
+
+def _loss_titles(value: str | None) -> dict[str, str]:
+    titles = {"loss": "Loss of nDCG", "hits_loss": "Loss of hits"}
+    return titles | ({"value_loss": f"Loss of {value}"} if value else {})
+
+
+def _band(axes: Axes, points: pl.DataFrame, x: str, y: str, colour: str, alpha: float) -> None:
+    low = points[f"{y}_low"]
+    high = points[f"{y}_high"]
+    axes.fill_between(points[x], low, high, color=colour, alpha=alpha, linewidth=0)
 
 
 @house_style()

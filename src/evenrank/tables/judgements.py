@@ -25,11 +25,15 @@ class Judgements(NamedTuple):
 
     pairs: Pairs
     gains: Floats
+    values: Floats
+    """The sum over each hit's rows, such as of the margins of two purchases; 0 with no values."""
 
 
-def read_test(source: TableLike, reading: Reading) -> tuple[Table, Floats]:
-    """A test table, and the gain of each of its rows: 0 where it is no hit."""
-    table = load(source, TEST, reading)
+def read_test(
+    source: TableLike, reading: Reading, extras: tuple[str, ...] = ()
+) -> tuple[Table, Floats]:
+    """A test table with any of the `extras`, and the gain of each row: 0 where it is no hit."""
+    table = load(source, replace(TEST, extras=extras), reading)
     drop_unrated(table)
     if not any(table.frame[name].count() for name in (USER, REQUEST) if name in table.frame):
         raise InputError(
@@ -72,7 +76,9 @@ def _gains(table: Table) -> Floats:
     return gains
 
 
-def judgements_of(table: Table, gains: Floats, columns: Sequence[str]) -> Judgements:
+def judgements_of(
+    table: Table, gains: Floats, columns: Sequence[str], values: Floats | None = None
+) -> Judgements:
     """The hits of each user, request, or pair of the two. A pair's highest gain counts.
 
     A row in which the last of these columns is empty judges nothing.
@@ -83,6 +89,9 @@ def judgements_of(table: Table, gains: Floats, columns: Sequence[str]) -> Judgem
     pairs = arrange(replace(table, frame=frame))
     firsts = np.flatnonzero(~pairs.repeats())
     best = np.maximum.reduceat(gains[named][pairs.table_rows()], firsts)
+    sums = np.zeros(len(best))
+    if values is not None:
+        sums = np.add.reduceat((values * (gains > 0))[named][pairs.table_rows()], firsts)
     unwanted = np.ones(len(frame), bool)
     unwanted[firsts[best > 0]] = False
     for what, count in {
@@ -92,4 +101,4 @@ def judgements_of(table: Table, gains: Floats, columns: Sequence[str]) -> Judgem
     }.items():
         table.notes.pop(what, None)  # The table may have been arranged another way before.
         table.count(what, count)
-    return Judgements(pairs.without(unwanted), best[best > 0])
+    return Judgements(pairs.without(unwanted), best[best > 0], sums[best > 0])
