@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 import evenrank as er
+from evenrank.cli.demo import write_inputs
 from evenrank.datasets import Marketplace
 
 ROOT = Path(__file__).parents[1]
@@ -19,12 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 @pytest.fixture(autouse=True)
 def demo_folder(tmp_path, monkeypatch):
-    market = Marketplace(one_time_reviewers=6_000)
-    market.items.with_columns(title=pl.format("Item {}", "item_id")).write_csv(
-        tmp_path / "items.csv"
-    )
-    for name in ("ratings", "users", "candidates", "test"):
-        getattr(market, name).write_csv(tmp_path / f"{name}.csv")
+    write_inputs(Marketplace(one_time_reviewers=6_000), tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 

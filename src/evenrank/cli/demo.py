@@ -12,9 +12,20 @@ from evenrank.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-_PROTECT = {"seller_size": ["small"]}
-_AUDITED = _PROTECT | {"country": ["CA", "IN", "KE"]}
-_SHARE = 0.3
+    from evenrank.datasets.marketplace import Marketplace
+
+_POLICY = """\
+# Small sellers get 30% of the attention, and no list has over two items of one seller.
+k = 10
+protect = { seller_size = ["small"] }
+caps = { seller = 2 }
+
+[method]
+name = "targets"
+share = 0.3
+measure = "exposure"
+"""
+_ALSO_AUDITED = {"country": ["CA", "IN", "KE"]}
 _MARK = "GENERATED.txt"
 
 
@@ -23,7 +34,7 @@ def demo(
     output: Annotated[Path, Parameter(name=["--output", "-o"])] = Path("evenrank-demo"),
     seed: int = 0,
 ) -> None:
-    """Run both jobs on a generated marketplace, and write its tables and audit reports.
+    """Run both jobs on a generated marketplace, and write its tables, policy and audit reports.
 
     For example:
       evenrank demo
@@ -45,10 +56,7 @@ def demo(
     if any(folder.iterdir()) and not (folder / _MARK).exists():
         raise InputError(f"{folder} holds other files. Name a new or empty folder with -o.")
     write_text("evenrank demo generated the data here, and may overwrite it.\n", folder / _MARK)
-    items = market.items.with_columns(title=pl.format("Item {}", "item_id"))
-    write_table(items, folder / "items.csv")
-    for name in ("ratings", "users", "candidates", "test"):
-        write_table(getattr(market, name), folder / f"{name}.csv")
+    items = write_inputs(market, folder)
     terminal.say(
         f"All the data here is generated: a marketplace of {len(market.users):,} users and "
         f"{market.n_items:,} items.",
@@ -61,28 +69,25 @@ def demo(
     terminal.show_table(board.items.head(5), err=True)
     terminal.say(*rank.describe(board.summary))
 
-    terminal.say(
-        "", f"2. Lists that show small sellers more: a bonus, OFAiR, and a target of {_SHARE:.0%}"
-    )
-    methods = {
-        "before": er.Boost(relevance_weight=1),
-        "Boost (default)": er.Boost(),
-        "OFAiR": er.OFAiR(),
-        "Targets": er.Targets(share=_SHARE),
-    }
+    terminal.say("", f"2. Lists that show small sellers more, by {folder / 'policy.toml'}")
+    terminal.say(*(f"  {line}" for line in _POLICY.splitlines()))
+    reranker = er.Reranker.from_file(folder / "policy.toml", items, history=market.ratings)
+    lists = reranker.fit(market.candidates).rerank(market.candidates)
+    compared = {"before": market.candidates}
+    protect = reranker.protect
+    for name, method in {"Boost (default)": er.Boost(), "OFAiR": er.OFAiR()}.items():
+        other = er.Reranker(items, protect=protect, history=market.ratings, method=method)
+        compared[name] = other.rerank(market.candidates)
+    compared["the policy"] = lists
     rows = []
-    for name, method in methods.items():
-        reranker = er.Reranker(
-            market.items, protect=_PROTECT, history=market.ratings, method=method
-        )
-        lists = reranker.fit(market.candidates).rerank(market.candidates)
-        metrics = er.evaluate_lists(lists, items=market.items, protect=_PROTECT, test=market.test)
+    for name, shown in compared.items():
+        metrics = er.evaluate_lists(shown, k=10, items=items, protect=protect, test=market.test)
         rows.append({"lists": name, **metrics.overall})
     terminal.show_table(pl.DataFrame(rows).select("lists", "share", "exposure", "ndcg"), err=True)
     write_table(board.items, folder / "board.csv")
     write_table(lists, folder / "lists.csv")
 
-    terminal.say("", "3. That target on live traffic, where a new recommender sinks small sellers")
+    terminal.say("", "3. That policy on live traffic, where a new recommender sinks small sellers")
     replayed = reranker.live().replay(_drifting_log(market.candidates, market.items))
     save_plot(live_plot(replayed.shares), folder / "live.png")
     terminal.say(*replayed.summary["remarks"], f"  Open {folder / 'live.png'}")
@@ -92,7 +97,7 @@ def demo(
         folder / "candidates.csv",
         folder / "items.csv",
         k=10,
-        protect=_AUDITED,
+        protect=protect | _ALSO_AUDITED,
         baseline="catalogue",
         provider="seller",
         history=folder / "ratings.csv",
@@ -109,6 +114,22 @@ def demo(
         audit.write(report)
         terminal.say(audit.findings[0], f"  Open {report}")
     terminal.say("", f"The tables are in {folder}, for you to try the other commands on.")
+
+
+def write_inputs(market: "Marketplace", folder: Path) -> "pl.DataFrame":
+    """Write the tables and the policy that the docs' examples read, and give the items."""
+    import numpy as np
+    import polars as pl
+
+    from evenrank.tables.files.writing import write_table, write_text
+
+    margins = np.random.default_rng(0).lognormal(1.5, 0.6, market.n_items).round(2)
+    items = market.items.with_columns(title=pl.format("Item {}", "item_id"), margin=margins)
+    write_table(items, folder / "items.csv")
+    for name in ("ratings", "users", "candidates", "test"):
+        write_table(getattr(market, name), folder / f"{name}.csv")
+    write_text(_POLICY, folder / "policy.toml")
+    return items
 
 
 def _drifting_log(candidates: "pl.DataFrame", items: "pl.DataFrame") -> "pl.DataFrame":
