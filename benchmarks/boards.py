@@ -1,5 +1,6 @@
-"""Ranking a generated export beside Polars, and 25 million ratings beside NumPy and pandas."""
+"""Ranking a generated export beside Polars and DuckDB, and 25 million ratings beside pandas."""
 
+import subprocess
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 
 import evenrank as er
-from benchmarks import pandas_rank, polars_rank, workloads
+from benchmarks import duckdb_rank, pandas_rank, polars_rank, workloads
 from benchmarks.timing import EVENRANK, PYTHON, Row, best_times, best_usage, require
 from evenrank.arrays import owners
 from evenrank.datasets import Marketplace
@@ -38,24 +39,32 @@ def export(ratings: int = 10_000_000) -> pl.DataFrame:
 
 
 def site_export() -> Iterator[Row]:
-    with TemporaryDirectory() as folder:
-        large, small, ours, theirs = (Path(folder, f"{name}.csv") for name in "abcd")
+    scripts = {"Polars": polars_rank.__file__, "DuckDB": duckdb_rank.__file__}
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        large = folder / "large.csv"
+        small = folder / "small.csv"
+        board = folder / "board.csv"
         export().write_csv(large)
         export(1_000_000).write_csv(small)
-        rank = [*EVENRANK, "rank", "-o", ours]
-        tenth, halved, queued, bayes, default, peer = best_usage(
+        for script in scripts.values():
+            _check_peer(script, folder)
+        rank = [*EVENRANK, "rank", "-o", board]
+        tenth, halved, queued, bayes, default, *peers = best_usage(
             [*rank, small],
             [*rank, large, "--half-life", 365],
-            [*rank, large, "--bombings-out", Path(folder, "queue.csv")],
+            [*rank, large, "--bombings-out", folder / "queue.csv"],
             [*rank, large, "--method", "bayes"],
             [*rank, large],
-            [PYTHON, polars_rank.__file__, large, theirs],
+            *([PYTHON, script, large, folder / f"{of}.csv"] for of, script in scripts.items()),
         )
-        mine, plain = (pl.read_csv(path).sort("item_id")["mean"] for path in (ours, theirs))
-    require(np.allclose(mine, plain), "Polars gives other means")
-    script = "a Bayesian average in Polars"
+        for library in scripts:
+            require(_have_equal_means(board, folder / f"{library}.csv"), f"{library} differs")
+    library, peer = min(zip(scripts, peers, strict=True), key=lambda each: each[1].seconds)
+    script = f"a Bayesian average in {library}, the faster"
+    whole = "`rank`, an export of 10 million reviews, CSV to CSV"
     for job, name, usage, other, most in [
-        ("`rank`, an export of 10 million reviews, CSV to CSV", script, default, peer, (1.25, 1)),
+        (whole, script, default, peer, (1.15, 1)),
         ("the same with `--half-life`", script, halved, peer, (None, None)),
         ("the same with `--bombings-out`", script, queued, peer, (None, None)),
         ("the same `rank`", "`--method bayes`", default, bayes, (1.2, None)),
@@ -63,6 +72,21 @@ def site_export() -> Iterator[Row]:
     ]:
         yield Row(job, name, usage.seconds, other.seconds, most[0], True)
         yield Row("its peak memory", name, usage.peak_bytes, other.peak_bytes, most[1], True, "B")
+
+
+def _check_peer(script: str, folder: Path) -> None:
+    """The export repeats no review, so try the script on some that are repeated."""
+    reviews = export(10_000)
+    source, ours, theirs = (folder / f"{name}.csv" for name in ("repeated", "ours", "theirs"))
+    pl.concat([reviews, reviews.filter(rating=1)]).write_csv(source)
+    er.rank(source).items.write_csv(ours)
+    subprocess.run([PYTHON, script, source, theirs], check=True)
+    require(_have_equal_means(ours, theirs), f"{script} counts a person twice")
+
+
+def _have_equal_means(ours: Path, theirs: Path) -> bool:
+    mine, peer = (pl.read_csv(path).sort("item_id")["mean"] for path in (ours, theirs))
+    return np.allclose(mine, peer)
 
 
 def reputation() -> Iterator[Row]:

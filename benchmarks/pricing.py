@@ -56,9 +56,9 @@ def default_and_targets() -> Iterator[Row]:
             reranker = er.Reranker(items, protect=work.protect, history=had, method=method)
             reranker.fit(candidates)
             mine, peer = best_times(lambda r=reranker: r.rerank(candidates), theirs, rounds=7)
-            yield Row(
-                f"{name}, {words}", "`Boost` in Polars", mine, peer, 4 if had is None else None
-            )
+            with_history = 2.5 if isinstance(method, er.Boost) else None
+            target = 4 if had is None else with_history
+            yield Row(f"{name}, {words}", "`Boost` in Polars", mine, peer, target)
     targets = er.Reranker(items, protect=work.protect, method=er.Targets(share=0.4))
     times = best_times(lambda: targets.fit(candidates).rerank(candidates), theirs, rounds=7)
     yield Row("`Targets` with no history, and its fit", "`Boost` in Polars", *times)

@@ -39,12 +39,19 @@ def start_up() -> Iterator[Row]:
             "rank": _rank_command(Marketplace(n_users=20, ratings_per_user=2), folder, 10),
             "rerank": _rerank_command(workloads.generated(1, 10), folder),
         }
+        targets = {"rank": (1.5, 15), "rerank": (3, 10)}
         for job, command in commands.items():
+            most, most_at_first = targets[job]
             cache = {"NUMBA_CACHE_DIR": str(folder / job)}
             (first,) = best_usage(command, rounds=1, environment=cache)
             ours, theirs = best_usage(command, _IMPORTS, rounds=7, environment=cache)
-            yield Row(f"a ten-row `{job}`", peer, ours.seconds, theirs.seconds, 3, True)
-            yield Row("its first run, compiling", peer, first.seconds, theirs.seconds, 15, True)
+            yield Row(f"a ten-row `{job}`", peer, ours.seconds, theirs.seconds, most, True)
+            yield Row(
+                "its first run, compiling", peer, first.seconds, theirs.seconds, most_at_first, True
+            )
+        empty_cache = {"NUMBA_CACHE_DIR": str(folder / "warm")}
+        (warm,) = best_usage([*EVENRANK, "warm"], rounds=1, environment=empty_cache)
+        yield Row("`evenrank warm`", peer, warm.seconds, theirs.seconds, None, True)
     ours, theirs = best_usage([*EVENRANK, "--help"], _IMPORTS, rounds=7)
     yield Row("`evenrank --help`", peer, ours.seconds, theirs.seconds, 0.5, True)
 
