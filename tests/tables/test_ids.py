@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import evenrank as er
 from evenrank.arrays import owners
 from evenrank.tables.columns import TEST
 from evenrank.tables.keys import ids, long_columns
@@ -138,3 +139,34 @@ def test_grouping_across_parts_is_a_stable_sort(spread):
     offsets, rows = long_columns.group_by_key(keys.copy())
     assert np.array_equal(rows, np.argsort(keys, kind="stable"))
     assert np.array_equal(np.diff(offsets), np.unique(keys, return_counts=True)[1])
+
+
+@pytest.mark.parametrize("distinct", [50, 10**6])
+def test_a_long_column_has_the_keys_of_its_cells_whether_or_not_they_recur(distinct):
+    cells = [f"id-{each}" for each in np.random.default_rng(0).integers(distinct, size=10_000)]
+    assert ids.column_keys(pl.Series(cells)).tolist() == ids.listed_keys(cells).tolist()
+
+
+def test_many_cells_of_text_are_taken_in_the_order_asked_for():
+    cells = pl.Series([None, *map(str, range(long_columns.PART_ROWS))])
+    rows = np.random.default_rng(0).integers(len(cells), size=2 * long_columns.PART_ROWS)
+    assert long_columns.take_cells(pl.concat([cells[:9], cells[9:]]), rows).equals(cells[rows])
+
+
+@pytest.mark.parametrize("largest", [2**31 - 1, 2**31])
+def test_whole_ids_of_a_text_file_come_back_in_64_bits(tmp_path, largest):
+    both = [1, largest]
+    ratings = pl.DataFrame({"user_id": both, "item_id": both, "rating": [3, 4]})
+    ratings.write_csv(path := tmp_path / "ratings.csv")
+    board = er.rank(path, exclude=ratings.select("user_id").head(1), bombings=True, rings=True)
+    for table in (board.items, board.raters, board.ratings, board.bombings, board.rings):
+        assert set(table.select(pl.col("^(user|item)_id$")).dtypes) == {pl.Int64}
+    assert er.rank(path, where="user_id * user_id > 1").items["item_id"].to_list() == [largest]
+
+
+@pytest.mark.parametrize("cells", ["0 9", "4 10", "4.5 3", "-1 3"])
+def test_ratings_of_one_digit_and_of_more(tmp_path, cells):
+    rows = "".join(f"{at},{at},{cell}\n" for at, cell in enumerate(cells.split()))
+    (path := tmp_path / "ratings.csv").write_text(f"user_id,item_id,rating\n{rows}")
+    board = er.rank(path, scale=(-1, 10)).items.sort("item_id")
+    assert board["mean"].to_list() == list(map(float, cells.split()))

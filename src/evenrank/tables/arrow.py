@@ -83,13 +83,16 @@ def as_series(cells: Any, notes: Mapping[bytes, bytes] | None = None) -> pl.Seri
 
 
 def iso_moments(cells: Any) -> pl.Series | None:
-    """Arrow text as moments in UTC, if every cell that is not null is in ISO 8601."""
+    """Arrow text as moments in UTC, if every cell is in ISO 8601 or null, and not all null."""
     import pyarrow as pa
 
+    first = next(cell.as_py() for cell in cells if cell.is_valid)
+    if first[4:5] != "-":  # Spares importing Arrow's casts.
+        return None
     for zone in (None, "UTC"):
         with suppress(pa.ArrowInvalid):
             kind = pa.timestamp("us", zone)
-            cells.drop_null()[:1].cast(kind)  # A failure is slow, so try one first.
+            pa.scalar(first).cast(kind)  # A failure is slow, so try one first.
             return pl.Series(cells.cast(kind)).dt.replace_time_zone(None)
     return None
 

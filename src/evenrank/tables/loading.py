@@ -10,6 +10,7 @@ from evenrank.errors import InputError, listed
 from evenrank.progress import announce
 from evenrank.tables import columns, limits, selection, usage, where
 from evenrank.tables.columns import (
+    ALL_IDS,
     DISTANCE,
     RANK,
     REQUEST,
@@ -19,7 +20,7 @@ from evenrank.tables.columns import (
 from evenrank.tables.files.delimited import Parsed
 from evenrank.tables.files.encodings import REPLACEMENT, undecodable
 from evenrank.tables.files.formats import read_file
-from evenrank.tables.frames import from_frame
+from evenrank.tables.frames import FrameKind, from_frame
 from evenrank.tables.id_checks import check_ids
 from evenrank.tables.nested import unnested
 from evenrank.tables.reading import Reading
@@ -44,6 +45,9 @@ def load_once(source: TableLike, role: Role, reading: Reading) -> Table:
         announce(f"Reading {role.name}")
         parsed = read_file(Path(source), role, reading)
         table = standardise(parsed, role, reading, str(source))
+        if parsed.separator:
+            short = [name for name in ALL_IDS if table.frame.schema.get(name) == pl.Int32]
+            table.kind = FrameKind(id_types=dict.fromkeys(short, pl.Int64))
     else:
         frame, kind = from_frame(source, role, reading)
         table = standardise(Parsed(frame, f"{kind.library} table"), role, reading, role.name)

@@ -9,7 +9,12 @@ import polars as pl
 from evenrank.arrays import Flags, Ints, offsets_of
 from evenrank.shards import LocalShards, user_ranges
 from evenrank.tables.columns import ITEM, RATING, USER, Role
-from evenrank.tables.keys.long_columns import group_by_key, long_column_keys, number_column
+from evenrank.tables.keys.long_columns import (
+    group_by_key,
+    long_column_keys,
+    number_column,
+    take_cells,
+)
 from evenrank.tables.keys.numbering import narrowed
 from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
@@ -57,7 +62,7 @@ def arrange(table: Table) -> Pairs:
         rows = np.arange(len(items), dtype=np.uint32)
     else:
         offsets, rows = group_by_key(long_column_keys(users))
-    user_ids = users[rows[offsets[:-1]]]
+    user_ids = take_cells(users, rows[offsets[:-1]])
     codes = np.empty_like(items)
     ranges: LocalShards[tuple[int, int]] = LocalShards(user_ranges(offsets, _ROWS_PER_SORT))
     list(ranges.then(partial(_sort_by_item, offsets, items, rows, codes)))

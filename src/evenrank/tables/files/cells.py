@@ -8,7 +8,7 @@ import polars as pl
 
 from evenrank.tables import columns, where
 from evenrank.tables.arrow import iso_moments
-from evenrank.tables.columns import ALL_IDS, RATING, TIMES, Role
+from evenrank.tables.columns import ALL_IDS, ITEM, RATING, TIMES, USER, Role
 from evenrank.tables.files.writing import FORMULA
 from evenrank.tables.reading import Reading
 from evenrank.tables.selection import used_columns
@@ -30,7 +30,10 @@ class ColumnTypes:
         self.places = list(self._at.values())
         if reading.time_format:  # The format may count on leading zeros.
             self._meanings = {h: each for h, each in self._meanings.items() if each not in TIMES}
+        self._short_ids = {standard.get(name) for name in (USER, ITEM) if role.compact}
+        """Held in 32 bits where they fit. Results have them in 64 again."""
         for header in where.mentioned(headers, reading.where_of(role)):
+            self._short_ids.discard(header)
             if self._meanings.get(header) not in ALL_IDS:  # A condition sees the file's own text.
                 self._meanings.pop(header, None)
 
@@ -41,11 +44,13 @@ class ColumnTypes:
     def _typed(self, header: str, column: Any, unquote: bool) -> pl.Series:
         meaning = self._meanings.get(header)
         is_id = meaning in ALL_IDS
-        texts = pl.Series(column)
-        if not texts.count():
-            return pl.Series().clear(len(texts))
+        if column.null_count == len(column):
+            return pl.Series().clear(len(column))
         if self._dates and meaning in TIMES and (moments := iso_moments(column)) is not None:
             return moments
+        if self._compact and meaning == RATING and (stars := _single_digits(column)) is not None:
+            return stars
+        texts = pl.Series(column)
         if any(_may_be_wrapped(cells) for cells in column.chunks):
             texts = _unwrapped(texts, unquote).replace("", None)
             self.odd_ids |= is_id
@@ -54,6 +59,8 @@ class ColumnTypes:
         numbers = _as_numbers(texts, is_id=is_id)
         if numbers is None:
             return texts
+        if header in self._short_ids and (numbers < 2**31).all():
+            return numbers.cast(pl.Int32)
         return narrowed(numbers) if self._compact and meaning == RATING else numbers
 
     def joined(self, batches: list[pl.DataFrame]) -> pl.DataFrame:
@@ -68,6 +75,17 @@ def joined(batches: list[pl.DataFrame]) -> pl.DataFrame:
         if len({each[name].dtype.is_temporal() for each in filled}) > 1:
             batches = [each.cast({name: pl.String}) if name in each else each for each in batches]
     return pl.concat(batches, how="diagonal_relaxed", rechunk=False)
+
+
+def _single_digits(column: Any) -> pl.Series | None:
+    """Arrow text as small numbers, if each cell is one digit. Empty cells are null already."""
+    if column.null_count or column.num_chunks > 1:
+        return None
+    _, offsets, text = column.chunk(0).buffers()
+    if np.frombuffer(offsets, np.int32)[len(column)] != len(column):
+        return None
+    digits = np.frombuffer(text, np.uint8, len(column)) - ord("0")
+    return pl.Series(digits.view(np.int8)) if digits.max() <= 9 else None
 
 
 def _may_be_wrapped(cells: Any) -> bool:

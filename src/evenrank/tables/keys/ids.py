@@ -16,9 +16,12 @@ from numpy.typing import NDArray
 from evenrank.arrays import Ints, frozen
 from evenrank.errors import InputError
 from evenrank.tables.keys import text_kernels
-from evenrank.tables.keys.numbering import number
+from evenrank.tables.keys.numbering import Numbered, number
 
 _ROWS_AT_ONCE = 1 << 17
+_SAMPLE = 4_096
+_FEW_DISTINCT = 2_600
+"""With fewer distinct ids in a sample, finding the repeats costs less than keying every row."""
 NOBODY = -0x340D631B7BDDDCDB
 """The key of a missing id, which is that of the empty text."""
 
@@ -33,10 +36,16 @@ def column_keys(ids: pl.Series) -> Ints:
     for start in range(0, len(ids), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)
         cells = _as_text(ids[part])
-        # Ids recur, and Polars hashes them where they lie, so only the distinct ones are copied.
-        distinct = number(cells.hash().to_numpy().view(np.int64))
-        keys[part] = _text_keys(cells[distinct.first_rows]).take(distinct.codes)
+        if len(cells) > _SAMPLE and len(_distinct(cells[:_SAMPLE]).keys) < _FEW_DISTINCT:
+            distinct = _distinct(cells)
+            keys[part] = _text_keys(cells[distinct.first_rows]).take(distinct.codes)
+        else:
+            keys[part] = _text_keys(cells)
     return keys
+
+
+def _distinct(cells: pl.Series) -> Numbered:
+    return number(cells.hash().to_numpy().view(np.int64))
 
 
 def _text_keys(cells: pl.Series) -> Ints:

@@ -75,6 +75,16 @@ def take(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
     return mapped(len(rows), values.dtype, lambda part: values.take(rows[part]))
 
 
+def take_cells(cells: pl.Series, rows: Ints) -> pl.Series:
+    """`cells[rows]`. Text is picked out in order first, since jumping about in it is far slower."""
+    if cells.dtype != pl.String or len(rows) < PART_ROWS:
+        return cells[rows]
+    wanted = np.zeros(len(cells), bool)
+    wanted[rows] = True
+    places = take(np.cumsum(wanted, dtype=np.uint32), rows) - 1
+    return cells.filter(pl.Series(wanted)).rechunk().gather(places)
+
+
 def group_by_key(keys: Ints) -> tuple[Ints, Ints]:
     """Offsets and row order that bring equal keys together, stably and in the keys' order.
 
