@@ -12,6 +12,7 @@ nav:
       - docs/rank.md
       - docs/rerank.md
       - docs/targets.md
+      - docs/policy-file.md
       - docs/service.md
       - docs/audit.md
       - docs/spark.md

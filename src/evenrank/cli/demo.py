@@ -70,7 +70,7 @@ def demo(
     terminal.say(*rank.describe(board.summary))
 
     terminal.say("", f"2. Lists that show small sellers more, by {folder / 'policy.toml'}")
-    terminal.say(*(f"  {line}" for line in _POLICY.splitlines()))
+    terminal.say(*(f"  {line}".rstrip() for line in _POLICY.splitlines()))
     reranker = er.Reranker.from_file(folder / "policy.toml", items, history=market.ratings)
     lists = reranker.fit(market.candidates).rerank(market.candidates)
     compared = {"before": market.candidates}

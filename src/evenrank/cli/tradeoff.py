@@ -102,6 +102,8 @@ def tradeoff(
 
 
 def _describe(summary: Mapping[str, Any], value: str | None) -> Iterator[str]:
+    if value:
+        yield f"The value of a hit is {summary['inputs']['test']['value']}."
     yield f"Unchanged: nDCG {summary['before']['ndcg']:.4f}{_gains(summary['before'])}."
     if stated := summary.get("as_stated"):
         yield f"As stated: nDCG {stated['ndcg']:.4f}{_gains(stated)}. That loses"

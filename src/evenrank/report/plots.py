@@ -83,7 +83,7 @@ def tradeoff_plot(curve: pl.DataFrame, until_loss: float, value: str | None, cav
         axes.set_xlim(right=until_loss)
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
         if column.endswith("_loss"):
-            axes.axline((0, 0), slope=1, color=PALETTE[-1], linewidth=0.8, label="an even cost")
+            axes.axline((0, 0), slope=1, color=PALETTE[-1], linewidth=0.8, label="the loss of nDCG")
             axes.set_ylim(top=2 * until_loss)
         if column in ("share", "exposure") or column.endswith("_loss"):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
