@@ -1,6 +1,6 @@
 """How well running prices keep floors on drifting traffic, and what they cost.
 
-    python -m benchmarks.pacing [streams] [real] [sellers] [time]
+    python -m benchmarks.pacing [streams] [real] [lengths] [sellers] [time]
 
 All but `time` need `EVENRANK_DATA`. The rule's constants were chosen on other draws of the streams.
 """
@@ -22,6 +22,7 @@ from evenrank.reranking.pacing.paced_selector import PacedSelector
 from evenrank.reranking.pacing.pacer import Pacer
 from evenrank.reranking.pacing.replica import Change, CommonDebts, Replica
 from evenrank.reranking.policy.policy import Policy
+from evenrank.tables.candidates.cleaning import RawLists
 
 SEED = 2
 Way = Callable[[Policy, Stream], Ints]
@@ -117,6 +118,39 @@ def on_real_times() -> None:
     print_table(job, methods, [stream], {"fixed": fixed, "live": paced})
 
 
+def on_lengths() -> None:
+    """Fitted at k = 10 and asked for other lengths too, on three draws of users."""
+    job = usual("als")
+    lists = streams.raw_lists(job.candidates)
+    methods = {
+        "share 0.4": er.Targets(share=0.4),
+        "eight floors, two ceilings": er.Targets(at_least=FLOORS, at_most=CEILINGS),
+    }
+    mixes = {
+        "one in three has k = 100": [K, K, 100],
+        "one in fifty has k = 100": [K] * 49 + [100],
+        "k = 5, 10, 24 or 60": [5, K, 24, 60],
+        "all have k = 50": [50],
+    }
+    print("\n| policy | requests | worst miss over all slots |\n|---|---|---|")
+    for title, method in methods.items():
+        policy = er.Reranker(**job.arguments(), method=method).fit(job.candidates, K).policy
+        for name, lengths in mixes.items():
+            worst = max(miss_at_lengths(policy, lists, lengths, SEED + draw) for draw in range(3))
+            print(f"| {title} | {name} | {max(worst, 0):.2%} |", flush=True)
+
+
+def miss_at_lengths(policy: Policy, lists: RawLists, lengths: list[int], seed: int) -> float:
+    random = np.random.default_rng(seed)
+    order = random.integers(len(lists.user_keys), size=streams.REQUESTS)
+    stream = Stream("users at random", lists, order, np.zeros(len(order), bool))
+    select = PacedSelector(policy)
+    for at, k in enumerate(random.choice(lengths, len(order)).tolist()):
+        policy.rerank(stream.requests(at, at + 1), k, select=select)
+    _, shares = select.pacers[0].snapshot().shares()
+    return (select.constraints.signs * (1 - shares / select.constraints.shares)).max()
+
+
 def on_sellers() -> None:
     """A floor for every company, fitted on half of the users and served to the others."""
     job, random = usual("als"), np.random.default_rng(SEED)
@@ -168,7 +202,13 @@ def on_time() -> None:
         print(f"| {title} | {plain:.1f} µs | {live:.1f} µs | {live / plain - 1:.0%} |")
 
 
-PARTS = {"streams": on_streams, "real": on_real_times, "sellers": on_sellers, "time": on_time}
+PARTS = {
+    "streams": on_streams,
+    "real": on_real_times,
+    "lengths": on_lengths,
+    "sellers": on_sellers,
+    "time": on_time,
+}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

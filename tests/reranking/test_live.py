@@ -93,11 +93,18 @@ def test_prices_are_those_of_the_rule_applied_to_every_constraint_after_every_li
         np.clip(2_200 * shares * (1 - shares), 5, 310),
     )
     debts = np.array([np.roots([1, r**2, -(r**2)]).max() for r in start / units])
-    for ids in lists:
+    backlogs = np.zeros(len(debts))
+    for ids in filter(None, lists):
         shown = live.rerank_one(None, ids, -np.arange(len(ids)), k=14)[0].astype(int)
         counts, part = counts_for[shown].sum(axis=0), 10 / max(len(shown), 10)
-        debts = np.where(counts > 0, np.maximum(debts, -0.05), debts)
-        debts += signs * part * (shares * len(shown) - counts) / spans
+        debts = np.where(
+            (counts > 0) | (np.arange(len(debts)) < 2), np.maximum(debts, -0.05), debts
+        )
+        owing = signs * (shares * len(shown) - counts) / spans
+        backlogs += (1 - part) * owing
+        released = backlogs * (1 - np.exp(-1 / 1_000))
+        backlogs -= released
+        debts += part * owing + released
     debts = np.maximum(debts, 0)
     assert live.prices["price"].to_numpy() == pytest.approx(units * debts / np.sqrt(1 - debts))
 
@@ -111,7 +118,10 @@ def test_an_outage_or_a_bad_caller_is_soon_forgotten():
     assert not live.prices["at_limit"].any()
     assert (lists < 100).sum() - 0.3 * lists.size < 10 * LISTS_IN_A_DEBT
     # A price that has settled corrects chance, so it strays less than slots drawn by lot would.
-    assert (lists[300:] < 100).mean() == pytest.approx(0.3, abs=standard_error(0.3, 12_000))
+    chance = standard_error(0.3, 12_000)
+    # Until the debt stopped, 29 slots were deferred for each that counted. 3,300 lists follow.
+    backlog = 29 * owed(1_200) * np.exp(-3.3)
+    assert -chance < (lists[300:] < 100).mean() - 0.3 < chance + backlog
 
 
 def test_a_surplus_is_not_saved_up():
@@ -129,6 +139,53 @@ def test_each_fitted_length_keeps_the_floor_by_itself():
     shares = [(np.array(lists[first::2]) < 100).mean() for first in (0, 1)]
     assert shares == pytest.approx([0.3, 0.3], abs=owed(2_000))
     assert live.prices.select("k", "after").rows() == [(5, shares[0]), (20, shares[1])]
+
+
+def in_mixed_lengths(live, lengths):
+    """The items in all slots. Each request has 200 candidates, of which about 50 are small."""
+    random = np.random.default_rng(1)
+    shown = []
+    for k in lengths:
+        ids = random.permutation(400)[:200]
+        scores = random.normal(size=200) - 0.5 * (ids < 100) + 0.6 * np.sin(ids // 4)
+        shown.append(live.rerank_one(None, ids, scores, k)[0])
+    return np.concatenate(shown)
+
+
+@pytest.mark.parametrize("lengths", [[10, 10, 100], [10] * 19 + [120], [5, 10, 50, 100]], ids=str)
+def test_floors_and_ceilings_hold_over_all_slots_at_mixed_lengths(lengths):
+    live = reranker(share=0.4, at_most={"brand": {"own": 0.2}}).live()
+    in_mixed_lengths(live, np.resize(lengths, 3_000).tolist())
+    shown = in_mixed_lengths(live, np.resize(lengths, 3_000).tolist())
+    # The backlog has settled, which leaves chance, and prices correct most of that.
+    assert (shown < 100).mean() > 0.4 - 2 * standard_error(0.4, len(shown))
+    assert (shown % 3 == 0).mean() < 0.2 + 2 * standard_error(0.2, len(shown))
+
+
+def test_a_floor_that_long_lists_put_out_of_reach_stays_at_its_limit():
+    """Even with short lists of nothing else, small sellers get (20 + 50)/220 of the slots."""
+    live = reranker(share=0.4).live()
+    in_mixed_lengths(live, [10, 10, 200] * 500)
+    for k in [200, 10, 10, 10, 10, 10, 10] * 10:
+        in_mixed_lengths(live, [k])
+        assert live.prices["at_limit"][0]
+
+
+def test_one_huge_request_moves_the_price_as_one_list_does_and_is_repaid_slowly():
+    made = reranker(share=0.3)
+    usual, huge = made.live(), made.live()
+    large = np.arange(100, 400)
+    usual.rerank_one(None, large, large, k=10)
+    huge.rerank_one(None, large, large, k=300)
+    # The thousandth of the other 290 slots that is released at once is 3% of one list.
+    start = made.prices["price"][0]
+    assert huge.prices["price"][0] - start == pytest.approx(usual.prices["price"][0] - start, 0.04)
+    huge = made.live(previous=huge)
+    requests = traffic(3_000)
+    more = (served(huge, requests) < 100).sum(axis=1) - (served(usual, requests) < 100).sum(axis=1)
+    # It owes 0.3 of 290 slots more, and 95% of that is released within 3,000 lists.
+    assert 0.8 * 87 < more.sum() < 87
+    assert more[:100].sum() <= 0.1 * 87
 
 
 def test_new_items_and_pins_count(whole):

@@ -39,12 +39,20 @@ class PacerSnapshot(NamedTuple):
     before: Floats
     after: Floats
     debts: Floats
+    backlogs: Floats
+    """What long lists have yet to add to the debts."""
     prices: Floats
     at_limit: Flags
 
     def shares(self) -> tuple[Floats, Floats]:
         """In the recommender's lists and in ours; NaN before the first."""
         return ratio(self.before, self.weight), ratio(self.after, self.weight)
+
+
+class _Balances(NamedTuple):
+    debts: Floats
+    backlogs: Floats
+    prices: Floats
 
 
 class Pacer:
@@ -76,7 +84,7 @@ class Pacer:
         accounts["limit"] = limits
         margins = np.where(constraints.strict, MARGIN, _BEST_EFFORT_MARGIN)
         accounts["top"] = self._debts_at(limits) + margins
-        self._set_debts(self._debts_at(start))
+        self._write(self._debts_at(start), backlogs=np.zeros(size))
 
     def _use(self, state: NDArray[Any], lock: Lock) -> None:
         self._bytes = state
@@ -88,14 +96,13 @@ class Pacer:
         relative = prices / self._accounts["unit"]
         return np.asarray(2 * relative / (relative + np.sqrt(relative**2 + 4)))
 
-    def _set_debts(self, debts: Floats) -> None:
-        accounts = self._accounts
-        accounts["paid"] = accounts["share"] * self._totals["clock"] - debts * accounts["span"]
+    def _write(self, debts: Floats, backlogs: Floats) -> None:
+        kernels.write_accounts(self._totals, self._accounts, debts, backlogs)
 
-    def _read(self) -> tuple[Floats, Floats]:
-        debts, prices = np.empty((2, len(self._accounts)))
-        kernels.read_accounts(self._accounts, self._totals["clock"][0], debts, prices)
-        return debts, prices
+    def _read(self) -> _Balances:
+        debts, backlogs, prices = np.empty((3, len(self._accounts)))
+        kernels.read_accounts(self._totals, self._accounts, debts, backlogs, prices)
+        return _Balances(debts, backlogs, prices)
 
     def prices(self, members: Sparse, items: Ints) -> Floats:
         """An array in which the prices that these items pay are current."""
@@ -117,21 +124,25 @@ class Pacer:
     def snapshot(self) -> PacerSnapshot:
         """Where every constraint stands at one moment."""
         with self._lock:
-            debts, prices = self._read()
+            debts, backlogs, prices = self._read()
+            stuck = self._totals["lists"] < self._accounts["stuck_until"]
+            at_limit = stuck | (prices >= self._accounts["limit"])
             return PacerSnapshot(
                 lists=int(self._totals["lists"][0]),
                 weight=float(self._totals["weight"][0]),
                 before=self._accounts["before"].copy(),
                 after=self._accounts["after"].copy(),
                 debts=debts,
+                backlogs=backlogs,
                 prices=prices,
-                at_limit=(prices >= self._accounts["limit"]) & bool(self._totals["gain"][0]),
+                at_limit=at_limit & bool(self._totals["gain"][0]),
             )
 
     @property
     def tolerances(self) -> Floats:
         """The most weight by which each can fall behind while its price has room to rise."""
-        return np.asarray(np.abs(self._accounts["span"]) * (self._accounts["top"] + MARGIN))
+        most_debts = self._accounts["top"] + MARGIN + self.snapshot().backlogs
+        return np.asarray(np.abs(self._accounts["span"]) * most_debts)
 
     @property
     def terms(self) -> bytes:
@@ -146,14 +157,17 @@ class Pacer:
     def shift(self, changes: Floats | float, gain: float) -> None:
         """Add to the debts, and from now on count each list `gain` times; 0 holds the prices."""
         with self._lock:
-            self._set_debts(self._read()[0] + changes)
+            now = self._read()
+            self._write(now.debts + changes, now.backlogs)
             self._totals["gain"] = gain
 
     def take_over(self, earlier: "Pacer", places: Ints) -> None:
         """Start from another's prices. `places` has each constraint's there, or −1."""
-        prices = np.minimum(earlier.snapshot().prices[places], self._accounts["limit"])
+        theirs = earlier.snapshot()
+        prices = np.minimum(theirs.prices[places], self._accounts["limit"])
         with self._lock:
-            self._set_debts(np.where(places >= 0, self._debts_at(prices), self._read()[0]))
+            debts = np.where(places >= 0, self._debts_at(prices), self._read().debts)
+            self._write(debts, backlogs=np.where(places >= 0, theirs.backlogs[places], 0.0))
             if (places >= 0).all():
                 self._totals["warm_up"] = earlier._totals["warm_up"]
 
