@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 import tomli_w
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
@@ -27,7 +27,7 @@ VALUES = {
     "k": [4, [6, 3]],
     "protect": [{"seller_size": ["small"]}, {"seller_size": "small", "country": ["IN", "CA"]}],
     "protect_rare": [{"country": 0.08}],
-    "features": [["country", "category"], "category"],
+    "features": ["price", ["country", "price", "category"]],
     "caps": [{"seller": 2}, {"seller": 1, "category": 3}],
     "keep_top": [1],
     "min_relevance": [0.05],
@@ -90,15 +90,23 @@ def small_market(tmp_path_factory):
     return folder
 
 
+def keys_under(method):
+    return [*TOP_KEYS, *keys_of(METHODS[method]), *READING_KEYS]
+
+
 @st.composite
 def policies(draw):
     name = draw(st.sampled_from(["targets", "boost", *METHODS]) | st.just("targets"))
-    keys = [*TOP_KEYS, *keys_of(METHODS[name]), *READING_KEYS]
-    chosen = [key for key in keys if key in ("protect", "share") or draw(st.booleans())]
+    chosen = [key for key in keys_under(name) if key in ("protect", "share") or draw(st.booleans())]
     drawn = {key: draw(st.sampled_from(VALUES[key])) for key in chosen}
-    if "features" in drawn:  # Bins are refused for a column that is no feature.
-        drawn.pop("bins", None)
     return name, drawn
+
+
+def with_every_key_set(test):
+    """Chance alone might never try a rare method's settings."""
+    for name in METHODS:
+        test = example(policy=(name, {key: VALUES[key][-1] for key in keys_under(name)}))(test)
+    return test
 
 
 def as_flags(name, drawn):
@@ -127,8 +135,9 @@ def in_python(name, drawn, history):
     return reranker.fit("candidates.csv", drawn.get("k", 10))
 
 
-@settings(max_examples=max(settings().max_examples // 2, 1))
-@given(policies())
+@settings(max_examples=max(settings().max_examples // 5, 1))
+@with_every_key_set
+@given(policy=policies())
 def test_every_way_to_state_a_policy_gives_the_same_lists(small_market, monkeypatch, cli, policy):
     name, drawn = policy
     monkeypatch.chdir(small_market)

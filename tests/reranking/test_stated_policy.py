@@ -47,6 +47,7 @@ def test_the_keys_are_the_python_keywords():
         ("[method]\nkeep_top = 2", "'method.keep_top'.*belongs at the top"),
         ("[method]\nshaer = 0.2", "'method.shaer'. Did you mean 'share'"),
         ("[methods]\nshare = 0.2", "Did you mean 'method'"),
+        ("# to do", "states nothing"),
         ("zzz = 1", "The keys there are k, protect"),
         ('items = "items.csv"', "names no data"),
         ('[reading]\nwhere = "true"', "SQL can call code"),
@@ -108,6 +109,17 @@ def test_floors_are_a_path_beside_the_file(written, tmp_path):
     assert first.method == er.Targets(floors={"seller": {"a": 0.01}})
     written("seller,share\na,2%\n", "floors.csv")
     assert open_policy(path).checksum != first.checksum
+
+
+def test_floors_from_a_spreadsheet(written):
+    path = written('[method]\nfloors = "floors.csv"')
+    written("seller,share\na,0.01\nb,0.02\nTotal,0.03\n", "floors.csv")
+    assert open_policy(path).method.floors == {"seller": {"a": 0.01, "b": 0.02}}
+    written("seller,share\na,0.01\nTotal,0.03\n", "floors.csv")  # A seller of that name.
+    assert open_policy(path).method.floors == {"seller": {"a": 0.01, "Total": 0.03}}
+    written("seller,share\na,0.01\nb,n/a\n", "floors.csv")
+    with pytest.raises(er.InputError, match=r"floors.csv, row 3: .*add reading\.missing"):
+        open_policy(path)
 
 
 def test_a_mark_of_order_and_windows_line_ends_are_read(written):

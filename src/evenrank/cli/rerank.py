@@ -145,6 +145,8 @@ def _with_share_open(policy: Path | None, given: Mapping[str, Any]) -> "StatedPo
 
 def describe(summary: Mapping[str, Any]) -> Iterator[str]:
     """A re-ranking's summary in words."""
+    from evenrank.reranking.fitting.results import prices_in_words
+
     left_out = ", ".join(summary["columns_left_out"])
     yield f"Features: {', '.join(summary['features'])}" + (left_out and f" (left out: {left_out})")
     yield f"Re-ranked {summary['users']:,} lists of {summary['k']} with {summary['method']}."
@@ -157,12 +159,7 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"Position-weighted exposure: {_change(summary['exposure'])}"
     if fit := summary.get("fit"):
         yield f"Prices for k={fit['k']}, within {fit['gap_to_bound']:.3%} of the best possible:"
-        for side in ("floor", "ceiling"):
-            for row in fit[f"{side}s"]:
-                yield (
-                    f"  {row['value']}: price {row['price']:.4f} for a {side} of {row[side]:.2%}; "
-                    f"{row['after']:.2%} at the fit"
-                )
+        yield from prices_in_words(fit)
         if rest := fit.get("best_effort"):
             yield (
                 f"  {rest['floors']:,} best-effort floors: {rest['short']:,} out of reach, which "

@@ -1,5 +1,6 @@
 """What a fit found, as tables and as a summary."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,16 @@ def fit_summary(learned: Learned, k: int) -> dict[str, Any]:
         counts = others.select(floors=pl.len(), short=_SHORT.sum(), **never)
         summary["best_effort"] = counts.row(0, named=True)
     return summary
+
+
+def prices_in_words(fit: Mapping[str, Any]) -> Iterator[str]:
+    """A line for each strict constraint of a `fit_summary`."""
+    for side in ("floor", "ceiling"):
+        for row in fit[f"{side}s"]:
+            yield (
+                f"  {row['value']}: price {row['price']:.4f} for a {side} of {row[side]:.2%}; "
+                f"{row['after']:.2%} at the fit"
+            )
 
 
 _SHORT = (pl.col("kind") > int(Kind.CEILING)) & (pl.col("after") < pl.col("floor") * (1 - 1e-9))

@@ -37,14 +37,16 @@ def open_policy(
         raise InputError("", "{} is the path of a policy.toml or a saved policy.", Option("policy"))
     file = Path(path)
     written = settings_in(_document_in(file), file)
+    if not written:
+        raise InputError("it states nothing. Was it cut short?", source=file)
     try:
         return _assembled(_merged(written, own, file))
     except InputError as error:
         at_fault = {option.keyword for option in error.options} or {*TOP_KEYS, *METHOD_KEYS}
-        if error.source or at_fault & own.keys():
+        if at_fault & own.keys() or (error.source and "floors" in own):
             raise
         problem = error.worded(lambda option: key_path(option.keyword))
-        raise InputError(problem, source=file) from None
+        raise InputError(problem, source=None if error.source else file) from None
 
 
 def floors_file(path: Path | None) -> Path | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import tomli_w
 
-from evenrank.reranking.fitting.results import fit_summary, shortfall_table
+from evenrank.reranking.fitting.results import fit_summary, prices_in_words, shortfall_table
 from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.policy.stated import StatedPolicy
 
@@ -30,12 +30,7 @@ def _fit_in_words(learned: Learned) -> Iterator[str]:
     for k in learned.lengths:
         fit = fit_summary(learned, k)
         yield f"Fitted for k = {k}:"
-        for side in ("floor", "ceiling"):
-            for row in fit[f"{side}s"]:
-                yield (
-                    f"  {row['value']}: price {row['price']:.4f} for a {side} of {row[side]:.2%}; "
-                    f"{row['before']:.2%} before, {row['after']:.2%} after"
-                )
+        yield from prices_in_words(fit)
         if rest := fit.get("best_effort"):
             yield f"  {rest['floors']:,} best-effort floors, {rest['short']:,} out of reach"
             short = shortfalls.filter(k=k) if "k" in shortfalls else shortfalls

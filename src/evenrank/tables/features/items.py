@@ -24,7 +24,7 @@ from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
 from evenrank.tables.table import Table, TableLike
 
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
+TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 _NO_WORDS = re.compile(r"[\d\W]*|nan")
 _NEARLY_UNIQUE = 0.8
 _TOO_FEW_TO_JUDGE = 5
@@ -70,7 +70,7 @@ def find_labels(labels: list[str], wanted: Iterable[str], name: str, *, strict: 
 def _ends_with_a_total(table: Table) -> bool:
     """Whether the last row is a spreadsheet's sum: named so, and with nothing else but numbers."""
     name, *cells = table.frame.row(-1)
-    if len(table.frame) == 1 or not _TOTAL.fullmatch(str(name)):
+    if len(table.frame) == 1 or not TOTAL.fullmatch(str(name)):
         return False
     return all(cell in (None, []) or _NO_WORDS.fullmatch(str(cell)) for cell in cells)
 
