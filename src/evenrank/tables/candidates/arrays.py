@@ -18,7 +18,7 @@ _PADDING_SCORE = np.finfo(np.float32).min
 
 
 def checked_list(item_ids: Any, scores: ArrayLike) -> tuple[Ids, Ints, Floats]:
-    """One list's ids, their keys and their scores. A list of text stays a lis, for speed."""
+    """One list's ids, their keys and their scores. A list of text stays a list, for speed."""
     is_text = isinstance(item_ids, list) and item_ids and isinstance(item_ids[0], str)
     if is_text and not isinstance(scores, MaskedArray):
         numbers = _checked_scores(scores, (len(item_ids),), 1)

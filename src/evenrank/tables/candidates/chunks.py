@@ -36,7 +36,7 @@ from evenrank.tables.files.formats import reading_errors
 from evenrank.tables.files.parts import scan_parquet
 from evenrank.tables.frames import FrameKind
 from evenrank.tables.keys.ids import column_keys, paired_keys
-from evenrank.tables.keys.long_columns import long_column_keys, runs, take
+from evenrank.tables.keys.long_columns import keyed_runs, long_column_keys, take
 from evenrank.tables.keys.numbering import group_rows, number
 from evenrank.tables.loading import load, standardise
 from evenrank.tables.nested import list_column
@@ -123,11 +123,10 @@ def split_by_user(table: Table, rows_per_shard: int) -> list[Chunk]:
     scores, ranks = _scores_and_ranks(table)
     _check_lists_named(table)
     items = long_column_keys(table.frame[ITEM])
-    whose = [long_column_keys(table.frame[name]) for name in (USER, REQUEST) if name in table.frame]
-    offsets = runs(whose)
-    starts = offsets[:-1]
-    lists = number(reduce(paired_keys, (keys[starts] for keys in whose)))
-    users = whose[0][starts[lists.first_rows]]
+    named_by = [table.frame[name] for name in (USER, REQUEST) if name in table.frame]
+    offsets, whose = keyed_runs(named_by)
+    lists = number(reduce(paired_keys, whose))
+    users = whose[0][lists.first_rows]
     order = None
     if len(lists.keys) < len(lists.codes):
         offsets, order = group_rows(np.repeat(lists.codes, np.diff(offsets)), len(lists.keys))

@@ -70,6 +70,14 @@ def runs(columns: Sequence[Ints]) -> Ints:
     return np.flatnonzero(bounds)
 
 
+def keyed_runs(columns: Sequence[pl.Series]) -> tuple[Ints, list[Ints]]:
+    """The `runs` of columns of ids, and each column's key for each run. Only those are keyed."""
+    is_first = pl.select(pl.any_horizontal(ids.ne_missing(ids.shift()) for ids in columns))
+    starts = is_first.to_series().scatter(0, True)
+    offsets = np.append(starts.arg_true().to_numpy().astype(np.int64), len(starts))
+    return offsets, [long_column_keys(ids.filter(starts)) for ids in columns]
+
+
 def take(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
     """`values[rows]` on all cores."""
     return mapped(len(rows), values.dtype, lambda part: values.take(rows[part]))
