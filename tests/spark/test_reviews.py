@@ -86,6 +86,12 @@ def test_a_reviews_latest_status_decides(up):
     assert board.summary["ratings"] == 3
 
 
+def test_too_many_versions_for_the_driver(up, monkeypatch):
+    monkeypatch.setattr("evenrank.spark.choices.VERSIONS_ON_A_DRIVER", 1)
+    with pytest.raises(er.InputError, match="latest row only"):
+        rank(up(review_versions()), where="status = 'approved'")
+
+
 def test_what_a_decision_covers_is_settled_over_all_shards(up):
     ratings = reviews([1, 1, 2, 3, 1, 2], np.arange(6), [5, 4, 3, 2, 1, 5], users=np.arange(6))
     ratings = ratings.with_columns(user_id=pl.format("0{}", "user_id"))

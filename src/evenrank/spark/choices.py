@@ -14,6 +14,7 @@ from evenrank.errors import InputError
 from evenrank.spark.frames import by_position, from_spark, to_spark
 from evenrank.tables import columns, selection, where
 from evenrank.tables.columns import ITEM, RATING, REQUEST, REVIEW, Role
+from evenrank.tables.limits import VERSIONS_ON_A_DRIVER
 from evenrank.tables.reading import Reading
 from evenrank.tables.statuses import check_statuses, status_headers
 from evenrank.tables.table import Table
@@ -69,7 +70,14 @@ def _superseded(
     split = (
         rows.groupBy(review).agg(sql.count_distinct(is_chosen).alias("sides")).where("sides > 1")
     )
-    versions = _on_driver(rows.join(split, review, "semi"), [*names, _CHOSEN])
+    few = rows.join(split, review, "semi").limit(VERSIONS_ON_A_DRIVER + 1)
+    versions = _on_driver(few, [*names, _CHOSEN])
+    if len(versions) > VERSIONS_ON_A_DRIVER:
+        raise InputError(
+            f"over {VERSIONS_ON_A_DRIVER:,} rows are versions of reviews that are both kept and "
+            "left out for their status. Keep each review's latest row only.",
+            source=role.name,
+        )
     chosen = versions[_CHOSEN].fill_null(False)
     return versions.filter(superseded(versions.drop(_CHOSEN), chosen, reading, role.name))
 

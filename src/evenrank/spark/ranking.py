@@ -58,7 +58,7 @@ from evenrank.tables.ratings.groups import (
 )
 from evenrank.tables.ratings.rollup import Rollup
 from evenrank.tables.reading import Reading, ReadOptions, names
-from evenrank.tables.table import Table, TableLike
+from evenrank.tables.table import Notes, Table, TableLike
 from evenrank.tables.usage import checks_keywords
 
 _SAMPLE = 100_000
@@ -80,6 +80,19 @@ class _Checked(NamedTuple):
     ratings: Ratings
     attributes: pl.DataFrame | None
     survey: _Survey
+
+
+class _Site(NamedTuple):
+    """What the surveys of all the shards come to."""
+
+    item_ids: pl.Series
+    scale: Scale
+    newest: float
+    groups: Groups
+    known: pl.DataFrame | None
+    """The group of each combination of attributes."""
+    notes: dict[str, Notes]
+    decisions: pl.DataFrame | None
 
 
 class _SparkTables(NamedTuple):
@@ -205,38 +218,23 @@ def rank(
     with ExitStack() as caches:
         split = shard_by_user(spark, inputs, partitions, caches)
         checked = with_one_spelling_of_times(split, inputs[0].blank).then(check).cached()
-        survey = checked.total(_survey)
-        notes = {"ratings": inputs[0].notes(survey.notes)}
-        item_ids, _ = survey.items.by_item()
-        check_some_left(len(item_ids), notes["ratings"])
-        check_matches(decisions, survey.matches or None, RATINGS.name)
-        if scale is None and placeholders.may_hold_placeholder(
-            survey.values.least, survey.values.most
-        ):
-            counts = checked.total(_whole_counts)
-            if (value := placeholders.placeholder(counts)) is not None:
-                raise placeholders.unrated_or_scale(value, counts, reading, RATINGS.name, row=None)
-        groups, known = Groups(), None
-        if survey.census:
-            notes["users"] = inputs[1].notes(survey.census.notes)
-            groups, known = form_all_groups(survey.census, inputs[1].blank, RATINGS.name)
-        bottom, top = scale or (survey.values.least, survey.values.most)
+        site = _site(checked, inputs, asked, reading)
         blank = ShardedRatings(
             LocalShards(()),
-            Dimensions(len(item_ids), groups.size, (float(bottom), float(top))),
+            Dimensions(len(site.item_ids), site.groups.size, site.scale),
             grouped=bool(attributes),
             min_group=min_group,
             trusted=trust is not None,
             decayed=half_life is not None,
         )
-        index = Index.of(column_keys(item_ids))
-        shards = checked.then(partial(_number, index, known, survey.times.most, half_life))
+        index = Index.of(column_keys(site.item_ids))
+        shards = checked.then(partial(_number, index, site.known, site.newest, half_life))
         scored = shards.loop(partial(_score, settings.scoring, blank))
 
     personal = _SparkTables(
         weighed=cast(SparkShards[WeighedShard], scored.scores.fit.weighed),
         discounts=list(scored.scores.fit.discounts),
-        item_ids=item_ids,
+        item_ids=site.item_ids,
         id_name=settings.id_name,
         user_type=inputs[0].type_of(USER),
         with_decisions=None if decisions is None else checked,
@@ -245,10 +243,10 @@ def rank(
         scored,
         settings,
         scale_inferred=scale is None,
-        item_ids=item_ids,
-        groups=groups,
-        inputs=notes | (decisions.inputs if decisions else {}),
-        decisions=pl.concat(survey.decisions) if survey.decisions else None,
+        item_ids=site.item_ids,
+        groups=site.groups,
+        inputs=site.notes | (decisions.inputs if decisions else {}),
+        decisions=site.decisions,
         rings=None,
         give_back=partial(to_spark, spark),
         personal=personal,
@@ -263,15 +261,14 @@ def _open(
     reading: Reading,
 ) -> tuple[list[Input], tuple[str, ...], str | None]:
     """The tables, the users' attributes, and their column of trust if the ratings have none."""
-    check_attributes_given(users, by, asked.trust)
     in_ratings = columns.matches(asked.trust, ratings.columns) if asked.trust else []
+    trust = None if in_ratings else asked.trust
+    check_attributes_given(users, by, trust)
     inputs = [open_input(ratings, asked.role, reading)]
     if USER not in inputs[0].types:
         condition = reading.where_of(RATINGS) or "true"
         sample = on_driver(ratings.where(condition).limit(_SAMPLE))
         check_raters_unnamed(sample, replace(reading, where="true"))
-    trust = None if in_ratings else asked.trust
-    check_attributes_given(users, by, trust)
     if users is None:
         return inputs, (), trust_among_users(None, trust, RATINGS.name)
     inputs.append(open_input(users, USERS, reading, [*names(by), *names(trust)]))
@@ -306,8 +303,43 @@ def _check(
     return _Checked(ratings, attributes, survey)
 
 
+def _site(
+    checked: Shards[_Checked], inputs: list[Input], asked: RatingOptions, reading: Reading
+) -> _Site:
+    """Add up the surveys, and make the checks that no single shard can."""
+    survey = checked.total(_survey)
+    notes = {"ratings": inputs[0].notes(survey.notes)}
+    item_ids, _ = survey.items.by_item()
+    check_some_left(len(item_ids), notes["ratings"])
+    check_matches(asked.decisions, survey.matches or None, RATINGS.name)
+    if asked.scale is None:
+        _check_no_placeholder(checked, survey.values, reading)
+    groups, known = Groups(), None
+    if survey.census:
+        notes["users"] = inputs[1].notes(survey.census.notes)
+        groups, known = form_all_groups(survey.census, inputs[1].blank, RATINGS.name)
+    bottom, top = asked.scale or (survey.values.least, survey.values.most)
+    return _Site(
+        item_ids=item_ids,
+        scale=(float(bottom), float(top)),
+        newest=survey.times.most,
+        groups=groups,
+        known=known,
+        notes=notes,
+        decisions=pl.concat(survey.decisions) if survey.decisions else None,
+    )
+
+
 def _survey(checked: _Checked) -> _Survey:
     return checked.survey
+
+
+def _check_no_placeholder(checked: Shards[_Checked], values: Extent, reading: Reading) -> None:
+    """Refuse a rating that seems to mean "not rated"."""
+    if placeholders.may_hold_placeholder(values.least, values.most):
+        counts = checked.total(_whole_counts)
+        if (value := placeholders.placeholder(counts)) is not None:
+            raise placeholders.unrated_or_scale(value, counts, reading, RATINGS.name, row=None)
 
 
 def _whole_counts(checked: _Checked) -> Counter[float]:
