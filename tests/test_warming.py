@@ -5,8 +5,11 @@ The same commands give the same results with no compiler at all.
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -143,6 +146,32 @@ warming._run(0)
     command = [sys.executable, "-B", "-c", program]
     ran = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert "InputError: The compiled kernels could not be saved." in ran.stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a terminal")
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        ("rank ratings.csv", b"compiling, on the first run only"),
+        ("serve policy.evenrank --port 0", b"Compiling kernels before the port opens"),
+    ],
+)
+def test_a_user_is_told_what_they_are_waiting_for(folder, arguments, told):
+    pytest.importorskip("fastapi")
+    shutil.copy(Path(__file__).parent / "saved/version-3.evenrank", folder / "policy.evenrank")
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder), "TERM": "xterm", "COLUMNS": "120"}
+    command = [sys.executable, "-m", "evenrank", *arguments.split()]
+    ours, theirs = os.openpty()
+    process = subprocess.Popen(command, cwd=folder, env=environment, stdout=theirs, stderr=theirs)
+    os.close(theirs)
+    shown = b""
+    with suppress(OSError):  # Linux ends a terminal with an error.
+        while told not in shown and b"Serving" not in shown and (more := os.read(ours, 4096)):
+            shown += more
+    process.kill()
+    process.wait()
+    os.close(ours)
+    assert told in shown
 
 
 INTERPRETED = """

@@ -9,12 +9,13 @@ import socket
 import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from evenrank.errors import InputError
 from evenrank.options import Option
+from evenrank.progress import hearing_compiles
 from evenrank.serve import server
 from evenrank.serve.settings import ServiceSettings
 
@@ -27,7 +28,8 @@ def run_alone(settings: ServiceSettings, listen: Callable[[], socket.socket]) ->
     from evenrank.serve.app import create_app
     from evenrank.serve.service import Service
 
-    app = create_app(service := Service(settings))
+    with _telling_of_compiles(settings):
+        app = create_app(service := Service(settings))
     with listen() as listener:
         settings.say(f"Serving {service} on {server.url(listener)}")
         server.run(app, listener)
@@ -60,6 +62,19 @@ def run_workers(settings: ServiceSettings, listen: Callable[[], socket.socket], 
                 settings.say(f"No other could start: {error.worded(Option.on_command_line)}")
             if not workers:  # Callers would wait for ever at a port that nobody answers.
                 raise InputError("No worker is left, so the service has stopped.")
+
+
+def _telling_of_compiles(settings: ServiceSettings) -> AbstractContextManager[None]:
+    """Say once why the port is not yet open."""
+    told = False
+
+    def tell(_: bool) -> None:
+        nonlocal told
+        if not told:
+            settings.say("Compiling kernels before the port opens. `evenrank warm` does it ahead.")
+        told = True
+
+    return hearing_compiles(tell)
 
 
 def _add_worker(
@@ -119,7 +134,8 @@ def _work(settings: ServiceSettings, folder: Path, pipe: Connection) -> None:
         from evenrank.serve.sharing import SharedFolder
 
         try:
-            app = create_app(service := Service(settings, SharedFolder(folder)))
+            with _telling_of_compiles(settings):
+                app = create_app(service := Service(settings, SharedFolder(folder)))
         except (InputError, OSError) as error:
             pipe.send(error if isinstance(error, InputError) else InputError(str(error)))
             return
