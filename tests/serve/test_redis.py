@@ -114,9 +114,14 @@ def test_paused_writes_are_reported_and_made_up_for(machine, store, monkeypatch)
 )
 def test_a_write_whose_reply_is_lost_counts_once(machine, store, stack, earlier_lists, losses):
     to_lose = []
-    is_write = re.compile(rb"\n(RPUSH|SET)\r").search
-    proxy = Proxy(store, lambda sent: is_write(sent) and to_lose and to_lose.pop(0))
-    one = machine(stack.enter_context(proxy).url)
+    transactions = []
+
+    def lose(sent):
+        if b"EXEC" in sent:
+            transactions.append(sent)
+        return re.search(rb"\n(RPUSH|SET)\r", sent) and to_lose and to_lose.pop(0)
+
+    one = machine(stack.enter_context(Proxy(store, lose)).url)
     one.become("shared")
     other = machine(store.url)
     other.become("shared")
@@ -132,8 +137,10 @@ def test_a_write_whose_reply_is_lost_counts_once(machine, store, stack, earlier_
     to_lose.extend(losses)
     serve_until_heard()
     wait_for(lambda: not to_lose)
-    serve_until_heard()
-    assert other.debt() == pytest.approx(start + (earlier_lists + 2) * DEBT_OF_A_LIST)
+    # After any repeat, and a sync of its own, the machine has what the server has.
+    enough = len(transactions) + 4
+    wait_for(lambda: len(transactions) >= enough)
+    assert one.debt() == pytest.approx(start + (earlier_lists + 1) * DEBT_OF_A_LIST)
 
 
 def test_an_idle_machine_reads_but_does_not_write(machine, store):
