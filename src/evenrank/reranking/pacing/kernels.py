@@ -23,24 +23,13 @@ def _record(*fields: str) -> np.dtype[Any]:
     return record(np.float64, *fields)
 
 
-ACCOUNT = _record(
-    "share",
-    "span",
-    "unit",
-    "top",
-    "limit",
-    "paid",
-    "deferred",
-    "settled",
-    "backlog",
-    "stuck_until",
-    "before",
-    "after",
-)
-"""One constraint. `span` has its sign; `top` is the most that its debt can be, `limit` its price.
-`deferred`, which is pay, and `backlog` are as they stood after list number `settled`.
-Up to list number `stuck_until` it counts as at its limit, whatever its price.
-`before` and `after` are the weight of its slots in the recommender's lists and in ours."""
+ACCOUNT = _record("share", "span", "unit", "top", "limit", "paid", "deferred", "settled")
+"""What one constraint's price needs, in the size of a cache line. `span` has its sign; `top` is the
+most that its debt can be, `limit` its price. `deferred` is pay, as of list number `settled`."""
+HISTORY = _record("backlog", "stuck_until", "before", "after")
+"""The rest of one constraint. `backlog` is as of the same list. Up to list number `stuck_until` it
+counts as at its limit, whatever its price. `before` and `after` are the weight of its slots in the
+recommender's lists and in ours."""
 TOTALS = _record("clock", "lists", "weight", "most", "gain", "warm_up", "strict", "deferred")
 """All lists. `clock` is their weight as it counts towards debts: times `gain` and 1 + `warm_up`,
 and at `most` that of one usual list; the rest is `deferred`. `warm_up` fades, and moves prices that
@@ -70,31 +59,31 @@ def _debt(account: Any, total: Any) -> float:
 
 
 @inlined
-def _backlog(account: Any, total: Any, debt: float) -> float:
+def _backlog(account: Any, history: Any, total: Any, debt: float) -> float:
     """It does not grow while the debt is at its top, so an outage leaves little to repay."""
     still = _still_deferred(account, total)
     backlog = (account.share * total.deferred - account.deferred * still) / account.span
-    most = account.backlog * still if debt >= account.top else np.inf
+    most = history.backlog * still if debt >= account.top else np.inf
     backlog = max(min(backlog, most), _LEAST_BACKLOG)
     return float(backlog if abs(backlog) > _NEGLIGIBLE else 0.0)
 
 
 @inlined
-def _write(account: Any, total: Any, debt: float, backlog: float) -> None:
+def _write(account: Any, history: Any, total: Any, debt: float, backlog: float) -> None:
     account.paid = account.share * total.clock - debt * account.span
     account.deferred = account.share * total.deferred - backlog * account.span
-    account.backlog = backlog
     account.settled = total.lists
+    history.backlog = backlog
 
 
 @subroutine
-def _settle(account: Any, total: Any) -> None:
+def _settle(account: Any, history: Any, total: Any) -> None:
     """Forgive whatever is beyond the bounds."""
     debt = _debt(account, total)
-    _write(account, total, debt, _backlog(account, total, debt))
+    _write(account, history, total, debt, _backlog(account, history, total, debt))
     # While long lists miss a floor, short ones keep taking its price off the limit for a while.
-    if debt >= account.top and account.backlog > 1:
-        account.stuck_until = total.lists + _LISTS_STUCK
+    if debt >= account.top and history.backlog > 1:
+        history.stuck_until = total.lists + _LISTS_STUCK
 
 
 @inlined
@@ -147,28 +136,38 @@ def update_prices(
 
 @kernel
 def read_accounts(
-    totals: NDArray[Any], accounts: NDArray[Any], debts: Floats, backlogs: Floats, prices: Floats
+    totals: NDArray[Any],
+    accounts: NDArray[Any],
+    histories: NDArray[Any],
+    debts: Floats,
+    backlogs: Floats,
+    prices: Floats,
 ) -> None:
     """Fill in every debt, backlog and price."""
     for at in range(len(accounts)):
         debts[at] = _debt(accounts[at], totals[0])
-        backlogs[at] = _backlog(accounts[at], totals[0], debts[at])
+        backlogs[at] = _backlog(accounts[at], histories[at], totals[0], debts[at])
         prices[at] = _price(accounts[at], totals[0])
 
 
 @kernel
 def write_accounts(
-    totals: NDArray[Any], accounts: NDArray[Any], debts: Floats, backlogs: Floats
+    totals: NDArray[Any],
+    accounts: NDArray[Any],
+    histories: NDArray[Any],
+    debts: Floats,
+    backlogs: Floats,
 ) -> None:
     """Give every account its debt and backlog."""
     for at in range(len(accounts)):
-        _write(accounts[at], totals[0], debts[at], backlogs[at])
+        _write(accounts[at], histories[at], totals[0], debts[at], backlogs[at])
 
 
 @kernel
 def count_list(
     totals: NDArray[Any],
     accounts: NDArray[Any],
+    histories: NDArray[Any],
     offsets: Ints,
     constraints: Ints,
     items: Ints,
@@ -185,10 +184,10 @@ def count_list(
     if not filled:
         return
     for at in range(int(total.strict) if total.deferred else 0):  # Their debts may move both ways.
-        _settle(accounts[at], total)
+        _settle(accounts[at], histories[at], total)
     for place in range(filled):
         for entry in row_entries(offsets, items[picks[0, place]]):
-            _settle(accounts[constraints[entry]], total)
+            _settle(accounts[constraints[entry]], histories[constraints[entry]], total)
     at_once = total.most / max(weight, total.most)
     counted = total.gain * (1 + total.warm_up) * at_once
     deferred = total.gain * (1 - at_once)
@@ -197,9 +196,9 @@ def count_list(
             account = accounts[constraints[entry]]
             account.paid += counted * weights[place]
             account.deferred += deferred * weights[place]
-            account.after += weights[place]
+            histories[constraints[entry]].after += weights[place]
         for entry in row_entries(offsets, items[place]):
-            accounts[constraints[entry]].before += weights[place]
+            histories[constraints[entry]].before += weights[place]
     total.deferred += deferred * weight
     released = total.deferred * (1 - np.exp(-_RELEASE))
     total.deferred = (total.deferred - released) * (total.deferred > _NEGLIGIBLE)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse, ratio
 from evenrank.reranking.pacing import kernels
-from evenrank.reranking.pacing.kernels import ACCOUNT, MARGIN, TOTALS
+from evenrank.reranking.pacing.kernels import ACCOUNT, HISTORY, MARGIN, TOTALS
 from evenrank.reranking.selection.constraints import BEST_EFFORT_PRICE, ConstraintSet
 
 # A constraint's span is the debt that takes its price from 0 to no end: 220·share·(1 − share)
@@ -67,7 +67,8 @@ class Pacer:
         slots = self._weights(k).sum()
         self.last_prices = np.zeros(size)
         start = self.last_prices if fitted is None else fitted
-        self._use(np.zeros(TOTALS.itemsize + size * ACCOUNT.itemsize, np.uint8), threading.Lock())
+        length = TOTALS.itemsize + size * (ACCOUNT.itemsize + HISTORY.itemsize)
+        self._use(np.zeros(length, np.uint8), threading.Lock())
         totals = self._totals
         accounts = self._accounts
         totals["most"] = slots
@@ -90,18 +91,22 @@ class Pacer:
         self._bytes = state
         self._lock = lock
         self._totals = state[: TOTALS.itemsize].view(TOTALS)
-        self._accounts = state[TOTALS.itemsize :].view(ACCOUNT)
+        end = TOTALS.itemsize + len(self.constraints.names) * ACCOUNT.itemsize
+        self._accounts = state[TOTALS.itemsize : end].view(ACCOUNT)
+        self._histories = state[end:].view(HISTORY)
 
     def _debts_at(self, prices: Floats) -> Floats:
         relative = prices / self._accounts["unit"]
         return np.asarray(2 * relative / (relative + np.sqrt(relative**2 + 4)))
 
     def _write(self, debts: Floats, backlogs: Floats) -> None:
-        kernels.write_accounts(self._totals, self._accounts, debts, backlogs)
+        kernels.write_accounts(self._totals, self._accounts, self._histories, debts, backlogs)
 
     def _read(self) -> _Balances:
         debts, backlogs, prices = np.empty((3, len(self._accounts)))
-        kernels.read_accounts(self._totals, self._accounts, debts, backlogs, prices)
+        kernels.read_accounts(
+            self._totals, self._accounts, self._histories, debts, backlogs, prices
+        )
         return _Balances(debts, backlogs, prices)
 
     def prices(self, members: Sparse, items: Ints) -> Floats:
@@ -118,20 +123,27 @@ class Pacer:
         offsets, constraints = members
         with self._lock:
             kernels.count_list(
-                self._totals, self._accounts, offsets, constraints, items, picks, weights
+                self._totals,
+                self._accounts,
+                self._histories,
+                offsets,
+                constraints,
+                items,
+                picks,
+                weights,
             )
 
     def snapshot(self) -> PacerSnapshot:
         """Where every constraint stands at one moment."""
         with self._lock:
             debts, backlogs, prices = self._read()
-            stuck = self._totals["lists"] < self._accounts["stuck_until"]
+            stuck = self._totals["lists"] < self._histories["stuck_until"]
             at_limit = stuck | (prices >= self._accounts["limit"])
             return PacerSnapshot(
                 lists=int(self._totals["lists"][0]),
                 weight=float(self._totals["weight"][0]),
-                before=self._accounts["before"].copy(),
-                after=self._accounts["after"].copy(),
+                before=self._histories["before"].copy(),
+                after=self._histories["after"].copy(),
                 debts=debts,
                 backlogs=backlogs,
                 prices=prices,
