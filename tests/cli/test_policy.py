@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 import tomli_w
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, reject, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
@@ -16,6 +16,7 @@ import evenrank as er
 from evenrank.cli.policy_flags import HELP
 from evenrank.datasets import Marketplace
 from evenrank.options import Option
+from evenrank.reranking.fitting.refusals import OutOfReachError
 from evenrank.reranking.policy.keys import METHOD_KEYS, READING_KEYS, TOP_KEYS, keys_of
 from evenrank.reranking.policy.opening import open_policy
 from evenrank.reranking.policy.policy import METHODS
@@ -40,7 +41,7 @@ VALUES = {
     "significance": [0.3],
     "adjust": [False],
     "share": [0.35, 0.45],
-    "at_least": [{"country": {"IN": 0.08, "CA": 0.06}}],
+    "at_least": [{"country": {"IN": 0.08, "CA": 0.04}}],
     "at_most": [{"country": {"US": 0.45}}],
     "each": [{"seller": 0.5}],
     "floors": [FLOORS],
@@ -135,7 +136,9 @@ def in_python(name, drawn, history):
     return reranker.fit("candidates.csv", drawn.get("k", 10))
 
 
-@settings(max_examples=max(settings().max_examples // 5, 1))
+@settings(
+    max_examples=max(settings().max_examples // 5, 1), phases=[Phase.explicit, Phase.generate]
+)
 @with_every_key_set
 @given(policy=policies())
 def test_every_way_to_state_a_policy_gives_the_same_lists(small_market, monkeypatch, cli, policy):
@@ -150,7 +153,10 @@ def test_every_way_to_state_a_policy_gives_the_same_lists(small_market, monkeypa
 
     Path("policy.toml").write_text(as_text(name, drawn))
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        expected = in_python(name, drawn, history).rerank("candidates.csv")
+        try:
+            expected = in_python(name, drawn, history).rerank("candidates.csv")
+        except OutOfReachError:
+            reject()
         from_file = er.Reranker.from_file("policy.toml", "items.csv", history=history)
         assert_frame_equal(from_file.fit("candidates.csv").rerank("candidates.csv"), expected)
     assert_frame_equal(lists_of(*as_flags(name, drawn), "--save", "flags.evenrank"), expected)

@@ -118,6 +118,8 @@ def _describe(summary: Mapping[str, Any], value: str | None) -> Iterator[str]:
 def _gains(figures: Mapping[str, Any]) -> str:
     if "guarantee" in figures:
         return f", guarantee {figures['guarantee']:.2f}, never shown {figures['never_shown']:,.0f}"
+    if not figures["share"]:
+        return ""
     return f", protected share {figures['share']:.2%}, exposure {figures['exposure']:.2%}"
 
 
