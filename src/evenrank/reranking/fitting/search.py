@@ -31,6 +31,7 @@ _QUICK_COOLING = 0.3
 _SLOW_PASSES = 46
 _QUICK_PASSES = 45
 _RAISES = 30
+_HALVINGS = 16
 
 
 class _Merit(NamedTuple):
@@ -65,6 +66,7 @@ class PriceSearch:
             np.zeros_like(self.limits), self._hottest
         )
         self._best_merit = self._merit(self.start)
+        self._last_short = self.start.prices
         self.passes = 1
         self._shortlists = Shortlists(problem)
 
@@ -82,6 +84,8 @@ class PriceSearch:
             # Sellers that compete for the same few lists must all rise together, which is slow.
             # And a raise may have passed many tied lists at once.
             self._cool_again(0.0)
+            if not self._slow_passes and self._problem.meets_strict(self.best):
+                self._step_back()
 
     def gap(self, trial: Trial) -> float:
         """The most by which any lists could be worth more than these, as a share of their value."""
@@ -113,6 +117,8 @@ class PriceSearch:
             self._best_merit = merit
         if trial.bound < self.tightest.bound:
             self.tightest = trial
+        if merit.strict_surplus < 0:
+            self._last_short = prices
         return trial
 
     def _finished(self) -> bool:
@@ -156,6 +162,16 @@ class PriceSearch:
     def _cool_again(self, margin: float) -> None:
         temperature = _REHEATING * self._hottest
         self._cool(self._try(self.tightest.prices, temperature), temperature, margin)
+
+    def _step_back(self) -> None:
+        """Bisect towards prices that were too low, since cooling can miss where tied lists swap."""
+        enough = self.best.prices
+        for _ in range(_HALVINGS):
+            if self.gap(self.best) <= _SOUGHT_GAP:
+                return
+            trial = self._try((self._last_short + enough) / 2)
+            if self._problem.meets_strict(trial):
+                enough = trial.prices
 
     def _newton_step(self, trial: Trial, margin: float) -> Floats:
         """In temperatures. A slot that one kind gains is taken from all the others."""
