@@ -57,7 +57,8 @@ def test_floors_and_ceilings_from_real_lists_are_met(seed, users, scores, caps, 
 
 def linear_bound(candidates, weights, rows, least):
     """The most that any fractional lists are worth, with an unknown for each candidate and slot."""
-    worth = candidates.select(pl.col("score") - pl.col("score").min().over("user_id"))[:, 0]
+    above_worst = pl.col("score") - pl.col("score").min()
+    worth = candidates.select((above_worst / above_worst.max().sqrt()).over("user_id"))[:, 0]
     size, k, users = len(candidates), len(weights), candidates["user_id"].to_numpy()
     by_user = sparse.coo_array((np.ones(size), (users, np.arange(size))))
     once = sparse.kron(sparse.eye_array(size), np.ones((1, k)))

@@ -39,6 +39,15 @@ def test_floors_that_some_lists_meet_are_met(seed, users, scores, caps, pull):
         )
 
 
+@pytest.mark.parametrize("unit", [1, 1.1, 3, 7, 13])
+def test_tied_lists_do_not_all_swap_whatever_the_unit_of_the_scores(unit):
+    """A hundred of these lists swap at nearly one price, and the floor needs fourteen of them."""
+    catalogue, candidates = random_batch(1, 500, "ranks")
+    candidates = candidates.with_columns(pl.col("score") * unit)
+    lists = fitted_lists(catalogue, candidates, targets([0.5, 0, 0, 0]))
+    assert 0.5 <= memberships(lists, catalogue)[:, 0].mean() <= 0.5 * (1 + OVERSHOOT)
+
+
 @pytest.mark.parametrize("scores", ["real", "ranks"])
 @pytest.mark.parametrize("capped", [False, True])
 @pytest.mark.parametrize("floors", [[0.5, 0, 0, 0], [0.55, 0.3, 0.25, 0.45], [0, 0.35, 0.4, 0.5]])
@@ -46,7 +55,8 @@ def test_the_objective_is_within_a_thousandth_of_the_lp_bound(scores, capped, fl
     users = 500
     catalogue, candidates = random_batch(1, users, scores)
     worst = pl.col("score").min().over("user_id")
-    worth = candidates.select("user_id", "item_id", worth=pl.col("score") - worst)
+    spread = pl.col("score").max().over("user_id") - worst
+    worth = candidates.select("user_id", "item_id", worth=(pl.col("score") - worst) / spread.sqrt())
     slots, owners = np.arange(len(candidates)), candidates["user_id"].to_numpy()
     rows, limits = (
         [-memberships(candidates, catalogue).T.astype(float)],

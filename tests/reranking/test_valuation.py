@@ -82,3 +82,23 @@ def test_a_short_history_does_not_make_a_list_cheaper_to_change(method):
     _, positions = reranker.fit(pl.DataFrame(rows), K).rerank_arrays(users, ids, scores, K)
     swaps_of_short, swaps_of_long = (positions >= K).reshape(twins, 2, K).sum(axis=(0, 2))
     assert 0 < swaps_of_short < swaps_of_long
+
+
+def test_with_no_history_a_list_weighs_the_root_of_its_spread():
+    """Ann's scores span 1 and Bob's 4. A swap costs her 0.6 of that, and him 0.2 or 0.4."""
+
+    def who_swaps(bobs_second):
+        candidates = pl.DataFrame(
+            {
+                "user_id": ["ann"] * 3 + ["bob"] * 3,
+                "item_id": [1, 2, 3] * 2,
+                "score": [1.0, 0.4, 0.0, -1.0, bobs_second, -5.0],
+            }
+        )
+        items = pl.DataFrame({"item_id": [1, 2, 3], "kind": ["a", "b", "a"]})
+        reranker = er.Reranker(items, protect={"kind": "b"}, method=er.Targets(share=0.5))
+        return reranker.fit(candidates, 1).rerank(candidates, 1).filter(item_id=2)["user_id"].item()
+
+    # By raw scores Ann would swap both times, and by scaled ones Bob would.
+    assert who_swaps(-1.8) == "bob"
+    assert who_swaps(-2.6) == "ann"

@@ -56,9 +56,10 @@ def from_version_1(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> N
 
 
 def from_version_2(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
-    """Version 2 had no guards, and another rule for `max_user_loss`."""
+    """Version 2 had no guards, another rule for `max_user_loss`, and raw scores with no history."""
     header["guards"] = {}
     header["constants"] = header["constants"] | {
+        "weight_power": 0.5 if "learned.sizes" in arrays else 1.0,
         "loss_by_position": 0.0,
         "loss_back_to_scores": 0.0,
     }

@@ -7,7 +7,10 @@ class Constants(NamedTuple):
     """See `valuation_kernels` and `history_kernels` for the formulas that they enter."""
 
     weight_limit: float = 10.0
-    """A cost weight stays within this factor of the typical one."""
+    """A user's spread of scores counts as within this factor of the typical one."""
+    weight_power: float = 0.5
+    """The power of that ratio which is the cost weight. At 1, which adds up the raw scores, light
+    users bear most of the cost, since their scores lie close together."""
     tie_break: float = 2e-4
     """Of the user's best value: the most by which a hash moves another."""
     price_in_order: float = 0.3

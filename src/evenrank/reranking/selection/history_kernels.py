@@ -108,7 +108,7 @@ def value_by_history(
 ) -> None:
     """Replace the values from scores, given each user's history size and the taste lifts.
 
-    by_score = √weight·activity^−0.15·((rel + 0.1)·(1 + place/3)^−0.1)^power, and by_history is that
+    by_score = weight·activity^−0.15·((rel + 0.1)·(1 + place/3)^−0.1)^power, and by_history is that
     times exp(power·(lift − the mean lift of the top k)). The value is by_history, kept on its own
     side of the cut between the top k and the rest.
     """
@@ -119,7 +119,7 @@ def value_by_history(
         if start == cut:
             continue
         per_weight = 1 / valued.weights[user]
-        scale = valued.weights[user] = np.sqrt(valued.weights[user])
+        scale = valued.weights[user]
         power = 1.0
         size = sizes[profile_rows[user]]
         if size > 0:

@@ -84,8 +84,7 @@ def value(
         by_history=np.empty(size),
         weights=np.empty(users),
     )
-    limit = constants.weight_limit
-    value_by_score(cleaned, items, rules.typical, limit, rules.may_enter, k, valued)
+    value_by_score(cleaned, items, rules.typical, constants, rules.may_enter, k, valued)
     if tastes is not None:
         known = Tastes(*tastes)
         model: Any = rules.model

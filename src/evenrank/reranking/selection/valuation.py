@@ -66,5 +66,5 @@ class Valuation:
         )
 
     def weight_for(self, factor: float) -> float:
-        """The cost weight that puts this factor on a list's values."""
-        return factor**2 if self.uses_history else factor
+        """The ratio of spreads that puts this factor on a list's values."""
+        return float(factor ** (1 / self.constants.weight_power))

@@ -7,6 +7,7 @@ import numpy as np
 from evenrank.arrays import Flags, Floats, Ints
 from evenrank.compiled import inlined, subroutine
 from evenrank.reranking.selection.bundles import CandidateLists, entries, row_entries
+from evenrank.reranking.selection.constants import Constants
 from evenrank.tables.candidates.cleaning_kernels import Lists, flatness
 
 _MOST_ODDS_RATIO = 100.0
@@ -25,7 +26,7 @@ class ValuedCandidates(NamedTuple):
     by_score: Floats
     by_history: Floats
     weights: Floats
-    """For each list, the factor that its cost weight puts on its values."""
+    """Each list's cost weight: how much a unit of relevance matters to its user."""
 
 
 class Typical(NamedTuple):
@@ -33,13 +34,14 @@ class Typical(NamedTuple):
 
     spread: float = 0.0
     newcomer_weight: float = 1.0
+    """It stands in for a newcomer's spread over the typical one."""
     only_sure_pins: float = 0.0
     """1 where a score that merely towers over the rest is no pin, as among heavy tails."""
 
 
 @subroutine
-def _cost_weight(spread: float, typical: Typical, limit: float) -> float:
-    """How much a unit of relevance matters to a user, by the spread of their scores at the fit."""
+def _spread_ratio(spread: float, typical: Typical, limit: float) -> float:
+    """The spread of a user's scores at the fit, over the typical one."""
     if typical.spread == 0 or spread == 0:
         return 1.0
     if spread == NEWCOMER:
@@ -61,7 +63,7 @@ def value_by_score(
     lists: Lists,
     items: Ints,
     typical: Typical,
-    weight_limit: float,
+    constants: Constants,
     may_enter: Flags,
     k: int,
     out: ValuedCandidates,
@@ -90,7 +92,8 @@ def value_by_score(
         out.lists.movable[user].kept = movable.kept
         out.lists.offsets[user + 1] = kept
 
-        weight = out.weights[user] = _cost_weight(lists.scales[user].spread, typical, weight_limit)
+        spread_ratio = _spread_ratio(lists.scales[user].spread, typical, constants.weight_limit)
+        weight = out.weights[user] = spread_ratio**constants.weight_power
         now = flatness(lists.relevance, movable.start, movable.end) if typical.spread else 0.0
         odds_ratio = _odds_ratio(now, lists.scales[user].flatness)
         for at in range(start, kept):
