@@ -2,7 +2,10 @@
 
 import sys
 import warnings
-from functools import cache
+from collections.abc import Iterator
+from copy import copy
+from functools import cache, partial
+from operator import itemgetter
 
 import numpy as np
 import polars as pl
@@ -12,10 +15,14 @@ from benchmarks import workloads
 from benchmarks.workloads import DATA, Workload
 from evenrank.datasets import random_split
 from evenrank.evaluation.offline import OfflineEvaluation
+from evenrank.evaluation.seller_baselines import lorenz
+from evenrank.evaluation.sellers import Sellers
 from evenrank.evaluation.sweeps import sweeps
 from evenrank.evaluation.thirds import THIRDS
+from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.evaluation.tradeoffs import LOSSES
 from evenrank.recommender.nmf import recommend
+from evenrank.reranking.selection.constants import Constants
 
 
 def _test() -> pl.DataFrame:
@@ -132,25 +139,88 @@ def placebo() -> None:
         )
 
 
+class _RawScores(er.Targets):
+    """Given no history, it adds up the recommender's own scores, as the baselines do."""
+
+    constants = Constants(weight_power=1.0)
+
+
+def _with_values_of(method: er.Targets, judge: OfflineEvaluation, view: Sellers) -> Sellers:
+    """The view with a method's values in place of the scores. Every item must have a seller."""
+    pricing = judge.policy(method).select.pricing
+    values = [pricing.value(batch, judge.k).values for batch in judge.batches]
+    valued = copy(view)
+    valued.candidates = view.candidates._replace(values=np.concatenate(values))
+    return valued
+
+
+def _seller_sweeps(judge: OfflineEvaluation, view: Sellers) -> dict[str, Iterator[TopKLists]]:
+    """The sweeps of `tradeoff`, and others that tell apart what makes them differ."""
+    usual = sweeps(judge, custom={}, sellers=view, step=0.05)
+    names = "targets", "targets-scores", "lorenz", "fairrec"
+    found = {name: map(itemgetter(1), usual[name]) for name in names}
+    parts = np.linspace(0, 1, 21).tolist()
+    feature = view.feature
+    for costs in ("scores", "history"):
+        valued = _with_values_of(er.Targets(each={feature: 0}, costs=costs), judge, view)
+        weights = (1 - part for part in parts)
+        found[f"lorenz, values from {costs}"] = map(partial(lorenz, valued), weights)
+
+    raw = [_RawScores(each={feature: part}, costs="scores") for part in parts]
+    found["raw scores"] = map(judge.lists, raw)
+    labels = [label for _, label in judge.catalogue.describe(judge.catalogue.values_of(feature))]
+
+    def floors_within_reach(part: float) -> TopKLists:
+        shares = part * view.within_reach * view.fair / len(judge.unchanged.item_keys)
+        floors = {feature: dict(zip(labels, shares.tolist(), strict=True))}
+        return judge.lists(_RawScores(floors=floors, costs="scores"))
+
+    found["raw scores, floors within reach only"] = map(floors_within_reach, parts)
+    show = judge.at_any_prices(raw[0])
+    items = np.maximum(view.fair / view.fair[view.offered].min(), 1)
+
+    def bounded_by_size(method: er.Targets) -> TopKLists:
+        return show(np.minimum(judge.policy(method).select.prices_for(judge.k), 2 / items))
+
+    found["raw scores, price at most 2 / items"] = map(bounded_by_size, raw)
+    return found
+
+
+def _print_sellers(title: str, work: Workload, test: pl.DataFrame, feature: str) -> None:
+    """The guarantee at each mean loss and at 3% for the worst third; all the rest at a 2% mean."""
+    start = er.Targets(each={feature: 0})
+    judge = OfflineEvaluation.of(
+        work.candidates, work.items, test, 10, 0, start, history=work.history
+    )
+    view = Sellers(judge, feature)
+    rows = []
+    for name, swept in _seller_sweeps(judge, view).items():
+        points = []
+        for shown in swept:
+            accuracy = judge.accuracy(shown)
+            loss = judge.loss(accuracy)[0]
+            worst = judge.losses_by_third(accuracy)[:, 0].max()
+            points.append(view.metrics(shown) | {"loss": loss, "worst_third_loss": worst})
+            if loss > max(LOSSES):
+                break
+        curve = pl.DataFrame(points)
+        row = {"method": name}
+        for loss in LOSSES:
+            row[f"{loss:.0%}"] = _where_first(curve, "loss", loss)["guarantee"].item()
+        row["3% of a third"] = _where_first(curve, "worst_third_loss", 0.03)["guarantee"].item()
+        others = _where_first(curve, "loss", 0.02).drop("loss", "guarantee")
+        rows.append(row | others.row(0, named=True))
+    counts = f"{view.offered.sum()} with a candidate, {view.within_reach.sum()} within reach"
+    print(f"{title}: {counts}", pl.DataFrame(rows), sep="\n", flush=True)
+
+
 def sellers() -> None:
     """What production companies are guaranteed at each loss of nDCG."""
-    work = workloads.usual("als")
-    items = work.items.join(pl.read_csv(DATA / "movie-lists/companies.csv"), "item_id", "left")
-    sweep = {"test": _test(), "history": work.history, "until_loss": 0.03}
-    result = er.tradeoff(work.candidates, items, each="company", **sweep)
-    print(result.summary["before"])
-    print(
-        result.at_loss.select(
-            "method",
-            "loss",
-            "setting",
-            "guarantee",
-            "never_shown",
-            "gini",
-            "worst_third_loss",
-            "worst_third",
-        )
-    )
+    companies = pl.read_csv(DATA / "movie-lists/companies.csv")
+    for recommender in ("als", "nmf"):
+        work = workloads.usual(recommender)
+        work = work._replace(items=work.items.join(companies, "item_id", "left"))
+        _print_sellers(recommender, work, _test(), "company")
 
 
 def budget() -> None:
@@ -185,7 +255,12 @@ if __name__ == "__main__":
     if DATA is None:
         raise SystemExit("Set EVENRANK_DATA to the folder of real data sets.")
     with pl.Config(
-        tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, float_precision=3, tbl_formatting="MARKDOWN"
+        tbl_rows=-1,
+        tbl_cols=-1,
+        fmt_str_lengths=40,
+        tbl_width_chars=200,
+        float_precision=3,
+        tbl_formatting="MARKDOWN",
     ):
         for part in (gains, thirds, sparse_thirds, placebo, sellers, budget, bent_scores):
             if part.__name__ in (sys.argv[1:] or [part.__name__]):
