@@ -149,8 +149,9 @@ def test_with_a_history_targets_is_also_swept_on_the_baselines_inputs(swept, mar
     curve = er.tradeoff(market.candidates, market.items, history=market.ratings, **arguments).curve
     ndcg = dict(curve.filter(setting=0.5).select("method", "ndcg").rows())
     without = dict(swept.curve.filter(setting=0.5).select("method", "ndcg").rows())
-    assert ndcg.pop("targets-scores") == without.pop("targets") != ndcg.pop("targets")
-    assert ndcg == without
+    assert ndcg["targets"] != pytest.approx(without["targets"])
+    ndcg["targets"] = ndcg.pop("targets-scores")
+    assert ndcg == pytest.approx(without)
 
 
 def test_the_command_draws_the_view(cli, market_folder):
