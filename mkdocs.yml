@@ -24,6 +24,7 @@ nav:
       - docs/pricing.md
       - docs/robust.md
       - docs/attacks.md
+      - docs/audit-method.md
       - docs/paper-reputation.md
       - docs/paper-ofair.md
   - Look up:

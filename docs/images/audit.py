@@ -17,6 +17,7 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
     browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
     page = browser.new_page(viewport={"width": 1000, "height": 1200})
     page.goto(Path(folder, "audit-lists.html").as_uri())
-    height = page.locator("#attention").evaluate("each => each.getBoundingClientRect().bottom")
+    last = page.locator("section.exposure")
+    height = last.evaluate("each => each.getBoundingClientRect().bottom")
     page.screenshot(path=picture, clip={"x": 0, "y": 0, "width": 1000, "height": height + 20})
 Image.open(picture).quantize(256, Image.Quantize.MAXCOVERAGE).save(picture, optimize=True)

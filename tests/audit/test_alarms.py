@@ -42,7 +42,7 @@ def by_seller(seed, _):
     sellers = MARKET.items["seller"].rank("dense").to_numpy()
     items = labelled(np.random.default_rng(seed), sellers)
     protect = {name: list({*values} & {*items[name]}) for name, values in PROTECT.items()}
-    return audit_lists(MARKET.candidates, items, k=10, protect=protect, provider="seller").groups
+    return audit_lists(MARKET.candidates, items, k=10, protect=protect).groups
 
 
 def against_a_policy(seed, planted):
@@ -55,6 +55,17 @@ def against_a_policy(seed, planted):
     )
     items = pl.DataFrame({"item_id": np.arange(200), "size": np.array(["small", *"abc"])[kinds]})
     return audit_lists(lists, items, baseline={"size": {"small": 0.25, "a": 0.25}}).groups
+
+
+def of_arms(seed, _):
+    """One policy under two names, with few clicks, and labels drawn by lot."""
+    random = np.random.default_rng(seed)
+    arms = random.choice(["a", "b"], 400, p=[0.8, 0.2])[MARKET.candidates["user_id"]]
+    log = MARKET.candidates.with_columns(policy=arms, click=random.random(len(arms)) < 0.005)
+    items = labelled(random, np.arange(400))
+    audit = audit_lists(log, items, k=10, protect=PROTECT, arm={"policy": "a"})
+    both = pl.concat([audit.arms, audit.groups], how="diagonal_relaxed")
+    return both.select(pl.selectors.ends_with("verdict")).unpivot().rename({"value": "verdict"})
 
 
 def of_users(seed, _):
@@ -88,7 +99,8 @@ def of_say(seed, planted):
 
 
 @pytest.mark.parametrize(
-    "audit", [by_item, by_demand, by_best_group, by_seller, against_a_policy, of_users, of_say]
+    "audit",
+    [by_item, by_demand, by_best_group, by_seller, against_a_policy, of_arms, of_users, of_say],
 )
 def test_false_alarms_stay_at_the_stated_rate(audit):
     alarms = sum(audit(seed, 0)["verdict"].is_in(["lower", "higher"]).any() for seed in range(RUNS))

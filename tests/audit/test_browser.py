@@ -37,8 +37,8 @@ def browser():
         yield driver.chromium.launch(executable_path=program)
 
 
-@pytest.fixture(scope="module", params=["lists", "ratings"])
-def audit(request, market):
+@pytest.fixture(scope="module", params=["lists", "arms", "ratings"])
+def audit(request, market, lists, tmp_path_factory):
     users = market.users.with_columns(pl.col("age").replace({"18-24": SCRIPT, "60+": LONG}))
     items = market.items.with_columns(
         pl.col("seller_size").replace("small", SCRIPT),
@@ -48,6 +48,18 @@ def audit(request, market):
     )
     if request.param == "ratings":
         return audit_ratings(market.ratings, users=users, by=["gender", "age"], items=items)
+    if request.param == "arms":
+        policy = tmp_path_factory.mktemp("policy") / "policy.toml"
+        floor = f'at_least = {{ seller_size = {{ "{SCRIPT}" = 0.5 }} }}'
+        policy.write_text(f"caps = {{ seller = 1 }}\n[method]\n{floor}")
+        log = lists.with_columns(
+            policy=(pl.col("user_id") % 2).replace_strict({0: LONG, 1: SCRIPT}),
+            timestamp=1_740_000_000 + 2_000 * pl.col("user_id"),
+            click=pl.col("item_id") % 5 == 0,
+            **{SCRIPT: 1.5},
+        )
+        options = {"arm": {"policy": LONG}, "value": SCRIPT, "title": SCRIPT + LONG}
+        return audit_lists(log, items, policy=policy, **options)
     return audit_lists(
         market.candidates.with_columns(timestamp=1_740_000_000 + 2_000 * pl.col("user_id")),
         items,

@@ -77,14 +77,16 @@ def test_providers_never_shown_and_concentration(market, lists):
 def test_the_change_is_paired_by_user(market, lists):
     same = audit_lists(lists, market.items, protect=PROTECT, before=lists.reverse())
     assert same.groups["change_high"].abs().max() < 1e-12
-    assert "not clearly changed" in same.findings[2]
+    assert any(
+        each.endswith("in the earlier lists: no clear difference.") for each in same.findings
+    )
     fairer = er.Reranker(market.items, protect=PROTECT).rerank(market.candidates)
     audit = audit_lists(fairer, market.items, protect={"seller_size": "small"}, before=lists)
     was, now = (
         exposure(each, market.items, pl.col("seller_size") == "small") for each in (lists, fairer)
     )
     assert row(audit, "seller_size: small")["change"] == pytest.approx(now - was)
-    assert "risen" in audit.findings[2]
+    assert "clearly higher exposure than in the earlier lists" in audit.findings[0]
 
 
 def test_an_empty_group_is_undefined_and_fails_the_check():
@@ -138,7 +140,7 @@ def test_a_group_that_misses_the_one_hit_is_low_but_not_clearly(shop):
     # By arithmetic, a group has 0.40 of its share without the hit, and 2.8 times it with the hit.
     assert found["exposure_ratio_high"] < 0.5 < 2 < found["random_high"]
     assert found["verdict"] == "no clear difference"
-    assert "chance could explain" in audit.findings[0]
+    assert "0.40×. That is no clear difference" in audit.findings[0]
     stated = audit_lists(lists, shop, baseline={"size": {"small": 0.25}})
     assert row(stated, "size: small")["verdict"] == "lower"
 
@@ -148,7 +150,7 @@ def test_groups_too_small_to_be_clear_can_be_so_together(shop):
     lists = pl.DataFrame(rows, ["user_id", "item_id", "rank"], orient="row")
     audit = audit_lists(lists, shop.with_columns(seller="item_id"), protect={"seller": range(10)})
     assert audit.groups.filter(verdict="lower")["kind"].to_list() == ["any"]
-    assert "together they fall clearly short" in audit.findings[0]
+    assert "all protected items has clearly lower" in audit.findings[0]
 
 
 def test_inputs_are_hashed_and_named_without_folders(cli, market_folder):

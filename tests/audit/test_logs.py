@@ -140,7 +140,9 @@ def test_the_check_is_of_the_latest_period(shop):
     assert fell.periods["start"].to_list() == [MONDAY + timedelta(days=day) for day in range(4)]
     assert small(fell)["exposure_ratio"] > 1
     assert fell.failed == ["size: small"]
-    assert "the latest day (from 6 Mar 2025)" in fell.findings[2]
+    assert "the latest day (from 6 Mar 2025)" in fell.findings[0]
+    unchecked = audit_lists(log, shop, protect=SMALL)
+    assert unchecked.findings[0].startswith("In the latest day")
     assert audit(make_log([0, 0, 0, 3])).failed == []
     assert audit(log, period="week").periods is None
     with pytest.raises(er.InputError, match="timestamp"):

@@ -78,7 +78,9 @@ def test_less_say_is_found_where_mean_reputation_is_equal(market):
     assert abs(found["effect_size"]) < 0.2  # Cohen's least "small" effect.
     # The busier half give three quarters of the ratings, which leaves women near 0.8 of their say.
     assert found["say_before_high"] < 0.9
-    assert f"“gender: woman” have clearly less say: {found['say_before']:.2f}×" in audit.findings[0]
+    assert (
+        f"“gender: woman” have clearly lower say: {found['say_before']:.2f}×" in audit.findings[0]
+    )
 
 
 def test_a_signal_of_trust_that_one_class_lacks_costs_it_say(market):
@@ -147,7 +149,7 @@ def test_a_gap_with_no_spread_is_still_reported(market):
     users = market.users.with_columns(young=pl.col("age") == "18-24")
     weights = users.select("user_id", weight=1 - 0.5 * pl.col("young"))
     audit = quick(market, users=users, by="young", weights=weights)
-    assert "“young: true” have clearly less say" in audit.findings[0]
+    assert "“young: true” have clearly lower say" in audit.findings[0]
 
 
 def test_attacks_stand_beside_the_plain_mean(market):

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -51,9 +52,9 @@ def test_accuracy_exposure_and_who_paid_match_each_groups_own_evaluation(market,
             assert found[f"{name}_change"] == pytest.approx(after[name] - before[name])
     for verdict in ("ndcg_verdict", "ndcg_change_verdict"):
         assert audit.user_classes.filter(pl.col(verdict) == "lower")["class"].to_list() == ["woman"]
-    for finding, words in zip(audit.findings[3:], ["less accurate", "fared"], strict=True):
-        assert "“gender: woman”" in finding
-        assert words in finding
+    about_women = [each for each in audit.findings if "“gender: woman”" in each]
+    for words in ("clearly lower accuracy", "clearly lower change"):
+        assert sum(words in each for each in about_women) == 1
 
 
 def test_no_output_holds_a_user_id_a_rare_class_or_a_small_group(cli, market, lists, market_folder):
@@ -100,3 +101,65 @@ def test_als_serves_women_less_well_on_movie_lists(data, movie_lists):
     )
     assert audit.user_classes["ndcg"].round(2).to_list() == [0.36, 0.43]
     assert audit.user_classes["ndcg_verdict"].to_list() == ["lower", "higher"]
+
+
+@pytest.mark.parametrize("source", ["history", "test", "lists"])
+def test_light_and_heavy_users_need_no_users_table(market, lists, source):
+    visits = pl.DataFrame({"request_id": range(3)})
+    log = lists.join(visits, how="cross").filter(pl.col("request_id") <= pl.col("user_id") % 3)
+    table = {"history": market.ratings, "test": market.test, "lists": log.filter(rank=1)}[source]
+    given = {} if source == "lists" else {source: table}
+    audit = audit_lists(log, market.items, protect=SMALL, by="activity", **given)
+    classes = audit.user_classes
+    assert classes["class"].to_list() == ["light", "medium", "heavy"]
+    assert audit.summary["activity"] == source
+    by_activity = table.group_by("user_id").len().sort("len")
+    heavy = by_activity.tail(classes["users"][2])
+    assert heavy["len"].min() > by_activity["len"][-len(heavy) - 1]
+    own = er.evaluate_lists(
+        log.join(heavy, "user_id", how="semi"), items=market.items, protect=SMALL
+    )
+    assert classes["exposure"][2] == pytest.approx(own.overall["exposure"])
+
+
+def test_activity_is_crossed_with_attributes_unless_the_users_table_has_its_own(market, lists):
+    def classes(users):
+        options = {"users": users, "by": ["gender", "activity"], "history": market.ratings}
+        found = audit_lists(lists, market.items, protect=SMALL, **options).user_classes
+        return set(found.filter(attribute="activity")["class"])
+
+    assert classes(market.users) == {"light", "medium", "heavy"}
+    assert classes(market.users.with_columns(activity="age")) == set(market.users["age"])
+    with pytest.raises(er.InputError, match=r"as active as any other.*history"):
+        audit_lists(lists, market.items, protect=SMALL, by="activity")
+
+
+def test_the_gap_among_equally_active_users_is_a_regressions_coefficient(shop):
+    """Heavy users are easier to match and are mostly men; gender itself costs nothing."""
+    random = np.random.default_rng(0)
+    heavy = np.arange(2_000) % 2 == 1
+    woman = random.random(2_000) < np.where(heavy, 0.2, 0.7)
+    hit = random.random(2_000) < np.where(heavy, 0.7, 0.2)
+    users = pl.DataFrame({"user_id": range(2_000), "gender": np.where(woman, "woman", "man")})
+    history = pl.concat(
+        [users.with_columns(item_id=5), users.filter(heavy).with_columns(item_id=6)]
+    )
+    audit = audit_lists(
+        users.select("user_id", item_id=1, rank=1),
+        shop,
+        protect={"size": "small"},
+        users=users,
+        by="gender",
+        history=history,
+        test=users.select("user_id", item_id=np.where(hit, 1, 2)),
+    )
+    row = audit.user_classes.row(by_predicate=pl.col("class") == "woman", named=True)
+    design = np.column_stack([woman, heavy, ~heavy]).astype(float)
+    coefficients, squares, *_ = np.linalg.lstsq(design, hit.astype(float), rcond=None)
+    error = np.sqrt(squares[0] / 1_997 * np.linalg.inv(design.T @ design)[0, 0])
+    assert row["ndcg_gap"] == pytest.approx(hit[woman].mean() - hit[~woman].mean())
+    assert row["ndcg_gap_equally_active"] == pytest.approx(coefficients[0])
+    # The two strata's variances, 0.16 and 0.21, are near enough for the textbook error to hold.
+    margin = row["ndcg_gap_equally_active_high"] - coefficients[0]
+    assert margin == pytest.approx(1.96 * error, rel=0.1)
+    assert any("among equally active users" in each for each in audit.findings)

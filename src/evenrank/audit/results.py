@@ -1,7 +1,7 @@
 """`audit_lists` and `audit_ratings`: findings, labelled tables, and a report to pass on."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from html import escape
@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar, Unpack, cast
 
 from evenrank.audit.lists.baselines import StatedShares
-from evenrank.audit.lists.findings import list_findings
-from evenrank.audit.lists.measure import ListsSummary, measure_lists
-from evenrank.audit.lists.settings import ListAuditSettings
+from evenrank.audit.lists.findings.opening import list_findings
+from evenrank.audit.lists.measure import measure_lists
+from evenrank.audit.lists.settings import ListAuditSettings, policy_settings
+from evenrank.audit.lists.summary import ListsSummary
 from evenrank.audit.measurements import Measurements, Summary
 from evenrank.audit.page.rendering import render_page
 from evenrank.audit.provenance import with_provenance
@@ -19,11 +20,12 @@ from evenrank.audit.ratings.findings import rating_findings
 from evenrank.audit.ratings.measure import RatingAuditSettings, RatingsSummary, measure_ratings
 from evenrank.reputation.methods.base import RankingMethod
 from evenrank.reputation.scoring import checked_method
-from evenrank.reranking.policy.building import CatalogueOptions, CatalogueSettings
+from evenrank.reranking.policy.building import CatalogueOptions
+from evenrank.reranking.selection.measures import Measure
 from evenrank.tables.files.writing import check_outputs, write_text
 from evenrank.tables.frames import Frame, Source
 from evenrank.tables.ratings.checked import Scale
-from evenrank.tables.reading import Reading, ReadOptions
+from evenrank.tables.reading import Reading, ReadOptions, names
 from evenrank.tables.table import TableLike
 from evenrank.tables.usage import checks_keywords
 
@@ -39,8 +41,8 @@ class _Table(Generic[Table]):
     def __get__(self, audit: "Audit[Any] | None", owner: type) -> Table:
         if audit is None:
             return cast(Table, self)
-        tables, _, kind = audit._measurements
-        return cast(Table, kind.give_back(tables[self._name]) if self._name in tables else None)
+        table = audit._measurements.tables.get(self._name)
+        return cast(Table, None if table is None else audit._measurements.kind.give_back(table))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +50,7 @@ class Audit(Generic[Summary]):
     """What both audits share.
 
     Attributes:
-        findings: The report's opening sentences.
+        findings: The report's opening sentences, with the weightiest first.
     """
 
     findings: list[str]
@@ -94,6 +96,7 @@ class Audit(Generic[Summary]):
 
         Returns:
             The `findings`, the entries of the summary, and the `tables`, each as a list of rows.
+            The statements for `providers` are not among them.
 
         Examples:
             >>> import evenrank as er, polars as pl
@@ -103,7 +106,11 @@ class Audit(Generic[Summary]):
             >>> round(audit.to_dict()["tables"]["groups"][0]["share"], 2)
             0.33
         """
-        tables = {name: table.to_dicts() for name, table in self._measurements.tables.items()}
+        tables = {
+            name: table.to_dicts()
+            for name, table in self._measurements.tables.items()
+            if name != "providers"
+        }
         return {"findings": self.findings, **self.summary, "tables": tables}
 
     def __repr__(self) -> str:
@@ -111,20 +118,32 @@ class Audit(Generic[Summary]):
 
     def _repr_html_(self) -> str:
         # A frame keeps the report's style apart from the notebook's.
-        page, style = escape(self.html), "width: 100%; height: 42em; border: 1px solid #ccc"
+        page = escape(self.html)
+        style = "width: 100%; height: 42em; border: 1px solid #ccc"
         return f'<iframe title="Audit report" sandbox srcdoc="{page}" style="{style}"></iframe>'
 
 
 class ListsAudit(Audit[ListsSummary], Generic[Frame]):
     """An audit of lists. An undefined number is null, and a table that does not apply is None.
 
+    In a log with several arms, each table has a first column `arm`.
+
     Attributes:
         groups: All protected items, each protected value and each intersection: `share` and
             `exposure`, their ratios to the `baseline` with 95% intervals, the range of the ratio
-            for random groups (`random_low` to `random_high`), and a `verdict`.
-        periods: With timestamps, each protected value's `exposure_ratio` in each period.
-        user_classes: With `users`, each class's protected `exposure`, with `test` its `ndcg`, and
-            with `before` the change in each. Verdicts compare a class with all other users.
+            for random groups (`random_low` to `random_high`), and a `verdict`. A ratio under about
+            `clear_below` or over about `clear_above` would have been clear.
+        periods: With timestamps, each protected value's ratios in each period.
+        constraints: With `policy`, each floor, ceiling and cap: its `target`, what was `achieved`,
+            and a `verdict`. A row with no `start` is for the whole log, and others for a period.
+        arms: In a log with several, each one's protected `share` and `exposure`, `ndcg`, `clicks`
+            and `value`. With `arm`, each of those has a `_difference` from the `control`.
+        providers: A statement for each provider: its `slots`, `share` and `exposure`, the same
+            `_before` re-ranking, the slots `gained`, `lost` and `inserted`, its `floor`, and the
+            lists in which it was `offered`. A column that the inputs cannot fill is left out.
+        user_classes: With `by`, each class's protected `exposure`, with `test` its `ndcg`, and
+            with `before` the change in each. Verdicts compare a class with all other users, and
+            `ndcg_gap_equally_active` with those who are as active.
         user_groups: The same for each intersection of the attributes.
         concentration: How exposure is spread over items, and over providers.
         most_shown: The items with the most exposure, with their titles.
@@ -148,6 +167,9 @@ class ListsAudit(Audit[ListsSummary], Generic[Frame]):
     _template = "lists"
     groups = _Table[Frame]()
     periods = _Table[Frame | None]()
+    constraints = _Table[Frame | None]()
+    arms = _Table[Frame | None]()
+    providers = _Table[Frame | None]()
     user_classes = _Table[Frame | None]()
     user_groups = _Table[Frame | None]()
     concentration = _Table[Frame]()
@@ -158,9 +180,10 @@ class ListsAudit(Audit[ListsSummary], Generic[Frame]):
 
     @property
     def failed(self) -> list[str]:
-        """The protected values whose ratio is below `fail_under`, or undefined.
+        """The policy's constraints that were missed, and the values that fail `fail_under`.
 
-        In a log with timestamps, it is the ratio of the latest period.
+        A value fails if its ratio is lower or undefined: with timestamps, in the latest period.
+        In a log with several arms, each name starts with its arm's.
         """
         return list(self.summary["failed"])
 
@@ -198,8 +221,12 @@ def audit_lists(
     lists: Source[Frame],
     items: TableLike,
     *,
+    policy: str | os.PathLike[str] | None = None,
     baseline: str | StatedShares | None = None,
+    measure: Measure | None = None,
     provider: str | None = None,
+    arm: Mapping[str, object] | None = None,
+    value: str | None = None,
     before: TableLike | None = None,
     candidates: TableLike | None = None,
     test: TableLike | None = None,
@@ -210,6 +237,7 @@ def audit_lists(
     step: float = 0.2,
     fail_under: float | None = None,
     k: int | None = None,
+    title: str | None = None,
     seed: int = 0,
     **options: Unpack[CatalogueOptions],
 ) -> ListsAudit[Frame]:
@@ -217,24 +245,34 @@ def audit_lists(
 
     Args:
         lists: `item_id`, and `rank` or `score`. It may have `user_id`, `request_id`, `timestamp`
-            and `click`. A single ranking is described, and not tested.
+            and `click`, and each value of a column `policy` is audited apart. A single ranking is
+            described, and not tested.
         items: `item_id` and features.
+        policy: A policy.toml or a saved policy, to judge the lists against. It also says what is
+            protected, and how to read the tables.
         baseline: What a group is compared with: its share of the `"catalogue"` (the default), of
             the `"candidates"` or of `"demand"`, the `"best-group"`'s rate of selection, or shares
             such as `{"country": {"CA": 0.03}}`.
+        measure: What verdicts and `fail_under` count: `"exposure"` (the default), `"slots"`, or a
+            weight for each slot. A policy with floors or ceilings has its own.
         provider: The column of `items` that says whose an item is. A verdict must then also hold
-            against random groups of as many providers.
-        before: Earlier lists, to show the change from.
+            against random groups of as many providers. A column that decides a protected label is
+            used so without being named.
+        arm: A column of the log and its control, such as `{"policy": "control"}`. Every other arm
+            is compared with that one.
+        value: A column of the log, the test table or the items, to compare the arms by.
+        before: Earlier lists, to show the change from. The service's log needs none.
         candidates: What the lists were chosen from.
         test: Held-out `user_id` and `item_id`. With candidates, adds floors and their cost.
         users: `user_id` and attributes, to compare how well groups of users are served.
-        by: Those attributes.
+        by: Those attributes, and `"activity"`, which needs no such table.
         period: `"hour"`, `"day"`, `"week"`, `"month"` or `"year"`; by default, to suit the log.
         max_loss: Propose the highest floors within this relative loss of nDCG; by default, the
             whole baseline at any cost.
         step: The part of the baseline between two levels of floors that are priced.
         fail_under: The least ratio that passes; see `failed`. Needs a `baseline`.
         k: Where to cut the lists; by default, at the longest.
+        title: The report's heading.
         seed: The seed of the resamples and the random groups.
         **options: `protect`, `protect_rare`, `history`, `features` and `caps`, as in `Reranker`.
 
@@ -242,8 +280,9 @@ def audit_lists(
         The `findings` in words, their tables, and a report to `write`.
 
     Raises:
-        InputError: Nothing is protected, most of the lists' items are not in `items`, or a
-            setting needs a table that was not given.
+        InputError: Nothing is protected, most of the lists' items are not in `items`, a setting
+            needs a table that was not given or contradicts the policy, or no row has the policy's
+            checksum.
 
     Examples:
         >>> import evenrank as er, polars as pl
@@ -257,24 +296,34 @@ def audit_lists(
         ['size: small']
     """
     rest: dict[str, Any] = dict(options)
-    catalogue = CatalogueSettings(*(rest.pop(name, None) for name in CatalogueSettings._fields))
-    sources = {"lists": lists, "items": items, "history": rest.pop("history", None)}
-    sources |= {"before": before, "candidates": candidates, "test": test, "users": users}
+    sources = {
+        "lists": lists,
+        "items": items,
+        "history": rest.pop("history", None),
+        "before": before,
+        "candidates": candidates,
+        "test": test,
+        "users": users,
+    }
+    stated = policy_settings(policy, measure, k, rest)
     settings = ListAuditSettings(
-        catalogue=catalogue,
-        reading=Reading(**rest),
+        **stated._asdict(),
         baseline=baseline,
         provider=provider,
-        by=by,
+        arm=arm,
+        value=value,
+        by=names(by),
         period=period,
         k=k,
         max_loss=max_loss,
         step=step,
         fail_under=fail_under,
+        title=title,
         seed=seed,
     )
     measurements = with_provenance(partial(measure_lists, sources, settings), sources)
-    return ListsAudit(list_findings(measurements), measurements, _files(sources))
+    files = _files(sources | {"policy": policy})
+    return ListsAudit(list_findings(measurements), measurements, files)
 
 
 @checks_keywords
@@ -290,6 +339,7 @@ def audit_ratings(
     min_group: int = 2,
     trust: str | None = None,
     attacks: bool = True,
+    title: str | None = None,
     seed: int = 0,
     **options: Unpack[ReadOptions],
 ) -> RatingsAudit[Frame]:
@@ -306,6 +356,7 @@ def audit_ratings(
         min_group: The fewest raters that a group needs to be corrected, as in `rank`.
         trust: A column that says what a rating counts for, as in `rank`.
         attacks: Whether to simulate attacks, which takes most of the time.
+        title: The report's heading.
         seed: The seed of the attacks and the random groups.
         **options: The reading options, such as `columns`.
 
@@ -326,7 +377,14 @@ def audit_ratings(
     """
     sources = {"ratings": ratings, "users": users, "weights": weights, "items": items}
     settings = RatingAuditSettings(
-        by, scale, checked_method(method), min_group, trust, attacks, seed
+        by=by,
+        scale=scale,
+        method=checked_method(method),
+        min_group=min_group,
+        trust=trust,
+        attacks=attacks,
+        title=title,
+        seed=seed,
     )
     measure = partial(measure_ratings, sources, settings, Reading(**options))
     measurements = with_provenance(measure, sources)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from evenrank.audit.verdicts import UNDEFINED
+from evenrank.audit.verdicts import HIGHER, LOWER, UNDEFINED
 
 BASELINES = {
     "catalogue": "share of the catalogue",
@@ -13,6 +13,11 @@ BASELINES = {
     "stated": "stated share",
 }
 UNITS = {"user": "users", "request": "requests", "stretch": "stretches of the log"}
+ACTIVITY = {
+    "history": "the number of items in their history",
+    "test": "the number of their hits in the test table",
+    "lists": "the number of their lists",
+}
 THIRDS_OF_USERS = {
     "shortest": "the third of users with the shortest histories",
     "middle": "the third of users with middling histories",
@@ -58,17 +63,63 @@ p_value = _or_undefined(lambda p: "<0.001" if p < 0.001 else f"{p:.3f}")
 @_or_undefined
 def times(ratio: float) -> str:
     """A ratio, with enough digits that one near 1 or 0 does not read as exactly that."""
+    if ratio >= 10:
+        return f"{ratio:,.0f}×"
     return f"{ratio:.{3 if 0.0005 <= min(abs(ratio - 1), ratio) < 0.005 else 2}f}×"
 
 
-def moment(start: datetime, period: str) -> str:
+@_or_undefined
+def amount(number: float) -> str:
+    """A mean of any size, such as clicks or money, to at least three digits."""
+    return f"{number:,.0f}" if abs(number) >= 100 else f"{number:#.3g}" if number else "0"
+
+
+signed_amount = _or_undefined(lambda number: "+" * (number > 0) + amount(number))
+
+ARM_MEASURES = {
+    "share": ("protected share of the slots", percent),
+    "exposure": ("protected exposure", percent),
+    "ndcg": ("accuracy", decimal),
+    "clicks": ("clicks per list", amount),
+    "value": ("{value} per list", amount),
+}
+
+
+def verdict(word: str | None) -> str:
+    """A verdict of the tables, as every part of a report has it."""
+    return f"clearly {word}" if word in (LOWER, HIGHER) else word or UNDEFINED
+
+
+def whole_of(column: str, *, by_rate: bool = False) -> str:
+    """What the figures in this column are parts of."""
+    return "the slots" if column == "share" or by_rate else "the exposure"
+
+
+def clearly(word: str, column: str, *, by_rate: bool = False) -> str:
+    """What a group has, given its verdict in this column."""
+    if column == "share" or by_rate:
+        return f"a {verdict(word)} share of the slots"
+    return f"{verdict(word)} exposure"
+
+
+def day(date: str) -> str:
+    """A date such as 2026-03-01, in words."""
+    return moment(datetime.fromisoformat(date), "day")
+
+
+def moment(time: datetime, period: str) -> str:
     """The start of a period, as exactly as its length calls for."""
-    return start.strftime(_PERIODS.get(period, "%d %b %Y")).lstrip("0")
+    return time.strftime(_PERIODS.get(period, "%d %b %Y")).lstrip("0")
 
 
-def latest(start: datetime, period: str) -> str:
+def start(time: datetime | None) -> str:
+    """The start of a table's row, which has none if it is for the whole log."""
+    return "the whole log" if time is None else moment(time, "hour" if time.hour else "day")
+
+
+def latest(time: datetime, period: str) -> str:
     """The last period, which may have a thin one after it joined on."""
-    return f"the latest {period} (from {moment(start, period)})"
+    return f"the latest {period} (from {moment(time, period)})"
 
 
 def enumerated(phrases: Sequence[str], most: int = 3) -> str:

@@ -32,6 +32,7 @@ POLICY_CHECKSUM = "policy_checksum"
 ORIGINAL_RANK = "original_rank"
 ORIGINAL_ITEM = "original_item_id"
 PINNED = "pinned"
+INSERTED = "inserted"
 LIFTED_CAPS = "lifted_caps"
 
 IDS = (USER, ITEM)

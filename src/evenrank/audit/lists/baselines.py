@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from evenrank.arrays import Floats, ratio
+from evenrank.arrays import Floats, Ints, ratio
 from evenrank.audit.lists.item_groups import ItemGroups
 from evenrank.audit.lists.log import Log
 from evenrank.audit.lists.shares import Breakdown, ItemLists, Sample
@@ -23,6 +23,7 @@ from evenrank.tables.table import check_coverage
 
 StatedShares: TypeAlias = Mapping[str, Mapping[str, float]]
 BASELINES = ("catalogue", "candidates", "demand", "best-group")
+_REQUESTS_EXAMINED = 1_000
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,8 @@ def held_out_choices(relevant: Relevant, catalogue: Catalogue, bootstrap: Bootst
     pairs = relevant.by_user.pairs
     positions = catalogue.index.find(column_keys(pairs.item_ids))
     items = positions[pairs.items]
-    found, missing = int((items < catalogue.unknown).sum()), positions == catalogue.unknown
+    found = int((items < catalogue.unknown).sum())
+    missing = positions == catalogue.unknown
     source = relevant.table.source
     check_coverage(found, len(items), pairs.item_ids.filter(missing), source, "the items table")
     blocks = bootstrap.blocks(relevant.by_user.subjects.keys)
@@ -105,41 +107,63 @@ def clicked(log: Log, shown: Sample) -> Sample:
     return Sample(shown.lists._replace(weights=clicks), shown.blocks, observations=independent)
 
 
-def candidates_of(log: Log, shown: Sample, candidates: ReadLists, catalogue: Catalogue) -> Sample:
-    """For each list, the candidates that it was chosen from, each with a weight of 1.
+class Offered(NamedTuple):
+    """The candidates that each list was chosen from, each with a weight of 1."""
+
+    sample: Sample
+    in_order: bool
+    """Whether each list has one set of candidates, which stand best first."""
+
+
+def candidates_of(log: Log, shown: Sample, candidates: ReadLists, catalogue: Catalogue) -> Offered:
+    """Find each list's candidates.
 
     They are those of its request where both tables name requests, else all those of its user,
     and for a table with no users, all the candidates there are.
     """
-    theirs, ours = candidates.shown.user_keys, log.read.shown.user_keys
-    tables = candidates, log.read
-    if all(
-        REQUEST in each.table.frame and each.table.frame[REQUEST].n_unique() > 1 for each in tables
-    ):
-        by_request = [
-            column_keys(each.first_of_each_list(REQUEST).frame[REQUEST]) for each in tables
-        ]
-        if np.isin(by_request[1][:1_000], by_request[0]).any():
-            with_users = (theirs != NOBODY).any() and (ours != NOBODY).any()
-            theirs, ours = (
-                paired_keys(users * with_users, requests)
-                for users, requests in zip((theirs, ours), by_request, strict=True)
-            )
-    elif (theirs == NOBODY).all() or (ours == NOBODY).all():
-        theirs, ours = np.zeros_like(theirs), np.zeros_like(ours)
+    theirs, ours = _matching_keys(candidates, log.read)
     owners = number(theirs)
     items = candidates.positions_in(catalogue, candidates.table.source)
     offsets, order = group_rows(owners.codes[candidates.shown.owners], len(owners.keys) + 1)
     found = Index.of(owners.keys).find(ours)
-    if 2 * (found < len(owners.keys)).sum() < len(found):
+    without = int((found == len(owners.keys)).sum())
+    if 2 * without > len(found):
         raise InputError("Most lists have no candidates. Do both tables use the same kind of id?")
-    log.read.table.count("lists_without_candidates", int((found == len(owners.keys)).sum()))
+    log.read.table.count("lists_without_candidates", without)
     lists = ItemLists(offsets[found], offsets[found + 1], np.ones(len(found)), items[order])
-    return Sample(lists, shown.blocks, shown.periods)
+    ordered = "unordered" not in candidates.table.notes
+    in_order = ordered and log.whole_lists and not without and len(owners.keys) == len(theirs)
+    return Offered(Sample(lists, shown.blocks, shown.periods), in_order)
 
 
-def drawn_at_random(candidates: Sample, log: Log) -> Sample:
-    """The exposure that each candidate would get if every list were drawn by lot."""
-    lists, shown = candidates.lists, log.read.shown
-    scales = ratio(shown.per_list(shown.worth), lists.ends - lists.starts, 0)
+def _matching_keys(candidates: ReadLists, lists: ReadLists) -> tuple[Ints, Ints]:
+    """A key for each set of candidates and for each list, equal where they belong together."""
+    theirs = candidates.shown.user_keys
+    ours = lists.shown.user_keys
+    with_users = (theirs != NOBODY).any() and (ours != NOBODY).any()
+    their_requests = _request_keys(candidates)
+    our_requests = _request_keys(lists)
+    if their_requests is None or our_requests is None:
+        return theirs * with_users, ours * with_users
+    if not np.isin(our_requests[:_REQUESTS_EXAMINED], their_requests).any():
+        return theirs, ours
+    return (
+        paired_keys(theirs * with_users, their_requests),
+        paired_keys(ours * with_users, our_requests),
+    )
+
+
+def _request_keys(read: ReadLists) -> Ints | None:
+    """None where no requests tell the lists apart."""
+    frame = read.table.frame
+    if REQUEST not in frame or frame[REQUEST].n_unique() == 1:
+        return None
+    return column_keys(read.first_of_each_list(REQUEST).frame[REQUEST])
+
+
+def drawn_at_random(candidates: Sample, log: Log, shown: Sample) -> Sample:
+    """What each candidate would get if every list were drawn by lot."""
+    weights = shown.lists.weights if len(shown.lists.weights) else np.ones(len(log.items))
+    lists = candidates.lists
+    scales = ratio(log.read.shown.per_list(weights), lists.ends - lists.starts, 0)
     return candidates._replace(lists=lists._replace(scales=scales))

@@ -15,10 +15,11 @@ _FOR_OTHER_TABLES = ("time_format", "min_rating")
 
 
 def rerank_command(
-    sources: Mapping[str, TableLike], inputs: ListInputs, settings: ListAuditSettings
+    sources: Mapping[str, TableLike], inputs: ListInputs, settings: ListAuditSettings, k: int
 ) -> list[str]:
     """Its words, less the method. `rerank` refuses options that are meant for other tables."""
-    reading, notes = settings.reading_of("items"), inputs.notes()
+    reading = settings.reading_of("items")
+    notes = inputs.notes()
     roles = [role for role in (CANDIDATES, ITEMS, HISTORY) if sources[role.name] is not None]
     files = {role.name: file_name(sources[role.name]) or f"{role.name}.csv" for role in roles}
     renamed = [pair for role in roles for pair in notes[role.name].get("columns", {})]
@@ -28,7 +29,7 @@ def rerank_command(
     options |= {
         "protect": inputs.catalogue.protect(),
         "columns": {name: own for name, own in reading.columns.items() if name in renamed},
-        "k": inputs.log.read.shown.k,
+        "k": k,
     }
     for keyword, value in options.items():
         if value not in (None, (), [], {}):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evenrank.arrays import Flags, Floats, discounts, ratio
+from evenrank.arrays import Flags, Floats, ratio
 from evenrank.audit.lists.item_groups import ItemGroups
 from evenrank.audit.lists.shares import ItemLists
 from evenrank.evaluation.budget import named_floors
@@ -16,6 +16,7 @@ from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.reranking.fitting.refusals import OutOfReachError
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.selection.batch import Batch
+from evenrank.reranking.selection.measures import Measure, exposure_weights, slot_weights
 from evenrank.tables.limits import FLOORS
 
 NEAR_ENOUGH = 0.95
@@ -31,6 +32,8 @@ class FloorOutcome(NamedTuple):
     """What some floors give. Arrays have an entry for each group of the audit."""
 
     floors: Floats
+    measured: Floats
+    """The one of `exposure` and `share` that the floors are on."""
     exposure: Floats
     share: Floats
     accuracy: MeanAccuracy
@@ -42,6 +45,7 @@ class FloorSearch:
 
     evaluation: OfflineEvaluation
     groups: ItemGroups
+    measure: Measure
 
     @cached_property
     def unchanged(self) -> FloorOutcome:
@@ -50,14 +54,16 @@ class FloorSearch:
 
     @cached_property
     def most(self) -> Floats:
-        """Each group's exposure if its candidates came first in every list, caps aside."""
+        """Each group's part if its candidates came first in every list, caps aside."""
         from scipy.sparse import csr_array
 
-        k, matrix = self.evaluation.k, self.groups.matrix
-        worth = np.append(0, discounts(k).cumsum())
+        k = self.evaluation.k
+        matrix = self.groups.matrix
+        worth = np.append(0, slot_weights(self.measure, k).cumsum())
 
         def best_case(batch: Batch) -> tuple[Floats, float]:
-            offsets, items = batch.lists.offsets, batch.items
+            offsets = batch.lists.offsets
+            items = batch.items
             shape = len(offsets) - 1, matrix.shape[0]
             counts: Any = csr_array((np.ones(len(items)), items, offsets), shape) @ matrix
             counts.data = worth[np.minimum(counts.data, k).astype(np.int64)]
@@ -67,19 +73,20 @@ class FloorSearch:
 
     def meet(self, wanted: Floats, low: Flags) -> FloorOutcome:
         """Floors for the groups that are low, and for any that would become so as others rise."""
-        low = (low | (self.unchanged.exposure < LOW * wanted)) & (wanted > 0)
+        low = (low | (self.unchanged.measured < LOW * wanted)) & (wanted > 0)
         while low.any():
             floors = np.array([_round_down(each) for each in np.where(low, wanted, 0)])
-            method = Targets(at_least=self.at_least(floors), measure="exposure")
+            method = Targets(at_least=self.at_least(floors), measure=self.measure)
             reranked = self._measure(self.evaluation.lists(method), floors)
-            if not (fallen := ~low & (reranked.exposure < LOW * wanted)).any():
+            if not (fallen := ~low & (reranked.measured < LOW * wanted)).any():
                 return reranked
             low = low | fallen
         return self.unchanged
 
     def as_near_as_possible(self, baseline: Floats, low: Flags) -> tuple[Floats, FloorOutcome]:
-        """The exposure to ask for each group, and what that gives."""
-        now, wanted = self.unchanged.exposure, np.minimum(baseline, _SLACK * self.most)
+        """The part to ask for each group, and what that gives."""
+        now = self.unchanged.measured
+        wanted = np.minimum(baseline, _SLACK * self.most)
         # The last of what the candidates allow costs the most, and would still fall short.
         wanted = np.where(wanted >= NEAR_ENOUGH * baseline, wanted, _PART_OF_THE_MOST * self.most)
         wanted[np.argsort(ratio(now, wanted, np.inf), kind="stable")[FLOORS:]] = 0
@@ -98,13 +105,22 @@ class FloorSearch:
 
     def at_least(self, floors: Floats) -> dict[str, dict[str, float]]:
         """Floors by feature and value."""
-        catalogue, own = self.evaluation.catalogue, floors[self.groups.single].tolist()
+        catalogue = self.evaluation.catalogue
+        own = floors[self.groups.single].tolist()
         return named_floors(catalogue, dict(zip(catalogue.protected.tolist(), own, strict=True)))
 
     def _measure(self, shown: TopKLists, floors: Floats) -> FloorOutcome:
-        lists = ItemLists.discounted(shown, self.evaluation.positions(shown))
-        exposure, share = (each.shares(self.groups)[:, 0] for each in (lists, lists.unweighted()))
-        return FloorOutcome(floors, exposure, share, self.evaluation.accuracy(shown))
+        worth = exposure_weights(self.measure, shown.k)[shown.places]
+        lists = ItemLists.of(shown.offsets, self.evaluation.positions(shown), worth)
+        exposure = lists.shares(self.groups)[:, 0]
+        share = lists.unweighted().shares(self.groups)[:, 0]
+        return FloorOutcome(
+            floors=floors,
+            measured=share if self.measure == "slots" else exposure,
+            exposure=exposure,
+            share=share,
+            accuracy=self.evaluation.accuracy(shown),
+        )
 
 
 def _round_down(share: float) -> float:

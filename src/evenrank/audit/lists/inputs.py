@@ -1,71 +1,205 @@
 """The tables of an audit of lists, each read once."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
-from evenrank.audit.lists.log import Log, read_log, read_log_candidates
+from evenrank.audit.lists.arms import Arm, Arms, controls_of, earlier_lists, read_arms
+from evenrank.audit.lists.log import Log, load_log, read_log_candidates, too_few_users
+from evenrank.audit.lists.promises import PolicyFile, Promises
 from evenrank.audit.lists.settings import ListAuditSettings
-from evenrank.errors import InputError
-from evenrank.evaluation.accuracy import Relevant
+from evenrank.audit.segments import without_head_counts
+from evenrank.errors import InputError, listed
+from evenrank.evaluation.accuracy import Relevant, ValueColumn
+from evenrank.evaluation.read_lists import ReadLists, cut_lists
+from evenrank.options import Option
+from evenrank.reranking.methods.base import RerankingMethod
+from evenrank.reranking.methods.boost import Boost
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.policy.building import set_up
-from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.policy.catalogue import Catalogue, Protect, checked_protect
+from evenrank.reranking.policy.profiles import HistoryTotals
 from evenrank.reranking.reranker import Reranker
 from evenrank.tables.candidates.chunks import Candidates
+from evenrank.tables.columns import CLICK, HISTORY, USERS, matches
 from evenrank.tables.features.items import Items
 from evenrank.tables.keys.numbering import Index
-from evenrank.tables.table import Notes, TableLike
+from evenrank.tables.loading import load
+from evenrank.tables.pairs import read_pairs
+from evenrank.tables.table import Notes, Table, TableLike
 
 
-class ListInputs(NamedTuple):
-    """Everything but the users table, of which only the rows of some users are kept."""
+@dataclass(frozen=True, eq=False)
+class ListInputs:
+    """The log by arm, and the tables beside it."""
 
     items: Items
     reranker: Reranker
     """Holds the catalogue and the history."""
-    log: Log
-    before: Log | None
+    promises: Promises | None
+    arms: Arms
+    under_policy: list[str]
+    """The arms that are judged against the promises."""
+    controls: dict[str, Arm]
+    """The control of each arm that has one."""
+    before: dict[str, Log]
+    """The earlier lists of each arm that has any."""
     candidates: Candidates | None
     relevant: Relevant | None
+    users: Table | None
+    value: str | None
+    """The column that says what lists earn."""
 
     @classmethod
     def read(cls, sources: Mapping[str, TableLike], settings: ListAuditSettings) -> "ListInputs":
         """Read `lists` and `items`, and those of the other sources that are not None."""
         reading = settings.reading_of("items")
-        items, protected = Items(sources["items"], reading), settings.with_stated_protected()
-        if sources["candidates"] is None and protected.features is None:
-            protected = protected._replace(features=list(reading.bins))  # Only floors use the rest.
-        reranker = Reranker.from_policy(
-            *set_up(items, sources["history"], protected, Targets(share=0), reading)
-        )
+        items = Items(sources["items"], reading)
+        reranker, promises = _reranker_and_promises(items, sources, settings)
         catalogue = reranker.policy.catalogue
-        log, before = read_log(sources["lists"], catalogue, settings.k, reading), None
+        arms = _read_arms(sources["lists"], settings, catalogue, settings.k, settings.arm_column)
+        before = {}
         if sources["before"] is not None:
-            before = read_log(sources["before"], catalogue, log.read.shown.k, reading)
-            shared = Index.of(before.units.keys).find(log.units.keys) < len(before.units.keys)
-            if log.users and before.users and log.testable and not shared.any():
-                raise InputError(
-                    "The lists before and after share no user. Are the ids of one kind?"
-                )
-        candidates = relevant = None
+            k = max(arm.log.read.shown.k for arm in arms.shown)
+            before = earlier_lists(arms, _read_arms(sources["before"], settings, catalogue, k))
+            _check_users_shared(arms, before)
+        candidates = relevant = users = None
         if sources["candidates"] is not None:
             candidates = read_log_candidates(sources["candidates"], reading)
         if sources["test"] is not None:
-            relevant = Relevant(sources["test"], reading)
-        return cls(items, reranker, log, before, candidates, relevant)
+            relevant = Relevant(sources["test"], reading, _value_of_hits(settings, arms, items))
+        if sources["users"] is not None:
+            users = load(sources["users"], USERS, settings.reading_of("users"))
+        return cls(
+            items=items,
+            reranker=reranker,
+            promises=promises,
+            arms=arms,
+            under_policy=_under_policy(arms, settings.policy) if settings.policy else [],
+            controls={} if settings.arm is None else controls_of(arms, settings.control),
+            before=before,
+            candidates=candidates,
+            relevant=relevant,
+            users=users,
+            value=settings.value,
+        )
 
     @property
     def catalogue(self) -> Catalogue:
         """The items' features and protected values."""
         return self.reranker.policy.catalogue
 
+    @cached_property
+    def candidate_lists(self) -> ReadLists | None:
+        """The candidates, cleaned and best first."""
+        return None if self.candidates is None else cut_lists(self.candidates)
+
+    @property
+    def has_clicks(self) -> bool:
+        """Whether any arm has clicks. An arm whose cells are all empty then had none."""
+        return any(arm.log.has(CLICK) for arm in self.arms.shown)
+
     def notes(self) -> dict[str, Notes]:
         """How each table was read."""
-        notes = {"lists": self.log.read.table.notes, **self.reranker.sources.inputs}
-        if self.before is not None:
-            notes["before"] = self.before.read.table.notes
+        notes = {"lists": self.arms.shown[0].log.read.table.notes, **self.reranker.sources.inputs}
+        if self.before:
+            notes["before"] = next(iter(self.before.values())).read.table.notes
         if self.candidates is not None:
             notes["candidates"] = self.candidates.notes
         if self.relevant is not None:
             notes["test"] = self.relevant.table.notes
+        if self.users is not None:
+            notes["users"] = without_head_counts(self.users.notes)
         return notes
+
+
+def _reranker_and_promises(
+    items: Items, sources: Mapping[str, TableLike], settings: ListAuditSettings
+) -> tuple[Reranker, Promises | None]:
+    reading = items.table.reading
+    history = sources["history"]
+    own = settings.catalogue
+    promises = None
+    if settings.policy is not None:
+        totals = None
+        if history is not None and settings.policy.stated.catalogue.protect_rare:
+            history = load(history, HISTORY, reading)  # It is needed twice, and may be a pipe.
+            totals = HistoryTotals.of(read_pairs(history, HISTORY, reading)[0])
+        promises = Promises.of(settings.policy, items, totals)
+        if protected := promises.catalogue.protect():
+            rare = None if settings.policy.stated.catalogue.protect_rare else own.protect_rare
+            own = own._replace(protect=_united(protected, own.protect), protect_rare=rare)
+    if isinstance(settings.baseline, Mapping):  # A value with a stated share is protected too.
+        stated = {feature: list(shares) for feature, shares in settings.baseline.items()}
+        own = own._replace(protect=_united(own.protect, stated))
+    if sources["candidates"] is None:  # Only floors use the other features.
+        own = own._replace(features=list(reading.bins))
+    needs_protected = settings.baseline or (settings.by and sources["test"] is None)
+    method: RerankingMethod
+    if own.protect or own.protect_rare:
+        method = Targets(share=0)  # It keeps the most of a history, which floors need.
+    elif settings.policy is not None and not needs_protected:
+        method = Boost() if own.caps else settings.policy.stated.method  # Never run.
+    else:
+        example = Option("protect", {"genre": ["Horror", "Music"]})
+        raise InputError("Say which items to look at,", "as in {}.", example)
+    return Reranker.from_policy(*set_up(items, history, own, method, reading)), promises
+
+
+def _united(first: Protect | None, second: Protect | None) -> dict[str, tuple[str, ...]]:
+    united = checked_protect(first)
+    for feature, values in checked_protect(second).items():
+        united[feature] = (*united.get(feature, ()), *values)
+    return united
+
+
+def _read_arms(
+    source: TableLike,
+    settings: ListAuditSettings,
+    catalogue: Catalogue,
+    k: int | None,
+    column: str | None = None,
+) -> Arms:
+    reading, other_names = settings.reading_of_logs()
+    wanted = [name for name in (column, settings.value) if name is not None]
+    table = load_log(source, reading, wanted, other_names)
+    return read_arms(table, column, catalogue, k, settings.measure)
+
+
+def _value_of_hits(settings: ListAuditSettings, arms: Arms, items: Items) -> ValueColumn | None:
+    """The test table's hits stand in for earnings only where the log has none of its own."""
+    in_log = arms.shown[0].log.read.table.frame.columns
+    if settings.value is None or matches(settings.value, in_log):
+        return None
+    return ValueColumn(settings.value, items)
+
+
+def _check_users_shared(arms: Arms, before: Mapping[str, Log]) -> None:
+    for arm in arms.shown:
+        earlier = before.get(arm.name)
+        if earlier is None or not (arm.log.users and earlier.users and arm.log.testable):
+            continue
+        if (Index.of(earlier.units.keys).find(arm.log.units.keys) == len(earlier.units.keys)).all():
+            raise InputError("The lists before and after share no user. Are the ids of one kind?")
+
+
+def _under_policy(arms: Arms, file: PolicyFile) -> list[str]:
+    """The arms with the policy's checksum or, in a log with none, with its name or else all."""
+    every = arms.shown + arms.left_out
+    checksum = file.stated.checksum
+    if checksums := sorted({arm.key.checksum for arm in every if arm.key.checksum}):
+        own = [arm for arm in every if arm.key.checksum == checksum]
+    else:
+        own = [arm for arm in every if arm.key.policy == file.path.stem] or every
+    if not own:
+        raise InputError(
+            f"no row is from {file.path.name}, whose checksum is {checksum!r}. "
+            f"The log has {listed(checksums)}.",
+            "Give the {} that was served.",
+            Option("policy"),
+            source=every[0].log.read.table.source,
+        )
+    shown = {arm.name for arm in arms.shown}
+    if not (names := [arm.name for arm in own if arm.name in shown]):
+        raise too_few_users(own[0].log, f" from {file.path.name}")
+    return names

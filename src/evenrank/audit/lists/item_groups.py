@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Sparse
+from evenrank.arrays import Flags, Sparse
 from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.tables.features.items import Feature
 from evenrank.tables.keys.numbering import number
 
-ANY, VALUE, INTERSECTION = "any", "value", "intersection"
+ANY = "any"
+VALUE = "value"
+INTERSECTION = "intersection"
 _MOST_INTERSECTIONS = 500
 _MOST_COMBINATIONS = 256  # Their sums, for every block of the bootstrap, stay in the cache.
 
@@ -54,6 +57,14 @@ def value_columns(catalogue: Catalogue) -> Any:
     return csr_array((np.ones(len(values)), values, offsets), shape).tocsc()
 
 
+def feature_columns(feature: Feature, height: int) -> Any:
+    """A sparse 0/1 matrix of so many items by one feature's values."""
+    from scipy.sparse import csc_array
+
+    ones = np.ones(len(feature.items))
+    return csc_array((ones, (feature.items, feature.values)), (height, len(feature.labels)))
+
+
 def column_of(flags: Any) -> Any:
     """One set of items as a column."""
     from scipy.sparse import csc_array
@@ -68,7 +79,8 @@ class ItemGroups(ItemSets):
     """
 
     def __init__(self, catalogue: Catalogue) -> None:
-        protected, feature_of = catalogue.protected.tolist(), catalogue.value_features.__getitem__
+        protected = catalogue.protected.tolist()
+        feature_of = catalogue.value_features.__getitem__
         features = [list(its) for _, its in groupby(sorted(protected, key=feature_of), feature_of)]
         crossed: list[tuple[int, ...]] = []
         for size in range(2, len(features) + 1):
@@ -92,7 +104,9 @@ class ItemGroups(ItemSets):
         own = {value: by_value[:, [value]] for value in set(chain(*crossed))}
         columns += [reduce(mul, (own[value] for value in each)) for each in crossed]
         super().__init__(columns)
-        self.names = pl.DataFrame(rows, ["kind", "group", "feature", "value"], orient="row")
+        schema = dict.fromkeys(["kind", "group", "feature", "value"], pl.String)
+        self.names = pl.DataFrame(rows, schema, orient="row")
+        self.crossed: Flags = (self.names["kind"] == INTERSECTION).to_numpy()
         self.values: list[tuple[int, ...]] = [(), *zip(protected), *crossed]
         """The values that each group's items all have."""
         self.single = slice(1, 1 + len(protected))

@@ -9,6 +9,7 @@ import polars as pl
 
 from evenrank.arrays import ratio
 from evenrank.audit.lists.floor_search import LOW, NEAR_ENOUGH, FloorSearch
+from evenrank.audit.lists.shares import Column
 from evenrank.evaluation.resampling import with_interval
 from evenrank.evaluation.thirds import worst_third
 from evenrank.options import Option
@@ -19,6 +20,7 @@ from evenrank.reranking.fitting.refusals import OutOfReachError
 def mitigation_tables(
     search: FloorSearch,
     groups: pl.DataFrame,
+    column: Column,
     step: float,
     max_loss: float | None,
     command: list[str],
@@ -27,9 +29,9 @@ def mitigation_tables(
     single = search.groups.single
     baseline = np.zeros(len(groups))
     baseline[single] = groups["baseline"].fill_null(0)[single]
-    now = groups["exposure_ratio"].fill_null(np.inf).to_numpy()
+    now = groups[f"{column}_ratio"].fill_null(np.inf).to_numpy()
     wanted, whole = search.as_near_as_possible(baseline, now < LOW)
-    lowest = ratio(search.unchanged.exposure, baseline, np.inf).min()
+    lowest = ratio(search.unchanged.measured, baseline, np.inf).min()
     levels = [level for level in np.arange(1 - step, 0, -step).round(6) if level > lowest][::-1]
     tried = {}
     for level in track(levels, "Pricing floors"):
@@ -41,7 +43,8 @@ def mitigation_tables(
     for level, each in tried.items():
         loss = with_interval(search.evaluation.loss(each.accuracy))
         floors = Option("at_least", search.at_least(each.floors)).arguments()
-        words = [*command, *floors, "--measure", "exposure", "-o", "fair.csv"]
+        measure = Option("measure", search.measure).arguments()
+        words = [*command, *floors, *measure, "-o", "fair.csv"]
         rows.append(
             {"level": level, "ndcg": each.accuracy.ndcg[0]}
             | dict(zip(("loss", "loss_low", "loss_high"), map(float, loss), strict=True))
@@ -52,17 +55,17 @@ def mitigation_tables(
         columns: dict[str, Any] = {
             "level": level,
             "floor": np.where(each.floors > 0, each.floors, np.nan),
-            "exposure": each.exposure,
-            "exposure_ratio": ratio(each.exposure, groups["baseline"].to_numpy()),
+            column: each.measured,
+            f"{column}_ratio": ratio(each.measured, groups["baseline"].to_numpy()),
         }
         curve.append(search.groups.names.with_columns(**columns).fill_nan(None))
     affordable = [at for at, row in enumerate(rows) if max_loss is None or row["loss"] <= max_loss]
     chosen = curve[max(affordable, default=0)]
-    near = curve[-1]["exposure_ratio"] >= NEAR_ENOUGH
+    near = curve[-1][f"{column}_ratio"] >= NEAR_ENOUGH
     reach: dict[str, Any] = {
         "floor": chosen["floor"],
-        "exposure_ratio_reranked": chosen["exposure_ratio"],
-        "exposure_ratio_most": ratio(search.most, groups["baseline"].to_numpy()),
+        f"{column}_ratio_reranked": chosen[f"{column}_ratio"],
+        f"{column}_ratio_most": ratio(search.most, groups["baseline"].to_numpy()),
         "within_reach": near.set(pl.Series(baseline == 0), None),
     }
     return {

@@ -10,7 +10,7 @@ from evenrank.arrays import Flags, Floats, Ints, ratio
 from evenrank.audit.lists.baselines import Baseline
 from evenrank.audit.lists.item_groups import ItemGroups
 from evenrank.audit.lists.log import Log
-from evenrank.audit.lists.shares import Sample, by_period
+from evenrank.audit.lists.shares import Shown, by_period
 from evenrank.audit.pooling import FEWEST_PEOPLE
 from evenrank.options import Option
 from evenrank.tables.keys.numbering import group_rows, number, number_sorted
@@ -52,9 +52,11 @@ def cut_into_periods(log: Log, name: str | None) -> Periods | None:
         name = next(name for name, (_, most) in PERIODS.items() if span < most)
     every = PERIODS[name][0]
     starts = pl.from_epoch(pl.Series(hours.keys * _HOUR)).dt.truncate(every)
-    of_hour, starts = starts.rle_id().to_numpy(), starts.unique(maintain_order=True)
+    of_hour = starts.rle_id().to_numpy()
+    starts = starts.unique(maintain_order=True)
     check_limit("Periods", len(starts), _MOST_PERIODS, "Choose a longer {}.", Option("period"))
-    of_list, slots = of_hour[hours.codes], np.bincount(of_hour, traffic)
+    of_list = of_hour[hours.codes]
+    slots = np.bincount(of_hour, traffic)
     opens = _opens_a_period(log, of_list, slots)
     if opens.sum() < 2:
         return None
@@ -72,26 +74,44 @@ def _opens_a_period(log: Log, of_list: Ints, slots: Floats) -> Flags:
 
     A few people must not be described, and the first minutes of a day must not fail a check.
     """
-    count, least = len(slots), _LEAST_TRAFFIC * np.median(slots)
-    visits = number(log.units.codes.astype(np.int64) * count + of_list).keys
+    count = len(slots)
+    least_traffic = _LEAST_TRAFFIC * np.median(slots)
+    visits = _visits(log, of_list, count)
     offsets, order = group_rows((visits % count).astype(np.uint32), count)
-    opens, traffic, people = np.zeros(count, bool), 0.0, set[int]()
+    opens = np.zeros(count, bool)
+    traffic = 0.0
+    people = set[int]()
     for period in reversed(range(count)):
         some = order[offsets[period] : offsets[period + 1]][:FEWEST_PEOPLE]
-        traffic, people = traffic + slots[period], people.union(visits[some] // count)
-        if traffic >= least and (log.unit != "user" or len(people) >= FEWEST_PEOPLE):
-            opens[period], traffic, people = True, 0.0, set()
+        traffic += slots[period]
+        people.update(visits[some] // count)
+        if traffic >= least_traffic and (log.unit != "user" or len(people) >= FEWEST_PEOPLE):
+            opens[period] = True
+            traffic = 0.0
+            people.clear()
     return opens
 
 
+def _visits(log: Log, of_list: Ints, count: int) -> Ints:
+    """Each distinct pair of a unit and a period, as unit × count + period."""
+    return number(log.units.codes.astype(np.int64) * count + of_list).keys
+
+
+def units_by_period(log: Log, of_list: Ints, count: int) -> Ints:
+    """How many of the log's units have a list in each period."""
+    return np.bincount(_visits(log, of_list, count) % count, minlength=count)
+
+
 def period_table(
-    periods: Periods, groups: ItemGroups, shown: Sample, baseline: Baseline
+    periods: Periods, groups: ItemGroups, shown: Shown, baseline: Baseline
 ) -> pl.DataFrame:
     """A row for each protected value in each period."""
     breakdown = partial(by_period, len(periods.table))
-    exposure, expected = np.broadcast_arrays(breakdown(shown, groups), baseline.shares(breakdown))
-    columns = {"exposure": exposure, "baseline": expected}
-    columns["exposure_ratio"] = ratio(exposure, expected)
+    expected = np.broadcast_to(baseline.shares(breakdown), (groups.count, len(periods.table)))
+    columns = {"baseline": expected}
+    for name, sample in shown.samples.items():
+        columns[name] = breakdown(sample, groups)
+        columns[f"{name}_ratio"] = ratio(columns[name], expected)
     names = groups.names[groups.single].drop("kind")
     rows = names.join(periods.table, how="cross", maintain_order="left_right")
     return rows.with_columns(

@@ -1,15 +1,15 @@
 """Each set's share of some weighted lists, by resample, by period or by anything else."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from evenrank.arrays import Floats, Ints, Sparse, ratio
 from evenrank.audit.lists.item_groups import ItemSets
+from evenrank.audit.lists.log import Log
 from evenrank.compiled import kernel
 from evenrank.evaluation.resampling import BLOCKS, Bootstrap
-from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.tables.keys.long_columns import in_parts
 
 _EQUAL = np.empty(0)
@@ -28,13 +28,13 @@ class ItemLists(NamedTuple):
     @classmethod
     def of(cls, offsets: Ints, items: Ints, weights: Floats = _EQUAL) -> "ItemLists":
         """Lists that lie end to end."""
-        scales, items = np.ones(len(offsets) - 1), items.astype(np.uint32, copy=False)
-        return cls(offsets[:-1], offsets[1:], scales, items, weights)
-
-    @classmethod
-    def discounted(cls, shown: TopKLists, items: Ints) -> "ItemLists":
-        """Lists whose slots weigh what their places are worth."""
-        return cls.of(shown.offsets, items, shown.worth)
+        return cls(
+            starts=offsets[:-1],
+            ends=offsets[1:],
+            scales=np.ones(len(offsets) - 1),
+            items=items.astype(np.uint32, copy=False),
+            weights=weights,
+        )
 
     def unweighted(self) -> "ItemLists":
         """The same lists, with every place worth the same."""
@@ -59,10 +59,15 @@ class ItemLists(NamedTuple):
         """Each set's part of each bucket."""
         return _parts(self.sums(sets, buckets, size))
 
-    def item_shares(self, size: int) -> Floats:
-        """Each item's part of the whole."""
+    def item_sums(self, size: int) -> Floats:
+        """Each item's weight."""
         sums = np.zeros(size)
         _add_by_item(self, sums)
+        return sums
+
+    def item_shares(self, size: int) -> Floats:
+        """Each item's part of the whole."""
+        sums = self.item_sums(size)
         return ratio(sums, sums.sum(), 0.0)
 
 
@@ -74,6 +79,35 @@ class Sample(NamedTuple):
     periods: Ints | None = None
     observations: float = np.inf
     """How many independent entries the lists have."""
+
+
+Column = Literal["share", "exposure"]
+"""The name that tables give to a part of the slots, and to a part of the exposure."""
+
+
+class Shown(NamedTuple):
+    """A log's lists with their slots counted in both ways, and the way that is judged."""
+
+    samples: dict[Column, Sample]
+    column: Column
+
+    @classmethod
+    def of(
+        cls, log: Log, worth: Floats, column: Column, bootstrap: Bootstrap, periods: Ints | None
+    ) -> "Shown":
+        """`worth` is what each slot counts for in exposure."""
+        lists = ItemLists.of(log.read.shown.offsets, log.items, worth)
+        blocks = bootstrap.blocks(log.units.keys).astype(np.uint32)[log.units.codes]
+        # Slots of uneven worth say as much as fewer equal ones.
+        evenness = worth.mean() ** 2 / (worth @ worth / len(worth))
+        share = Sample(lists.unweighted(), blocks, periods, log.independent_slots)
+        exposure = Sample(lists, blocks, periods, evenness * log.independent_slots)
+        return cls({"share": share, "exposure": exposure}, column)
+
+    @property
+    def judged(self) -> Sample:
+        """The lists in the measure that verdicts and checks are about."""
+        return self.samples[self.column]
 
 
 Breakdown: TypeAlias = Callable[[Sample, ItemSets], Floats]

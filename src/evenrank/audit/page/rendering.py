@@ -9,6 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenrank.audit import wording as words
 from evenrank.audit.lists.best_group import SMALLEST_RIVAL
+from evenrank.audit.lists.findings.opening import list_findings
+from evenrank.audit.lists.judged import judged
 from evenrank.audit.measurements import Measurements
 from evenrank.audit.pooling import FEWEST_PEOPLE
 from evenrank.audit.ratings.measure import ATTACK_STRENGTH
@@ -16,13 +18,21 @@ from evenrank.audit.segments import POOL, named_classes
 from evenrank.audit.verdicts import FALSE_ALARMS
 from evenrank.evaluation.resampling import RESAMPLES
 
-_FORMATS = "percent whole_percent times points signed signed_decimal decimal count p_value"
+_FORMATS = "percent whole_percent times points signed signed_decimal decimal count p_value day"
 
 
 def render_page(name: str, findings: list[str], measurements: Measurements[Any]) -> str:
     """The report."""
-    template, (tables, summary, _) = _templates().get_template(f"audit_{name}.html"), measurements
-    return template.render(findings=findings, summary=summary, tables=tables)
+    return (
+        _templates()
+        .get_template(f"audit_{name}.html")
+        .render(
+            findings=findings,
+            summary=measurements.summary,
+            tables=measurements.tables,
+            arms=measurements.arms,
+        )
+    )
 
 
 @cache
@@ -42,6 +52,8 @@ def _templates() -> Environment:
         words=words,
         axis_over=Axis.over,
         named_classes=named_classes,
+        judged=judged,
+        list_findings=list_findings,
         version=version("evenrank"),
         POOL=POOL,
         SMALLEST_RIVAL=SMALLEST_RIVAL,

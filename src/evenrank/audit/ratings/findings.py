@@ -7,14 +7,15 @@ from evenrank.audit.pooling import FEWEST_PEOPLE
 from evenrank.audit.ratings.measure import RatingsSummary
 from evenrank.audit.segments import POOL, named_classes
 from evenrank.audit.verdicts import HIGHER, LOWER, UNDEFINED
-from evenrank.audit.wording import NOTICEABLE_SHIFT, count, percent, several, times
+from evenrank.audit.wording import NOTICEABLE_SHIFT, count, percent, quoted, several, times
 
 _LITTLE_SAY = 0.9
 
 
 def rating_findings(measurements: Measurements[RatingsSummary]) -> list[str]:
     """Three to five sentences."""
-    tables, summary, _ = measurements
+    tables = measurements.tables
+    summary = measurements.summary
     classes = named_classes(tables["classes"]).sort("say_before", maintain_order=True)
     groups = tables["groups"].sort("say_before", maintain_order=True)
     sentences = [_answer(classes, groups, summary["own_weights"]), _least_say(classes)]
@@ -32,25 +33,23 @@ def _answer(classes: pl.DataFrame, groups: pl.DataFrame, own_weights: bool) -> s
         if classes["attribute"].is_unique().all():
             return "The result is undefined: there are no two classes large enough to compare."
         return "Every rater's ratings count the same, so a test of their say is undefined."
-    if len(lower := classes.filter(verdict=LOWER)):
-        worst, say = lower["group"][0], f"{times(lower['say_before'][0])} the average"
-        if len(lower) == 1:
-            return f"{when}, raters in the class “{worst}” have clearly less say: {say}."
-        return (
-            f"{when}, {len(lower)} of the {len(classes)} classes of raters have clearly less say; "
-            f"“{worst}” has {say}."
+    if len(clear := classes.filter(pl.col("verdict").is_in([LOWER, HIGHER]))):
+        row = clear.sort(pl.col("say_before").log().abs()).row(-1, named=True)
+        sentence = (
+            f"{when}, raters in the class “{row['group']}” have clearly {row['verdict']} say: "
+            f"{times(row['say_before'])} the average."
         )
+        others = clear.filter(pl.col("group") != row["group"], verdict=row["verdict"])
+        if len(others):
+            sentence += f" So have those in {quoted(others['group'].to_list())}."
+        return sentence
     if classes["say_before"][0] < _LITTLE_SAY:
         return (
             f"{when}, raters in the class “{classes['group'][0]}” have "
-            f"{times(classes['say_before'][0])} the average say, though chance could explain that."
+            f"{times(classes['say_before'][0])} the average say, which is no clear difference."
         )
-    but = ""
-    if len(higher := classes.filter(verdict=HIGHER)):
-        but = f", but “{higher['group'][-1]}” has clearly more ({times(higher['say_before'][-1])})"
-    elif LOWER in groups["verdict"]:
-        but = ", but some combinations of classes do"
-    return f"{when}, no class of raters has clearly less say than everyone else{but}."
+    but = ", but some combinations of classes do" if LOWER in groups["verdict"] else ""
+    return f"{when}, no class of raters has clearly lower or higher say than everyone else{but}."
 
 
 def _least_say(classes: pl.DataFrame) -> str:
@@ -79,9 +78,9 @@ def _intersections(shown: pl.DataFrame, summary: RatingsSummary) -> str:
     if len(tested) < summary["groups"]:
         opening += f"{count(len(tested))} can be shown, and of those "
     if lower.is_empty():
-        return f"{opening}none has clearly less say than everyone else."
+        return f"{opening}none has clearly lower say than everyone else."
     return (
-        f"{opening}{len(lower)} {several(len(lower), 'has', 'have')} clearly less say"
+        f"{opening}{len(lower)} {several(len(lower), 'has', 'have')} clearly lower say"
         f"{several(len(lower), ':', ', most of all')} “{lower['group'][0]}” "
         f"({times(lower['say_before'][0])})."
     )
@@ -103,7 +102,8 @@ def _board(summary: RatingsSummary) -> str:
 
 
 def _attacks(attacks: pl.DataFrame, own_weights: bool) -> str:
-    ours, plain = attacks["shift"].abs().to_numpy(), attacks["shift_under_mean"].abs().to_numpy()
+    ours = attacks["shift"].abs().to_numpy()
+    plain = attacks["shift_under_mean"].abs().to_numpy()
     worse = int((ours > plain + NOTICEABLE_SHIFT).sum())
     whose = "evenrank's weights" if own_weights else "the corrected weights"
     return (

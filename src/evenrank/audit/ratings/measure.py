@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenrank.arrays import Floats, ratio, sums_by
-from evenrank.audit.measurements import AuditSummary, Measurements
+from evenrank.audit.measurements import AuditSummary, Measurements, today
 from evenrank.audit.pooling import FEWEST_PEOPLE
 from evenrank.audit.ratings.say import Weighting, say_tables
 from evenrank.audit.segments import Segments, without_head_counts
@@ -47,6 +47,7 @@ class RatingAuditSettings(NamedTuple):
     min_group: int
     trust: str | None
     attacks: bool
+    title: str | None
     seed: int
 
 
@@ -87,7 +88,7 @@ def measure_ratings(
     sources: Mapping[str, TableLike], settings: RatingAuditSettings, reading: Reading
 ) -> Measurements[RatingsSummary]:
     """Measure the `ratings` and `users` among the sources; `weights` and `items` may be None."""
-    by, scale, method, min_group, trust, attacks, seed = settings
+    by, scale, method, min_group, trust, attacks, title, seed = settings
     check_count("seed", seed, 0)
     if sources["users"] is None or not names(by):
         raise InputError(
@@ -125,6 +126,8 @@ def measure_ratings(
     if attacks:
         tables["attacks"] = _attacks(data, method, seed)
     summary: RatingsSummary = {
+        "title": title,
+        "date": today(),
         "inputs": notes,
         "by": list(data.groups.attributes),
         "method": repr(method),

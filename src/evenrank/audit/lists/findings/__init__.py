@@ -1,0 +1,1 @@
+"""The opening sentences of an audit of lists, with the weightiest first."""

@@ -1,0 +1,181 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+import evenrank as er
+
+SMALL = {"size": ["small"]}
+CONTROL = {"policy": "control"}
+
+
+def arm(name, small, first_user, users=400, click_rate=0.1, seed=0):
+    """Lists of four, in which each slot is a small seller's with this chance."""
+    random = np.random.default_rng([seed, first_user])
+    slots = np.arange(4 * users)
+    is_small = random.random(len(slots)) < small
+    return pl.DataFrame(
+        {
+            "user_id": first_user + slots // 4,
+            "item_id": slots % 4
+            + np.where(is_small, 0, 10)
+            + 4 * random.integers(2, size=len(slots)),
+            "rank": slots % 4 + 1,
+            "click": random.random(len(slots)) < click_rate,
+            "policy": name,
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def log():
+    return pl.concat([arm("fair", 0.25, 0, click_rate=0.05), arm("control", 0.13, 400)])
+
+
+def test_two_policies_are_never_pooled(shop, log):
+    audit = er.audit_lists(log, shop, baseline={"size": {"small": 0.25}}, fail_under=0.8)
+    for name in ("control", "fair"):
+        alone = er.audit_lists(log.filter(policy=name), shop, baseline={"size": {"small": 0.25}})
+        figures = "share", "exposure", "exposure_low", "verdict"
+        assert audit.groups.filter(arm=name)[figures].equals(alone.groups[figures])
+        assert audit.arms.filter(arm=name)["share"].item() == pytest.approx(
+            alone.groups["share"][0]
+        )
+        assert alone.arms is None
+    assert audit.arms["arm", "failed"].rows() == [("control", True), ("fair", False)]
+    assert audit.failed == ["control: size: small"]
+    assert audit.findings[0].startswith("In the arm “control”: The check failed")
+    pooled = er.audit_lists(log, shop, protect=SMALL, columns={"policy": ""})
+    assert f"{pooled.groups['exposure'][0]:.1%}" not in " ".join(audit.findings)
+
+
+def test_arms_share_the_chance_of_a_false_verdict(shop, log):
+    stated = {"baseline": {"size": {"small": 0.15}}}
+    alone = er.audit_lists(log.filter(policy="control"), shop, **stated).groups["p_holm"][1]
+    together = er.audit_lists(log, shop, **stated).groups.filter(arm="control")["p_holm"][1]
+    assert together == pytest.approx(2 * alone)
+
+
+def test_differences_and_their_intervals_are_those_of_a_t_test_over_users(shop, log):
+    items = shop.with_columns(margin=pl.col("item_id") / 10)
+    audit = er.audit_lists(log, items, protect=SMALL, arm=CONTROL, value="margin")
+    by_user = log.group_by("policy", "user_id").agg(
+        share=(pl.col("item_id") < 10).mean(),
+        clicks=pl.col("click").sum(),
+        value=(pl.col("click") * pl.col("item_id") / 10).sum(),
+    )
+    row = audit.arms.row(by_predicate=pl.col("arm") == "fair", named=True)
+    for name, verdict in {"share": "higher", "clicks": "lower", "value": "lower"}.items():
+        own, control = (by_user.filter(policy=each)[name] for each in ("fair", "control"))
+        low, high = stats.ttest_ind(own, control, equal_var=False).confidence_interval()
+        assert row[f"{name}_difference"] == pytest.approx(own.mean() - control.mean())
+        width = row[f"{name}_difference_high"] - row[f"{name}_difference_low"]
+        # 1,000 resamples of 1,024 blocks give a standard error to within about 3%.
+        assert width == pytest.approx(high - low, rel=0.1)
+        assert row[f"{name}_verdict"] == verdict
+    assert audit.findings[0].startswith("Against the control “control”, the arm “fair” has clearly")
+    assert "margin per list" in audit.html
+
+
+def test_a_users_repeated_requests_add_no_evidence(shop, log):
+    often = log.join(pl.DataFrame({"request_id": range(10)}), how="cross")
+    once, repeated = (
+        er.audit_lists(each, shop, protect=SMALL, arm=CONTROL).arms["share_difference_low"][1]
+        for each in (log, often)
+    )
+    assert repeated == pytest.approx(once, abs=0.003)  # A tenth of the interval's half-width.
+
+
+def test_a_small_arm_with_no_click_is_no_clear_loss(shop):
+    log = pl.concat(
+        [
+            arm("new", 0.2, 0, users=15, click_rate=0),
+            arm("control", 0.2, 20, 3_000, click_rate=0.01),
+        ]
+    )
+    audit = er.audit_lists(log, shop, protect=SMALL, arm=CONTROL)
+    assert audit.arms["clicks_verdict"][1] == "no clear difference"
+    assert any("few clicks: 0 against" in each for each in audit.findings)
+
+
+def test_accuracy_and_the_value_of_hits_come_from_a_test_table(market, lists):
+    worst = market.candidates.select(
+        "user_id", "item_id", rank=pl.col("score").rank("ordinal").over("user_id")
+    )
+    log = pl.concat(
+        [
+            lists.filter(pl.col("user_id") % 2 == 0).with_columns(bucket=0),
+            worst.filter(pl.col("user_id") % 2 == 1, pl.col("rank") <= 10).with_columns(bucket=1),
+        ]
+    )
+    test = market.test.with_columns(margin=pl.col("item_id") % 7)
+    options = {"protect": {"seller_size": "small"}, "arm": {"bucket": 0}, "value": "margin"}
+    arms = er.audit_lists(log, market.items, test=test, **options).arms
+    for row in arms.to_dicts():
+        own = test.filter(pl.col("user_id") % 2 == int(row["arm"]))
+        its_lists = log.join(own, "user_id", how="semi")
+        assert row["ndcg"] == pytest.approx(er.evaluate_lists(its_lists, test=own).overall["ndcg"])
+        earned = its_lists.join(own, ["user_id", "item_id"])["margin"].sum()
+        assert row["value"] == pytest.approx(earned / own["user_id"].n_unique())
+    assert arms["ndcg_verdict"].to_list() == [None, "lower"]
+
+
+def test_groups_that_move_in_opposite_ways_are_found(shop, requests_of):
+    items = shop.with_columns(origin=pl.Series(["ES", "CA", "US", "US"] * 10))
+    log = pl.concat(
+        [requests_of([0, 1, 2], policy="control"), requests_of([5, 1, 2], policy="new")]
+    )
+    audit = er.audit_lists(log, items, protect={"origin": ["ES", "CA"]}, arm=CONTROL)
+    assert audit.arms["exposure_verdict"][1] == "no clear difference"
+    assert audit.groups.filter(arm="new")["difference_verdict"][1:].to_list() == ["lower", "higher"]
+    assert "“origin: ES”" in audit.findings[0]
+
+
+def test_an_experiment_on_two_pages_compares_like_with_like(shop):
+    parts = [("home", "a", 400), ("home", "b", 400), ("search", "a", 50), ("search", "b", 50)]
+    log = pl.concat(
+        arm(page, 0.2, 1_000 * place, users).with_columns(side=pl.lit(side))
+        for place, (page, side, users) in enumerate(parts)
+    )
+    arms = er.audit_lists(log, shop, protect=SMALL, arm={"side": "A"}).arms
+    assert arms.drop_nulls("control")["arm", "control"].rows() == [
+        ("b (home)", "a (home)"),
+        ("b (search)", "a (search)"),
+    ]
+
+
+def test_an_arm_of_a_few_users_is_named_and_not_described(shop, log):
+    audit = er.audit_lists(pl.concat([log, arm("staff", 1, 900, users=9)]), shop, protect=SMALL)
+    assert audit.arms["arm"].to_list() == ["control", "fair"]
+    assert audit.summary["slots"] == len(log)
+    assert "“staff” has under 10 users" in " ".join(audit.findings)
+
+
+def test_earlier_lists_are_matched_by_arm(shop, log):
+    audit = er.audit_lists(log, shop, protect=SMALL, before=log.reverse())
+    assert audit.groups["change"].abs().max() < 1e-12
+    with pytest.raises(er.InputError, match="several arms"):
+        er.audit_lists(log.drop("policy"), shop, protect=SMALL, before=log)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"arm": {"policy": "contrl"}}, "Did you mean 'control'"),
+        ({"arm": {"bucket": "a"}}, "no column 'bucket'"),
+        ({"arm": "policy"}, "one column and its control"),
+        ({"value": "margin"}, "compares arms"),
+        ({"arm": CONTROL, "value": "margn"}, "Did you mean 'margin'"),
+        ({"arm": CONTROL, "value": "margin", "columns": {"click": ""}}, "column of clicks"),
+        ({"arm": CONTROL, "where": "policy = 'control'"}, "no arm but the control"),
+    ],
+)
+def test_bad_usage_names_the_way_out(shop, log, options, message):
+    with pytest.raises(er.InputError, match=message):
+        er.audit_lists(log, shop.with_columns(margin=1), protect=SMALL, **options)
+
+
+def test_a_policy_that_varies_within_lists_makes_no_arms(shop, log):
+    returns = log.with_columns(policy=pl.format("{} days", pl.col("item_id") % 2 * 30))
+    audit = er.audit_lists(returns, shop, protect=SMALL)
+    assert (audit.arms, audit.summary["lists"]) == (None, 800)
