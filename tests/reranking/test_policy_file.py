@@ -55,7 +55,7 @@ def test_every_local_route_agrees_on_movie_lists(method, data, movie_lists, tmp_
     assert (singles == expected).all()
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", [*range(1, VERSION + 1), "2-no-history"])
 def test_every_format_keeps_opening(version, tmp_path):
     """The file holds Targets fitted to generated data; the JSON, requests and what they gave."""
     reranker = er.Reranker.load(SAVED / f"version-{version}.evenrank")
