@@ -70,6 +70,7 @@ RERANK = [
     "--share 0.3 --each seller=0.1 --measure exposure --history ratings.csv",
 ]
 LISTS = "--items items.csv --protect seller_size=small"
+DIVISORS = 1, 2, 3
 COMMANDS = [
     *(
         f"rank {table} {options} -o out.csv"
@@ -81,6 +82,7 @@ COMMANDS = [
         for table in ("candidates.csv", "narrow.parquet")
         for options in RERANK
     ),
+    *(f"rank many-{divisor}.parquet -o out.parquet" for divisor in DIVISORS),
     f"rerank log.csv {LISTS} --share 0.3 --live -o out.csv",
     f"tradeoff candidates.csv {LISTS} --test test.csv --history ratings.csv --step 0.25",
     "tradeoff candidates.csv --items items.csv --test test.csv --each seller --step 0.5",
@@ -103,6 +105,10 @@ def folder(tmp_path):
     halves.write_parquet(tmp_path / "halves.parquet")
     ratings.with_columns(pl.col("rating") * 1.1).write_ndjson(tmp_path / "tenths.jsonl")
     ratings.select("user_id").head(1).write_csv(tmp_path / "accepted.csv")
+    many = pl.DataFrame({"user_id": range(70_000), "item_id": range(70_000)})
+    for divisor in DIVISORS:
+        rating = (pl.col("item_id") % 5 + 1) / divisor
+        many.with_columns(rating=rating).write_parquet(tmp_path / f"many-{divisor}.parquet")
     for name in ("users", "items", "candidates", "test"):
         getattr(market, name).write_csv(tmp_path / f"{name}.csv")
     types = {"user_id": pl.String, "item_id": pl.Int32, "score": pl.Float32}
@@ -127,10 +133,10 @@ def test_the_jobs_reach_every_kernel_with_all_the_types_that_commands_give_it(fo
     assert missing is None, "Add a job to warming.JOBS, or give the kernel its usual types."
 
 
-def test_the_command(cli):
-    ran = cli("warm")
-    assert ran.status == 0
-    assert ran.err.startswith("The compiled kernels are in ")
+def test_the_command():
+    ran = subprocess.run([sys.executable, "-m", "evenrank", "warm"], capture_output=True, text=True)
+    assert ran.returncode == 0
+    assert list(Path(ran.stderr.removeprefix("The compiled kernels are in ").strip()).iterdir())
 
 
 def test_the_command_fails_where_nothing_can_be_saved(tmp_path):

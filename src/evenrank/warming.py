@@ -4,6 +4,7 @@ Numba compiles a kernel once for each set of argument types, so the jobs differ 
 """
 
 import multiprocessing
+import warnings
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -25,7 +26,7 @@ from evenrank.shards import thread_count
 _MARKET = Marketplace(n_users=200, n_items=100, candidates_per_user=30)
 _SHUFFLED = _MARKET.candidates.sample(fraction=1, shuffle=True, seed=0)
 _PROTECT = {"seller_size": "small"}
-_LOCKS = 61
+_LOCKS = 61  # Enough that two kernels seldom share one.
 
 
 def _rerank(method: er.RerankingMethod, *, with_history: bool) -> None:
@@ -76,7 +77,7 @@ JOBS: list[Callable[[], None]] = [
     partial(_sweep, methods="targets", protect=_PROTECT, history=_MARKET.ratings),
     partial(_sweep, methods="targets", protect=_PROTECT),
     *(partial(_rank, stars, 2**16) for stars in ((1, 5), (1, 4.5), (1, 4.1))),
-    partial(_rerank, er.FairTopK(proportion=0.1), with_history=False),
+    partial(_rerank, er.FairTopK(), with_history=False),
     partial(_sweep, each="seller"),
 ]
 
@@ -88,7 +89,7 @@ def warm() -> list[Path]:
     processes = min(thread_count(), len(JOBS))
     folders: set[Path] = set()
     announce("Compiling kernels", 0, len(JOBS))
-    with ProcessPoolExecutor(processes, context, _take_turns, (locks,)) as pool:
+    with ProcessPoolExecutor(processes, context, _start_worker, (locks,)) as pool:
         running = [pool.submit(_run, place) for place in range(len(JOBS))]
         try:
             for done, job in enumerate(as_completed(running), 1):
@@ -99,7 +100,8 @@ def warm() -> list[Path]:
     return sorted(folders)
 
 
-def _take_turns(locks: Sequence[AbstractContextManager[Any]]) -> None:
+def _start_worker(locks: Sequence[AbstractContextManager[Any]]) -> None:
+    warnings.simplefilter("ignore", UserWarning)  # They are about the generated data.
     compiled.Kernel.lock_for = lambda name: locks[zlib.crc32(name.encode()) % len(locks)]
 
 
