@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import evenrank
+from evenrank import compiled
 
 FAR_AWAY = """
 from typing import NamedTuple
@@ -91,6 +92,20 @@ def test_a_change_anywhere_in_the_package_compiles_its_kernels_anew(package):
     assert package.run() == ["63", "compiled"]
     package.edit(3, "Renamed")
     assert package.run() == ["63", "compiled"]
+
+
+def test_an_upgrade_under_a_running_program_leaves_nothing_stale(package):
+    upgrade = "import evenrank.between, evenrank.compiled, pathlib\n"
+    upgrade += "file = pathlib.Path('evenrank/far_away.py')\n"
+    upgrade += "file.write_text(file.read_text().replace('2', '3'))"
+    assert package.run(first=upgrade) == COMPILED
+    assert package.run() == ["63", "compiled"]
+
+
+def test_a_programs_own_timeout_is_not_taken_for_a_fault_of_the_cache():
+    kernel = compiled.Kernel(print, {})
+    with pytest.raises(TimeoutError):
+        kernel.run_after(TimeoutError("raised by a signal's handler"))
 
 
 @pytest.mark.parametrize("room", [0, 4_000], ids=["no room", "room for an index only"])

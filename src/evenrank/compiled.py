@@ -50,6 +50,7 @@ class Kernel:
         self.dispatcher: Any = None
         self.is_kept = True
         """Whether all that it has compiled is in the cache."""
+        self._checksum = _package_checksum()  # Now, since an upgrade may come before a first call.
         self._function = function
         self._options = {"nogil": True, **options}
 
@@ -62,8 +63,8 @@ class Kernel:
     def _prepared(self) -> Any:
         if numba.config.DISABLE_JIT:
             return self._interpret
-        if checksum := _package_checksum():  # A zipped package has no files to check.
-            self.locator = kernel_cache.locate(self.name, checksum)
+        if self._checksum:  # A zipped package has no files to check.
+            self.locator = kernel_cache.locate(self.name, self._checksum)
         if self.locator is None:
             return self._uncached()
         self._function.cache_locator = self.locator  # type: ignore[attr-defined]
@@ -92,6 +93,8 @@ class Kernel:
 
     def run_after(self, fault: Exception, *arguments: Any) -> Any:
         """Make a call that the cache has failed: again, and failing that without the cache."""
+        if isinstance(fault, OSError) and fault.errno is None:  # Such as a caller's own timeout.
+            raise fault
         assert self.locator is not None
         self.locator.prefer_spare()
         if isinstance(fault, _DAMAGE):
