@@ -27,6 +27,7 @@ _MARKET = Marketplace(n_users=200, n_items=100, candidates_per_user=30)
 _SHUFFLED = _MARKET.candidates.sample(fraction=1, shuffle=True, seed=0)
 _PROTECT = {"seller_size": "small"}
 _LOCKS = 61  # Enough that two kernels seldom share one.
+_INSERTS = er.Targets(each={"item_id": 0.5}, inserts=1)
 
 
 def _rerank(method: er.RerankingMethod, *, with_history: bool) -> None:
@@ -73,12 +74,14 @@ JOBS: list[Callable[[], None]] = [
     partial(_rank, (1, 4.5), 10),
     _audit,
     partial(_rank, (1, 4.1), 10),
+    partial(_rerank, _INSERTS, with_history=True),
     partial(_rerank, er.Targets(share=0.3), with_history=False),
     partial(_sweep, methods="targets", protect=_PROTECT, history=_MARKET.ratings),
     partial(_sweep, methods="targets", protect=_PROTECT),
     *(partial(_rank, stars, 2**16) for stars in ((1, 5), (1, 4.5), (1, 4.1))),
     partial(_rerank, er.FairTopK(), with_history=False),
     partial(_sweep, each="seller"),
+    partial(_rerank, _INSERTS, with_history=False),
 ]
 
 

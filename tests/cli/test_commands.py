@@ -100,7 +100,7 @@ def test_tradeoff_and_attack_write_their_folders(cli):
 def test_the_demo_says_that_its_data_is_generated(cli):
     ran = cli("demo")
     assert ran.status == 0
-    assert all(word in ran.err for word in ("generated", "before", "after", "Targets"))
+    assert all(word in ran.err for word in ("generated", "before", "after", "the policy"))
     own = Path("ratings.csv").read_bytes()
     assert cli("demo", "-o", ".").status == 2
     assert Path("ratings.csv").read_bytes() == own

@@ -48,6 +48,7 @@ VALUES = {
     "measure": ["exposure", [4, 4, 1.5]],
     "max_user_loss": [0.5],
     "costs": ["scores"],
+    "inserts": [2],
     "columns": [{"score": "other_score"}],
     "encoding": ["utf-8"],
     "missing": [["DE"]],

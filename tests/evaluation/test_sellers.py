@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import evenrank as er
+from evenrank.datasets import Marketplace
 from evenrank.evaluation.offline import OfflineEvaluation
 from evenrank.evaluation.seller_baselines import draw_evenly, lorenz
 from evenrank.evaluation.sellers import Sellers
@@ -160,3 +161,27 @@ def test_the_command_draws_the_view(cli, market_folder):
     assert ran.status == 0, ran.err
     assert "guarantee" in pl.read_csv("out/at_loss.csv").columns
     assert (market_folder / "out/tradeoff.png").stat().st_size
+
+
+@pytest.mark.filterwarnings("ignore:Inserts are unmatched")
+def test_figures_over_all_sellers_and_inserts_equal_plain_joins():
+    market = Marketplace(n_users=300, n_items=200, candidates_per_user=15, seed=1)
+    tables = {"history": market.ratings, "keep_top": 5}
+    sweep = {"test": market.test, "each": "item_id", "inserts": 2, "step": 0.4, "losses": 0.001}
+    curve = er.tradeoff(market.candidates, market.items, methods="targets", **sweep, **tables).curve
+    found = curve.filter(setting=0.4).row(0, named=True)
+
+    method = er.Targets(each={"item_id": 0.4}, inserts=2)
+    reranker = er.Reranker(market.items, method=method, **tables).fit(market.candidates)
+    lists = reranker.rerank(market.candidates)
+    slots = market.items.join(lists["item_id"].value_counts(), "item_id", "left")["count"]
+    parts = slots.fill_null(0).to_numpy() * len(market.items) / len(lists)
+    assert found["guarantee_of_all"] == pytest.approx(np.quantile(parts, 0.05))
+    assert curve["never_shown_of_all"][0] > curve["never_shown"][0]
+
+    test = market.test.select("user_id", "item_id").unique()
+    inserts = lists.filter("inserted")
+    by_chance = inserts.join(test, "user_id").join(test, "item_id").height / len(test)
+    assert found["inserts"] == len(inserts) > 0
+    assert found["insert_hits"] == len(inserts.join(test, ["user_id", "item_id"]))
+    assert found["insert_hits_by_chance"] == pytest.approx(by_chance)

@@ -8,7 +8,7 @@ from bounds import owed
 from reranking.cases import memberships, random_batch
 
 import evenrank as er
-from evenrank.reranking.fitting import fit
+from evenrank.reranking.fitting import fit, rationing
 from evenrank.reranking.fitting.search import PriceSearch
 
 STRICT = {"at_least": {"a": {"yes": 0.21}, "b": {"yes": 0.25}}, "at_most": {"c": {"yes": 0.24}}}
@@ -30,6 +30,12 @@ def lacking(reranker):
     return (reranker.shortfalls["floor"] - reranker.shortfalls["after"]).sum()
 
 
+@pytest.fixture
+def no_rations(monkeypatch):
+    """Leave the search to cope with floors that ask for too much."""
+    monkeypatch.setattr(rationing, "_HALVINGS", 0)
+
+
 def fail_searches(monkeypatch, above):
     """Have a search find nothing if a best-effort price may be above this."""
     run = PriceSearch.run
@@ -37,13 +43,13 @@ def fail_searches(monkeypatch, above):
     monkeypatch.setattr(fit, "settle", lambda *arguments: None)
 
 
-def test_prices_alone_share_out_what_users_may_lose(monkeypatch):
+def test_prices_alone_share_out_what_users_may_lose(monkeypatch, no_rations):
     monkeypatch.setattr(fit, "settle", lambda *arguments: None)
     reranker = fitted(each={"item_id": 1.0})
     assert reranker.shortfalls["price"].max() == 3
 
 
-def test_a_search_that_fails_gives_best_effort_less_and_at_worst_nothing(monkeypatch):
+def test_a_search_that_fails_gives_best_effort_less_and_at_worst_nothing(monkeypatch, no_rations):
     fail_searches(monkeypatch, above=1)
     less = fitted(each={"item_id": 1.0})
     assert less.shortfalls["price"].max() == pytest.approx(0.3)

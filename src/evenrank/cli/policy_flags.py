@@ -35,6 +35,8 @@ HELP = {
         "each": "For every value of a feature, a part of its fair share, as in seller=0.25. Best "
         "effort.",
         "floors": "A table of stated shares, such as seller and share. Best effort.",
+        "inserts": "The most slots of a list for items that were no candidates, where floors need "
+        "them, as in 3.",
         "measure": "Count slots (the default), exposure, or each slot's own weight, as in "
         "1,1,0.6,0.2.",
         "max_user_loss": "The most of their list's scaled relevance that any one user gives up, "

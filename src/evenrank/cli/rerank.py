@@ -166,6 +166,8 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
                 f"--shortfalls-out lists; never shown, {rest['never_shown_before']:,} before and "
                 f"{rest['never_shown_after']:,} after"
             )
+            if rest["ration"] < 1:
+                yield f"  Slots are too few, so all were lowered to {rest['ration']:.0%} of theirs."
     if budget := summary.get("budget"):
         yield (
             f"nDCG loss: {budget['held_out_loss']:.2%} (95% interval {budget['held_out_low']:.2%} "

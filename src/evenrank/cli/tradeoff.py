@@ -15,7 +15,8 @@ from evenrank.errors import InputError
 
 _COSTS = "loss", "worst_third_loss", "value_loss", "setting"
 _FOR_PROTECTED = *_COSTS, "share", "share_low", "share_high", "exposure", "reached"
-_FOR_SELLERS = *_COSTS, "guarantee", "worst_off", "never_shown", "gini", "reached"
+_OF_ALL = "guarantee_of_all", "never_shown_of_all", "insert_hits"
+_FOR_SELLERS = *_COSTS, "guarantee", "worst_off", *_OF_ALL, "reached"
 """The columns that a terminal shows, where the table has them."""
 
 
@@ -31,6 +32,7 @@ def tradeoff(
     methods: Annotated[tuple[str, ...], Parameter(name=["--methods", "--method"])] = (),
     custom: tuple[str, ...] = (),
     each: str | None = None,
+    inserts: int = 0,
     losses: tuple[str, ...] = (),
     step: float | None = None,
     seed: int = 0,
@@ -55,6 +57,7 @@ def tradeoff(
         custom: A re-ranker of your own, as FILE.py:FUNCTION. Repeatable.
         each: Take the view of this feature's values, as in seller: what 95% of them are
             guaranteed, beside the baselines fairrec and lorenz.
+        inserts: With --each, the most slots of a list for items that were no candidates.
         losses: The losses of nDCG to report on; by default 0.01,0.02,0.03.
         step: The distance between two settings: 0.01, or 0.05 with --each, or 0.1 with --policy.
         seed: The seed of the bootstrap.
@@ -75,6 +78,7 @@ def tradeoff(
         custom=dict(map(_load_function, custom)),
         losses=shares(losses, "--losses") or tradeoffs.LOSSES,
         each=each,
+        inserts=inserts,
         step=step,
         seed=seed,
         **item_options.arguments(),
@@ -117,7 +121,11 @@ def _describe(summary: Mapping[str, Any], value: str | None) -> Iterator[str]:
 
 def _gains(figures: Mapping[str, Any]) -> str:
     if "guarantee" in figures:
-        return f", guarantee {figures['guarantee']:.2f}, never shown {figures['never_shown']:,.0f}"
+        return (
+            f", guarantee {figures['guarantee']:.2f} within reach and "
+            f"{figures['guarantee_of_all']:.2f} of all, never shown "
+            f"{figures['never_shown_of_all']:,.0f}"
+        )
     if not figures["share"]:
         return ""
     return f", protected share {figures['share']:.2%}, exposure {figures['exposure']:.2%}"

@@ -78,6 +78,17 @@ class HeldOut:
         nearest, is_hit = self._hits(shown, self.subjects.find(keys))
         return shown.per_list(is_hit * self._values[nearest])
 
+    def hits(self, shown: TopKLists, keys: Ints) -> tuple[Flags, Floats]:
+        """Whether each slot is a hit, and how likely that is were the hits paired anew by lot.
+
+        Each subject and each item then keeps its number of hits, so only a match beats chance.
+        """
+        subjects = self.subjects.find(keys)
+        of_subjects = np.append(np.diff(self.pairs.offsets), 0)[subjects[shown.owners]]
+        of_items = np.bincount(self.pairs.items, minlength=len(self.items.keys) + 1)
+        expected = of_subjects * of_items[self.items.find(shown.item_keys)] / len(self.pairs.items)
+        return self._hits(shown, subjects)[1], np.minimum(expected, 1)
+
     def _hits(self, shown: TopKLists, subjects: Ints) -> tuple[Ints, Flags]:
         """For each slot, a place among the hits, and whether the slot is that hit."""
         codes = self._pair_codes(subjects[shown.owners], self.items.find(shown.item_keys))
@@ -176,6 +187,11 @@ class Relevant:
         """What each list's hits were worth."""
         _, held_out, keys = self._judge_of(shown)
         return held_out.value(shown, keys)
+
+    def hits(self, shown: TopKLists) -> tuple[Flags, Floats]:
+        """Which slots are hits, and the chance of each with no regard to who likes what."""
+        _, held_out, keys = self._judge_of(shown)
+        return held_out.hits(shown, keys)
 
 
 def _share_ids(judged: Index, keys: Ints) -> bool:

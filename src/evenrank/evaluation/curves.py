@@ -14,6 +14,7 @@ from evenrank.evaluation.top_k_lists import TopKLists
 
 _INTERPOLATED = (
     "share", "exposure", "guarantee", "worst_off", "never_shown", "gini", "hits_loss", "value_loss",
+    "guarantee_of_all", "never_shown_of_all", "inserts", "insert_hits", "insert_hits_by_chance",
 )  # fmt: skip
 
 

@@ -24,8 +24,9 @@ from evenrank.reranking.policy.building import RerankerOptions
 from evenrank.reranking.policy.keys import keys_of
 from evenrank.reranking.policy.policy import Policy, checked_k
 from evenrank.reranking.reranker import Reranker
-from evenrank.reranking.selection.batch import Batch, Pick
+from evenrank.reranking.selection.batch import Batch, Selection
 from evenrank.reranking.selection.priced_selector import PricedSelector
+from evenrank.reranking.selection.selector import Selector
 from evenrank.tables.candidates.chunks import Candidates, Chunk, read_candidates
 from evenrank.tables.features.items import read_items
 from evenrank.tables.keys.ids import NOBODY
@@ -65,7 +66,8 @@ class OfflineEvaluation:
         self.batches = batches.then(self._scales.applied).cached()
         requests = [keys for keys in read.chunks.then(Chunk.request_keys) if keys is not None]
         self.unchanged = replace(
-            self.show(Batch.top), request_keys=np.concatenate(requests) if requests else None
+            self.show(Selector(self.catalogue, lambda _: Batch.top)),
+            request_keys=np.concatenate(requests) if requests else None,
         )
         self.coverage = relevant.coverage(self.unchanged, read.notes["source"])
         keys = self.unchanged.user_keys
@@ -118,13 +120,10 @@ class OfflineEvaluation:
         """The lists that a method gives, exactly as `rerank` would after a fit."""
         return self.show(self.policy(method).select)
 
-    def show(self, select: Pick) -> TopKLists:
+    def show(self, select: Selector) -> TopKLists:
         """The lists that a selector picks."""
-        picked = self.batches.then(lambda batch: self._picked(batch, select(batch, self.k)))
-        return TopKLists.joined(picked)
-
-    def _picked(self, batch: Batch, picks: Ints) -> TopKLists:
-        return TopKLists.picked(batch.lists.user_keys, batch.lists.item_keys, picks, self.k)
+        selections = self.batches.then(lambda batch: select.selection(batch, self.k))
+        return TopKLists.joined(selections.then(TopKLists.of))
 
     def at_any_prices(self, method: Targets) -> Callable[[Floats], TopKLists]:
         """The lists that prices for the method's constraints give."""
@@ -132,7 +131,9 @@ class OfflineEvaluation:
 
         def value(batch: Batch) -> Callable[[Floats], TopKLists]:
             valued = pricing.value(batch, self.k)
-            return lambda prices: self._picked(batch, pricing.choose(valued, self.k, prices))
+            return lambda prices: TopKLists.of(
+                Selection(batch, pricing.choose(valued, self.k, prices))
+            )
 
         valued = self.batches.then(value).cached()
         return lambda prices: TopKLists.joined(valued.then(lambda show: show(prices)))
@@ -153,6 +154,20 @@ class OfflineEvaluation:
         return MeanAccuracy(
             precision=means[0], recall=means[1], ndcg=means[2], ndcg_by_third=means[3:], value=value
         )
+
+    def insert_hits(self, shown: TopKLists) -> dict[str, float]:
+        """The number of `inserts`, how many were hits, and how many would be by chance."""
+        inserted = (
+            np.zeros(len(shown.item_keys), bool) if shown.inserted is None else shown.inserted
+        )
+        hits, by_chance = self._relevant.hits(
+            replace(shown, request_keys=self.unchanged.request_keys)
+        )
+        return {
+            "inserts": float(inserted.sum()),
+            "insert_hits": float(hits[inserted].sum()),
+            "insert_hits_by_chance": float(by_chance[inserted].sum()),
+        }
 
     def loss(self, accuracy: MeanAccuracy) -> Floats:
         """The part of the unchanged lists' nDCG that is lost."""

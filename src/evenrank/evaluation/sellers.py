@@ -63,20 +63,29 @@ class Sellers:
         self.offered = most > 0
         sizes = catalogue.available_per_value[values]
         self.fair = len(evaluation.unchanged.item_keys) * ratio(sizes, sizes[self.offered].sum(), 0)
+        self._fair_of_all = len(evaluation.unchanged.item_keys) * ratio(sizes, sizes.sum(), 0)
         self.within_reach = (most >= self.fair) & (self.fair > 0)
 
     def metrics(self, shown: TopKLists) -> dict[str, float]:
-        """`guarantee` and `worst_off` of those within reach; the rest, of all with a candidate."""
+        """`guarantee` and `worst_off` are of those within reach, and `never_shown` and `gini` of
+        those with a candidate. The others are of all that have an item to show.
+        """
         sellers = self._of_item[self._evaluation.positions(shown)]
         slots = np.bincount(sellers, minlength=len(self.fair) + 1)[:-1]
         parts = ratio(slots, self.fair, 0.0)
         reachable = parts[self.within_reach] if self.within_reach.any() else np.array([np.nan])
-        return {
+        stocked = self._fair_of_all > 0
+        of_all = slots[stocked] / self._fair_of_all[stocked]
+        metrics = {
             "guarantee": float(np.quantile(reachable, 1 - _GUARANTEED)),
             "worst_off": float(reachable.min()),
             "never_shown": float((slots[self.offered] == 0).sum()),
             "gini": gini(parts[self.offered]),
+            "guarantee_of_all": float(np.quantile(of_all, 1 - _GUARANTEED)),
+            "never_shown_of_all": float((of_all == 0).sum()),
         }
+        inserts = self._evaluation.reranker.policy.method._inserts()
+        return metrics | (self._evaluation.insert_hits(shown) if inserts else {})
 
     def top_k(self, candidates: PricedCandidates, prices: Floats) -> Ints:
         """Each list's best candidates at these prices, within any caps."""

@@ -1,8 +1,9 @@
 """Each method's lists at a series of settings, from the weakest to the strongest."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from evenrank.evaluation.sellers import Sellers
 from evenrank.evaluation.top_k_lists import TopKLists
 from evenrank.reranking.batches.exposure import Exposure
 from evenrank.reranking.methods.targets import Targets
+from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.policy.policy import METHODS
 
 Sweep: TypeAlias = Iterator[tuple[float, TopKLists]]
@@ -38,12 +40,11 @@ def sweeps(
     found["fair-topk"] = varying(METHODS["fair-topk"], "proportion", proportions)
     found["targets"] = _sweep_shares(evaluation, step)
     if sellers is not None:
-
-        def floors(costs: Literal["history", "scores"], part: float) -> TopKLists:
-            return evaluation.lists(Targets(each={sellers.feature: part}, costs=costs))
-
-        found["targets"] = _sweep(partial(floors, "history"), rising)
-        found["targets-scores"] = _sweep(partial(floors, "scores"), rising)
+        start = cast(Targets, evaluation.reranker.method)
+        found["targets"] = _sweep_floors(evaluation, start, rising)
+        # An insert is matched by the history, which the baselines do not have.
+        scores_alone = replace(start, costs="scores", inserts=0)
+        found["targets-scores"] = _sweep_floors(evaluation, scores_alone, rising)
         found["fairrec"] = _sweep(partial(fairrec, sellers), rising)
         found["lorenz"] = _sweep(partial(lorenz, sellers), 1 - rising)
     for name, own in custom.items():
@@ -53,6 +54,15 @@ def sweeps(
 
 def _sweep(show: Callable[[float], TopKLists], settings: Floats) -> Sweep:
     return ((setting, show(setting)) for setting in settings.round(6).tolist())
+
+
+def _sweep_floors(evaluation: OfflineEvaluation, start: Targets, parts: Floats) -> Sweep:
+    """Rising parts of each fair share, until the slots run out."""
+    for part in parts.round(6).tolist():
+        policy = evaluation.policy(replace(start, each=dict.fromkeys(start.each, part)))
+        yield part, evaluation.show(policy.select)
+        if cast(Learned, policy.learned).arrays["ration"] < 1:
+            return
 
 
 def _sweep_shares(evaluation: OfflineEvaluation, step: float) -> Sweep:

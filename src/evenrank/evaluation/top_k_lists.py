@@ -1,7 +1,7 @@
 """Finished lists as flat arrays, and what each list adds up to."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from evenrank.arrays import Flags, Floats, Ints, discounts, offsets_of, owners, places, sums_by
 from evenrank.reranking.batches.exposure import Exposure
 from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.selection.batch import Selection
 from evenrank.reranking.selection.measures import Measure, exposure_weights
 
 
@@ -24,6 +25,17 @@ class TopKLists:
     """Each slot's position in its list, from 0."""
     request_keys: Ints | None = None
     """Each list's request, where the lists came from a table that has requests."""
+    inserted: Flags | None = None
+    """Which slots hold an item that was no candidate, where any may."""
+
+    @classmethod
+    def of(cls, selection: Selection) -> "TopKLists":
+        """The lists that a selector picked."""
+        batch, picks = selection
+        lists = cls.picked(batch.lists.user_keys, batch.choice_keys(), picks, picks.shape[1])
+        if batch.inserts is None:
+            return lists
+        return replace(lists, inserted=selection.inserted()[picks >= 0])
 
     @classmethod
     def picked(cls, user_keys: Ints, candidates: Ints, picks: Ints, k: int) -> "TopKLists":
@@ -38,6 +50,7 @@ class TopKLists:
         """The lists of several shards, laid end to end."""
         parts = list(shards)
         requests = [part.request_keys for part in parts if part.request_keys is not None]
+        inserted = [part.inserted for part in parts if part.inserted is not None]
         return cls(
             user_keys=np.concatenate([part.user_keys for part in parts]),
             offsets=offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
@@ -45,6 +58,7 @@ class TopKLists:
             k=parts[0].k,
             places=np.concatenate([part.places for part in parts]),
             request_keys=np.concatenate(requests) if requests else None,
+            inserted=np.concatenate(inserted) if inserted else None,
         )
 
     @cached_property

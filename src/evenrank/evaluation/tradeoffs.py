@@ -60,6 +60,8 @@ class Tradeoff(NamedTuple, Generic[Frame]):
 
     In the seller's view, `guarantee`, `worst_off`, `never_shown` and `gini` take the place of
     `share` and `exposure`, and the `setting` of `Targets` and FairRec is the part of a fair share.
+    `guarantee_of_all` and `never_shown_of_all` also count the sellers that have no candidate. With
+    inserts, there are `inserts`, `insert_hits` and `insert_hits_by_chance`.
 
     With a history, `at_loss` and `curve` also have `worst_third_loss`: the loss of whichever third
     of the users, by the length of their history, loses most. `worst_third` says which it is.
@@ -106,6 +108,7 @@ def tradeoff(
     methods: str | Sequence[str] | None = None,
     custom: Mapping[str, CustomReranker] | None = None,
     each: str | None = None,
+    inserts: int = 0,
     k: int | None = None,
     losses: Sequence[float] = LOSSES,
     until_loss: float = UNTIL_LOSS,
@@ -129,6 +132,8 @@ def tradeoff(
         each: Take the view of this feature's values, such as `"seller"`. The methods are then by
             default `targets` with a floor for each, and the baselines `fairrec` and `lorenz`.
             Those use no history, so with one, `targets-scores` is `Targets` on their inputs.
+        inserts: With `each`, how many slots of a list `targets` may give to items that were no
+            candidates.
         k: The length of a list; by default the policy's first, or 10.
         losses: The relative nDCG losses to report on.
         until_loss: The relative loss at which a sweep stops, once it has passed all the `losses`.
@@ -173,10 +178,15 @@ def tradeoff(
     if not isinstance(value, str | None):
         raise InputError("", "{} names a column.", Option("value", "margin"))
     history = options.pop("history", None)
-    stated = open_policy(policy, {**options, "k": k})
+    if inserts and each is None:
+        raise InputError("Inserts serve each seller's floor.", "Add {}.", Option("each", "seller"))
+    in_policy = {"inserts": inserts} if inserts and policy is not None else {}
+    stated = open_policy(policy, {**options, **in_policy, "k": k})
     if policy is None:
         chosen = _chosen_methods(methods, custom or {}, each, has_history=history is not None)
-        start: RerankingMethod = Targets(share=0) if each is None else Targets(each={each: 0})
+        start: RerankingMethod = Targets(share=0)
+        if each is not None:
+            start = Targets(each={each: 0}, inserts=inserts)
     elif methods is not None or custom:
         raise InputError("A policy has its own method.", "Leave out {} and {}.", *_OTHER_METHODS)
     else:

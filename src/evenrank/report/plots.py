@@ -22,7 +22,8 @@ _DASHES = ("-", "--", "-.")
 _TRADEOFF_TITLES = {
     "share": "Protected share of slots",
     "exposure": "Position-weighted exposure",
-    "guarantee": "Part of a fair share that 95% get",
+    "guarantee": "Part of a fair share that 95% within reach get",
+    "guarantee_of_all": "Part of a fair share that 95% of all get",
     "never_shown": "Never shown",
     "gini": "Gini coefficient",
     "worst_third_loss": "Loss of the worst third of users",
@@ -94,7 +95,8 @@ def tradeoff_plot(curve: pl.DataFrame, until_loss: float, value: str | None, cav
 @house_style()
 def policy_plot(curve: pl.DataFrame, value: str | None, caveat: str) -> Figure:
     """What one policy gives and loses on the way to as it is stated, from a `Tradeoff`'s curve."""
-    gains = [name for name in ("share", "exposure", "guarantee", "never_shown") if name in curve]
+    for_sellers = "guarantee", "guarantee_of_all" if "inserts" in curve else "never_shown"
+    gains = [name for name in ("share", "exposure", *for_sellers) if name in curve]
     losses = _loss_titles(value)
     titles = {name: _TRADEOFF_TITLES[name] for name in gains if (curve[name] > 0).any()} | losses
     figure = Figure(figsize=(1.5 + 3 * len(titles), 4.4))

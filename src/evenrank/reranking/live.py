@@ -103,10 +103,11 @@ class LiveReranker:
             scores: The recommender's score for each; higher is better.
             k: The length of a list; by default that of the fit, or 10.
             explain: Also give each item's original rank, and the reason why it moved.
-            options: `history`, `shown`, `exclude`, `pin`, `new_items` and `lift_caps`, as there.
+            options: `history`, `exclude`, `inserts` and the others, as there.
 
         Returns:
-            Up to k item ids, and their positions in `item_ids`; -1 for a pin that is not there.
+            Up to k item ids, and their positions in `item_ids`; -1 for a pin or an insert that is
+            not there.
             With `explain`, the named `item_ids`, `positions`, `original_ranks` and `reasons`.
 
         Raises:

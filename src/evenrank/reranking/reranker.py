@@ -271,7 +271,8 @@ class Reranker:
             explain: Add each item's `original_rank`, and the `reason` why it moved.
 
         Returns:
-            The ids, `rank` and `original_score`, in a table of the kind given.
+            The ids, `rank` and `original_score`, in a table of the kind given. With inserts, also
+            `inserted`.
 
         Raises:
             InputError: If the table is malformed, most of its ids are unknown, or `Targets` has no
@@ -345,7 +346,7 @@ class Reranker:
 
         Returns:
             The item ids, and their positions in the rows given; both users × k. A short list is
-            padded with -1, or with None among text ids.
+            padded with -1, or with None among text ids. An insert has the position -1.
 
         Raises:
             InputError: If the shapes differ, a score is not finite, or most ids are unknown.
@@ -409,9 +410,12 @@ class Reranker:
                 and count towards caps. `exclude` only leaves items out, as of earlier
                 pages. `pin` puts items first, whatever the caps. `new_items` gives features by id,
                 as `{901: {"seller": "s7"}}`. `lift_caps` names caps that do not apply.
+                `inserts=False` turns a policy's inserts off, and `within={"category": "Drama"}`
+                keeps them to some values.
 
         Returns:
-            Up to k item ids, and their positions in `item_ids`; -1 for a pin that is not there.
+            Up to k item ids, and their positions in `item_ids`; -1 for a pin or an insert that is
+            not there.
             With `explain`, the named `item_ids`, `positions`, `original_ranks` and `reasons`.
 
         Raises:
@@ -522,7 +526,7 @@ class Reranker:
 
         Args:
             path: A file that `save` wrote.
-            history: What users have had, for a policy with `unseen`: no saved one holds that.
+            history: What users have had, for `unseen` or inserts: no saved policy holds that.
             options: Reading options, which replace the saved ones.
 
         Returns:

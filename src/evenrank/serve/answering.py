@@ -40,7 +40,8 @@ def warm(reranker: RequestReranker) -> None:
     """Compile or load every kernel that a request can reach."""
     ids = [*reranker.policy.catalogue.index.keys[:2].tolist(), "a"]
     body = RerankRequest(item_ids=ids, scores=list(range(len(ids))))
-    for options in ({}, {"history": ids}, {"pin": ids[-1:], "new_items": {"new": {}}}):
+    changed_catalogue = {"pin": ids[-1:], "new_items": {"new": {}}}
+    for options in ({}, {"history": ids}, {"inserts": False}, changed_catalogue):
         _rerank(reranker, body.model_copy(update=options))
     if reranker.paced:
         reranker.paced.pacers[0].snapshot()
@@ -59,6 +60,8 @@ def _rerank(reranker: RequestReranker, body: RerankRequest) -> tuple[Answer, Sel
     )
     ids, positions = reply[:2]
     fields = {"item_ids": ids.tolist(), "positions": positions.tolist()}
+    if reranker.policy.method._inserts():
+        fields["inserted"] = selection.inserted()[0, : len(ids)].tolist()
     if isinstance(reply, ExplainedList):
         fields |= {"original_ranks": reply.original_ranks.tolist(), "reasons": reply.reasons}
     return fields, selection

@@ -81,9 +81,12 @@ class ExposureCounters:
         picks = np.concatenate([note.picks for note in notes])
         histories = [batch.profiles.sizes.item(batch.rows.item(0)) for batch in batches]
         rows, places = np.nonzero(picks >= 0)
-        starts = offsets_of(np.array([len(batch.items) for batch in batches]))[rows]
-        shown = candidates[starts + picks[rows, places]]
-        own = candidates[starts + places]
+        choices = [batch.choices() for batch in batches]
+        starts = offsets_of(np.array(list(map(len, choices))))[rows]
+        items = np.concatenate(choices)
+        shown = items[starts + picks[rows, places]]
+        lengths = np.array([len(batch.items) for batch in batches])[rows]
+        own = items[(starts + places)[places < lengths]]
         if catalogue is not self._catalogue:
             candidates = self._catalogue.index.find(catalogue.index.keys[candidates])
         removals = [batch.removals for batch in batches if batch.removals is not None]
@@ -98,6 +101,7 @@ class ExposureCounters:
             "candidates": len(candidates) + removed.sum() - removed[Removal.NONE],
             "unknown_items": unknown + removed[Removal.UNKNOWN],
             "slots": len(shown),
+            "inserts": np.count_nonzero(picks[rows, places] >= lengths),
             "protected_slots": np.count_nonzero(catalogue.protected_items[shown]),
             "protected_slots_before": np.count_nonzero(catalogue.protected_items[own]),
         }

@@ -50,6 +50,10 @@ class RerankRequest(_Message):
     """The features of items that the catalogue lacks, by id."""
     lift_caps: Annotated[list[str], Field(fail_fast=True)] | None = None
     """The features whose cap does not apply to this list."""
+    inserts: bool | Annotated[int, Field(ge=0, le=limits.INSERTS)] | None = None
+    """false or 0 where nothing may be inserted, as in a search; or fewer than the policy allows."""
+    within: dict[str, Cell | list[Cell]] | None = Field(default=None, examples=[{}])
+    """The values that an insert must have, by feature."""
     explain: bool = False
     """Add `original_ranks` and `reasons`."""
     request_id: ShortId | None = None
@@ -62,13 +66,15 @@ class RerankResponse(_Message):
     item_ids: list[Id]
     """The ids as they came."""
     positions: list[int]
-    """Where each stood in the request, from 0; -1 for a pin that was no candidate."""
+    """Where each stood in the request, from 0; -1 for a pin or an insert that was not there."""
     policy: str
     """The name of the policy that made the list."""
     request_id: Id | None = None
     """As it came or, where lists are logged, a new one."""
+    inserted: list[bool] | None = None
+    """Under a policy with inserts: which items evenrank added."""
     original_ranks: list[int] | None = None
-    """With `explain`: each item's rank by score, from 1."""
+    """With `explain`: each item's rank by score, from 1; -1 for an insert."""
     reasons: list[str | None] | None = None
     """With `explain`: what moved each item; null if nothing did."""
 

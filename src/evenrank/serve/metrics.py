@@ -29,6 +29,7 @@ _COUNTS = {
     "candidates": "Candidates received, without padding or repeats.",
     "unknown_items": "Candidates that are not in the catalogue.",
     "slots": "Slots filled.",
+    "inserts": "Slots whose item was no candidate.",
     "protected_slots": "Slots whose item has any protected value.",
     "protected_slots_before": "The same in the recommender's own order.",
 }

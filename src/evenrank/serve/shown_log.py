@@ -17,6 +17,7 @@ from evenrank.reranking.selection.batch import Selection
 from evenrank.serve.messages import RerankRequest
 from evenrank.serve.sharing import WorkerState
 from evenrank.tables.columns import (
+    INSERTED,
     ITEM,
     LIFTED_CAPS,
     ORIGINAL_ITEM,
@@ -40,9 +41,10 @@ class ShownList(NamedTuple):
 
     user: object
     items: Sequence[object]
-    original_ranks: Sequence[int]
+    original_ranks: Sequence[int | None]
+    """None for an insert."""
     original_items: Sequence[object]
-    """What each slot would have held without re-ranking."""
+    """What each slot would have held without re-ranking; None where it would have been empty."""
     pinned: Sequence[bool]
     lifted_caps: Sequence[str]
 
@@ -54,10 +56,11 @@ class ShownList(NamedTuple):
         candidates = body.item_ids
         positions = selection.batch.lists.positions[: len(items)].tolist()
         # A position past the candidates is a pin that was none of them, and pins never move.
-        original_items = [
+        original_items: list[object] = [
             candidates[position] if position < len(candidates) else item
-            for position, item in zip(positions, items, strict=True)
+            for position, item in zip(positions, items, strict=False)
         ]
+        original_items += [None] * (len(items) - len(positions))
         pinned = [False] * len(items)
         if body.pin:
             pinned = np.isin(array_keys(id_array(items)), array_keys(id_array(body.pin))).tolist()
@@ -65,7 +68,9 @@ class ShownList(NamedTuple):
         return cls(
             user=body.user_id,
             items=items,
-            original_ranks=original_ranks(selection).tolist(),
+            original_ranks=[
+                rank if rank > 0 else None for rank in original_ranks(selection).tolist()
+            ],
             original_items=original_items,
             pinned=pinned,
             lifted_caps=sorted(lifted),
@@ -137,7 +142,7 @@ class ShownLog:
     def write(self, policy: str, checksum: str, request: object, shown: ShownList) -> None:
         """Add one list. Ids are text, since a column cannot hold both kinds. This never raises."""
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        user = None if shown.user is None else str(shown.user)
+        user = _as_text(shown.user)
         lifted_caps = "|".join(shown.lifted_caps)
         rows = (
             {
@@ -149,7 +154,8 @@ class ShownLog:
                 POLICY: policy,
                 POLICY_CHECKSUM: checksum,
                 ORIGINAL_RANK: shown.original_ranks[place],
-                ORIGINAL_ITEM: str(shown.original_items[place]),
+                ORIGINAL_ITEM: _as_text(shown.original_items[place]),
+                INSERTED: shown.original_ranks[place] is None,
                 PINNED: shown.pinned[place],
                 LIFTED_CAPS: lifted_caps,
             }
@@ -169,3 +175,7 @@ class ShownLog:
         except OSError as error:
             self._lists_lost.increment()
             self._fail(error)
+
+
+def _as_text(given: object) -> str | None:
+    return None if given is None else str(given)

@@ -9,6 +9,7 @@ import polars as pl
 from evenrank.arrays import offsets_of
 from evenrank.reranking.batches.checks import BatchChecks
 from evenrank.reranking.batches.coverage import Coverage, ids_in
+from evenrank.reranking.inserts.factors import HistorySample
 from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.policy.profiles import HistoryTotals, Profiles
 from evenrank.reranking.policy.scales import ListScales, UserScales
@@ -81,6 +82,11 @@ def history_totals(shard: CandidateShard) -> tuple[float, float, Counts, Counter
     return totals.users, totals.log_sizes, by_item, Counter(shard.history_notes)
 
 
+def history_sample(all_pairs: float, shard: CandidateShard) -> list[HistorySample]:
+    """The shard's part of what is factorised for inserts."""
+    return [HistorySample.of(cast(Pairs, shard.history), all_pairs)]
+
+
 def with_own_users(policy: Policy, shard: CandidateShard) -> CandidateShard:
     """The shard with the profiles and scales that a fit on one machine would give its users."""
     if shard.history is not None:
@@ -109,7 +115,7 @@ def batch_of(policy: Policy, shard: CandidateShard, chunk: Chunk | None = None) 
 def selection_of(policy: Policy, k: int, shard: CandidateShard) -> tuple[Chunk, Selection]:
     """The lists that the policy picks."""
     batch = batch_of(policy, shard, chunk := shard.chunk)
-    return chunk, Selection(batch, policy.select(batch, k))
+    return chunk, policy.select.selection(batch, k)
 
 
 def coverage_of(policy: Policy, shard: CandidateShard) -> Coverage:

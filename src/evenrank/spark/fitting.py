@@ -15,6 +15,7 @@ from pyspark.sql import DataFrame
 from evenrank.errors import InputError, check_number
 from evenrank.options import Option
 from evenrank.reranking.batches.coverage import Coverage
+from evenrank.reranking.inserts.factors import HistorySample, ItemFactors
 from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.policy.building import (
     RerankerOptions,
@@ -31,6 +32,7 @@ from evenrank.spark.candidate_shards import (
     CandidateShard,
     batch_of,
     coverage_of,
+    history_sample,
     history_totals,
     user_rows,
     with_own_users,
@@ -120,7 +122,7 @@ def fit(
         profiles, scales = (_joined(parts) for parts in zip(*users, strict=True))
     sources = job.sources
     if profiles is not None:
-        whole = replace(whole, profiles=profiles_of(profiles, whole.profiles))
+        whole = replace(whole, profiles=profiles_of(profiles, whole.profiles_from(None)))
         sources = sources._replace(user_ids=profiles[USER])
     if scales is not None:
         no_lists = whole.batch(CandidateShard(job.candidates.blank).chunk.raw)
@@ -172,6 +174,10 @@ def set_up(
         popularity = ByKey.of(column_keys(item_ids), had.astype(np.float64), 0.0)
         check_history_items(popularity, item_ids, Index.of(listed.keys), notes["history"]["source"])
         totals = HistoryTotals(users, log_sizes, popularity)
+        if method._inserts():
+            parts = shards.total(partial(history_sample, int(had.sum())))
+            sample = HistorySample._make(map(np.concatenate, zip(*parts, strict=True)))
+            totals = totals._replace(factors=ItemFactors.of(sample))
     policy = settings.policy(listed, method, guards, totals)
     shards = shards.then(partial(with_own_users, policy))
     return Job(policy, shards, inputs[0], Sources(reading, notes))

@@ -8,14 +8,14 @@ from typing import Any, Unpack
 
 import polars as pl
 from pyspark.sql import DataFrame
-from pyspark.sql.types import DoubleType, FloatType, StructType
+from pyspark.sql.types import DataType, DoubleType, FloatType, LongType, StringType, StructType
 
 from evenrank.errors import InputError, listed
 from evenrank.reranking.batches.tables import ORIGINAL_SCORE, list_rows
+from evenrank.reranking.inserts.ids import id_type
 from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.policy.building import RerankerOptions, check_needs_history
 from evenrank.reranking.policy.policy import Policy
-from evenrank.reranking.policy.profiles import profile_history
 from evenrank.reranking.reranker import Reranker
 from evenrank.reranking.selection.selector import warn_of
 from evenrank.spark.candidate_shards import CandidateShard, rehearse, selection_of
@@ -23,7 +23,7 @@ from evenrank.spark.fitting import Job, check_has_rows, fitted, set_up, stated_b
 from evenrank.spark.inputs import Input, open_input, session_of, shard_by_user
 from evenrank.spark.known_users import profile_rows, scale_rows, strangers_of
 from evenrank.spark.mllib import open_candidates
-from evenrank.tables.columns import CANDIDATES, HISTORY, ITEM, RANK, SCORE, USER, USERS
+from evenrank.tables.columns import CANDIDATES, HISTORY, INSERTED, ITEM, RANK, SCORE, USER, USERS
 from evenrank.tables.reading import Reading, ReadOptions
 from evenrank.tables.table import Table, TableLike
 from evenrank.tables.usage import checks_keywords
@@ -96,13 +96,25 @@ def rerank(
     warn_of(checks.remarks(applied, k, CANDIDATES.name))
 
     schema = StructType()
-    for name in (*CandidateShard(job.candidates.blank).chunk.list_columns(), ITEM):
+    for name in CandidateShard(job.candidates.blank).chunk.list_columns():
         schema.add(name, job.candidates.type_of(name))
+    schema.add(ITEM, _item_type(applied, job.candidates))
     narrow = job.candidates.type_of(SCORE) == FloatType()
     schema.add(RANK, "long").add(ORIGINAL_SCORE, FloatType() if narrow else DoubleType())
     if explain:
         schema.add("original_rank", "long").add("reason", "string")
+    if applied.method._inserts():
+        schema.add(INSERTED, "boolean")
     return job.shards.to_frame(partial(_lists, applied, k, explain), schema)
+
+
+def _item_type(policy: Policy, candidates: Input) -> DataType:
+    """That of the candidates, unless it cannot hold the id of every item that may be inserted."""
+    given = candidates.blank.frame[ITEM].dtype
+    needed = id_type(policy.catalogue, given) if policy.method._inserts() else given
+    if needed == given:
+        return candidates.type_of(ITEM)
+    return StringType() if needed == pl.String else LongType()
 
 
 def _reading_of(reranker: Reranker, options: dict[str, Any]) -> Reading:
@@ -128,7 +140,7 @@ def _job_of(
         known.append(scale_rows(policy.scales))
     inputs = [open_candidates(candidates, reading, policy.catalogue.index.keys)]
     inputs += [Input(USERS, Table(rows.clear(), "policy", reading), rows) for rows in known]
-    nobody = profile_history(policy.catalogue, None, policy.tastes_kept)
+    nobody = policy.profiles_from(None)
     if history is None:
         nobody = nobody._replace(had=policy.profiles.had)
     else:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from evenrank.arrays import Ints
 from evenrank.errors import InputError
 from evenrank.reranking.batches.checks import BatchChecks
+from evenrank.reranking.inserts.ids import ids_of, joint_type
 from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.selection.selector import Remarks
 from evenrank.shards import LocalShards, add, user_ranges
@@ -16,6 +17,7 @@ from evenrank.tables.candidates.arrays import checked_arrays, padded_ids, withou
 from evenrank.tables.candidates.checks import warn_if_worst_first
 from evenrank.tables.candidates.chunks import ROWS_PER_SHARD
 from evenrank.tables.candidates.cleaning import RawLists
+from evenrank.tables.candidates.cleaning_kernels import PADDING_KEY
 from evenrank.tables.columns import ITEM
 from evenrank.tables.keys.ids import array_keys, id_array
 
@@ -37,10 +39,18 @@ def rerank_matrix(
     cuts = user_ranges(np.arange(len(ids) + 1) * ids.shape[1], ROWS_PER_SHARD)
     shards: LocalShards[slice] = LocalShards([slice(start, end) for start, end in cuts])
     task = partial(_rerank_rows, policy, k, guest, users, ids, numbers)
-    parts, sums = zip(*shards.then(task), strict=True)
+    parts, inserts, sums = zip(*shards.then(task), strict=True)
     remarks = reduce(add, sums).remarks(policy, k, "item_ids")
     positions = np.concatenate(parts)
-    return padded_ids(ids, positions), positions, remarks
+    lists = padded_ids(ids, positions)
+    if policy.method._inserts():
+        keys = np.concatenate(inserts)
+        inserted = keys != PADDING_KEY
+        as_text = ids.size > 0 and isinstance(ids.flat[0], str)
+        own = ids_of(policy.catalogue, keys[inserted], as_text=as_text)
+        lists = lists.astype(joint_type(lists, own))
+        lists[inserted] = own
+    return lists, positions, remarks
 
 
 def _rerank_rows(
@@ -51,7 +61,8 @@ def _rerank_rows(
     item_ids: NDArray[Any],
     scores: NDArray[Any],
     rows: slice,
-) -> tuple[Ints, BatchChecks]:
+) -> tuple[Ints, Ints, BatchChecks]:
+    """Each slot's position among its row, and its key where it holds an insert."""
     width = item_ids.shape[1]
     user_ids = user_ids[rows]
     ids = item_ids[rows].ravel()
@@ -68,4 +79,8 @@ def _rerank_rows(
     def ids_at(column: str, at: Ints) -> list[object]:
         return list((ids[at] if column == ITEM else user_ids[at // max(width, 1)]).tolist())
 
-    return selection.positions_within(raw), BatchChecks.of(policy, raw, selection, ids_at)
+    inserts = np.full(selection.picks.shape, PADDING_KEY)
+    if (options := selection.batch.inserts) is not None:
+        inserted = selection.inserted()
+        inserts[inserted] = options.keys[selection.picks[inserted] - len(selection.batch.items)]
+    return selection.positions_within(raw), inserts, BatchChecks.of(policy, raw, selection, ids_at)

@@ -56,4 +56,6 @@ def guard_notes(policy: Policy, lifted_zeros: int) -> list[str]:
         )
     if policy.guards.unseen and policy.history is None and policy.profiles.had is None:
         notes.append("unseen left nothing out, since there is no history.")
+    if policy.method._inserts() and policy.factors is None:
+        notes.append("Inserts are unmatched: with no history, they go to users by lot and by cost.")
     return notes

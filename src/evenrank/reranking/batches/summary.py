@@ -85,6 +85,8 @@ class RerankTotals(NamedTuple):
     featureless: int
     short_lists: int
     flat_users: int
+    inserts: int
+    inserts_without_history: int
     before: _Shares
     after: _Shares
     users_by_loss: Ints
@@ -95,7 +97,9 @@ def measure(policy: Policy, batch: Batch, picks: Ints, supplied: int) -> RerankT
     catalogue = policy.catalogue
     k = picks.shape[1]
     own = batch.top(k)
-    relevance = np.append(batch.lists.relevance, 0.0)[np.stack([own, picks])]
+    inserted = Selection(batch, picks).inserted()
+    candidates = np.where(inserted, -1, picks)
+    relevance = np.append(batch.lists.relevance, 0.0)[np.stack([own, candidates])]
     kept = (relevance * slot_weights(policy.select.measure, k)).sum(axis=2)
     losses = np.clip(1 - ratio(kept[1], kept[0], 1.0), 0, 1)
     steps = np.ceil(losses * _LOSS_STEPS - 1e-6).astype(np.int64)
@@ -107,6 +111,8 @@ def measure(policy: Policy, batch: Batch, picks: Ints, supplied: int) -> RerankT
         featureless=int((widths == 0).sum()),
         short_lists=int((picks[:, -1] < 0).sum()),
         flat_users=int((~batch.profiles.tolerances[batch.rows].any(axis=1)).sum()),
+        inserts=int(inserted.sum()),
+        inserts_without_history=int(inserted[batch.profiles.sizes[batch.rows] == 0].sum()),
         before=_Shares.of(policy, Selection(batch, own)),
         after=_Shares.of(policy, Selection(batch, picks)),
         users_by_loss=np.bincount(steps, minlength=_LOSS_STEPS + 1),
@@ -139,6 +145,9 @@ def summarise(policy: Policy, k: int, totals: RerankTotals, coverage: Coverage) 
         },
         "user_loss": _loss_spread(totals.users_by_loss),
     }
+    if policy.method._inserts():
+        summary["counts"]["inserts"] = totals.inserts
+        summary["counts"]["unmatched_inserts"] = totals.inserts_without_history
     if len(catalogue.protected):
         slots, discounted, by_value = (
             np.stack([before.share(0.0), after.share(0.0)], axis=-1)

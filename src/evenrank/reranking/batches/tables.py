@@ -18,6 +18,7 @@ from evenrank.reranking.batches.summary import (
     notes_on,
     summarise,
 )
+from evenrank.reranking.inserts.ids import id_type, ids_of
 from evenrank.reranking.policy.building import Sources
 from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.policy.reasons import reasons
@@ -25,7 +26,7 @@ from evenrank.reranking.policy.scales import ListScales, UserScales
 from evenrank.reranking.selection.batch import Batch, Selection
 from evenrank.shards import Shards, add
 from evenrank.tables.candidates.chunks import Candidates, Chunk, read_candidates
-from evenrank.tables.columns import ITEM, RANK, SCORE
+from evenrank.tables.columns import INSERTED, ITEM, ORIGINAL_RANK, RANK, SCORE
 from evenrank.tables.frames import Frame
 from evenrank.tables.table import TableLike
 
@@ -33,10 +34,14 @@ ORIGINAL_SCORE = "original_score"
 
 
 def picked_rows(chunk: Chunk, batch: Batch, picks: Ints) -> pl.DataFrame:
-    """The lists as `user_id`, any `request_id`, `item_id`, `rank` and `original_score`."""
+    """The lists as `user_id`, any `request_id`, `item_id`, `rank` and `original_score`.
+
+    An insert's row has another item and its score, until `mark_inserts` mends that.
+    """
     slots = np.flatnonzero(picks >= 0)
     lists, places = divmod(slots, picks.shape[1])
-    positions = batch.lists.positions.take(picks.take(slots))
+    cleaned = batch.lists.positions if len(batch.items) else np.zeros(1, np.int64)
+    positions = cleaned.take(picks.take(slots), mode="clip")
     frame = chunk.table.frame
     first_rows = chunk.raw.offsets[:-1].astype(np.uint32)
     item_rows = positions
@@ -52,13 +57,29 @@ def picked_rows(chunk: Chunk, batch: Batch, picks: Ints) -> pl.DataFrame:
     return pl.DataFrame([*ids, frame[ITEM][item_rows], pl.Series(RANK, places + 1), scores])
 
 
-def list_rows(policy: Policy, chunk: Chunk, selection: Selection, explain: bool) -> pl.DataFrame:
-    """`picked_rows` and, to explain them, `original_rank` and `reason`."""
-    rows = picked_rows(chunk, selection.batch, selection.picks)
-    if not explain:
+def mark_inserts(policy: Policy, selection: Selection, rows: pl.DataFrame) -> pl.DataFrame:
+    """Give inserts their ids, take away their original score and rank, and add `inserted`."""
+    if not policy.method._inserts():
         return rows
-    ranks, why = reasons(policy, selection)
-    return rows.with_columns(original_rank=ranks, reason=pl.Series(why, dtype=pl.String))
+    kind = id_type(policy.catalogue, rows[ITEM].dtype)
+    inserted = selection.inserted()[selection.picks >= 0]
+    slots = np.flatnonzero(inserted)
+    ids = pl.Series(ids_of(policy.catalogue, selection.item_keys()[slots], as_text=False).tolist())
+    before = [name for name in (ORIGINAL_SCORE, ORIGINAL_RANK) if name in rows.columns]
+    return rows.with_columns(
+        *(rows[name].clone().scatter(slots, None) for name in before),
+        rows[ITEM].cast(kind).scatter(slots, ids.cast(kind)),
+        pl.Series(INSERTED, inserted),
+    )
+
+
+def list_rows(policy: Policy, chunk: Chunk, selection: Selection, explain: bool) -> pl.DataFrame:
+    """`picked_rows`, with any inserts marked and, to explain them, `original_rank` and `reason`."""
+    rows = picked_rows(chunk, selection.batch, selection.picks)
+    if explain:
+        ranks, why = reasons(policy, selection)
+        rows = rows.with_columns(original_rank=ranks, reason=pl.Series(why, dtype=pl.String))
+    return mark_inserts(policy, selection, rows)
 
 
 class Reranked(NamedTuple, Generic[Frame]):

@@ -24,6 +24,9 @@ class CandidateSums(NamedTuple):
     """How often each item would be in a history if users followed the recommender."""
     occurs: Ints
     """How often each item is a candidate."""
+    unmasked: Ints
+    """The same, where it is not masked."""
+    lists: int
 
     @classmethod
     def of(cls, batches: Shards[Batch], catalogue: Catalogue, *, by_item: bool) -> "CandidateSums":
@@ -41,7 +44,7 @@ class CandidateSums(NamedTuple):
 
 def _sums(items: int, batch: Batch) -> CandidateSums:
     offered = np.zeros(0)
-    occurs = np.zeros(0, np.int64)
+    occurs = unmasked = np.zeros(0, np.int64)
     if items:
         # Each history's size is shared out over its user's candidates by relevance.
         relevance = batch.lists.relevance
@@ -50,7 +53,17 @@ def _sums(items: int, batch: Batch) -> CandidateSums:
         per_relevance = ratio(batch.profiles.sizes[batch.rows], totals, 0.0)
         offered = sums_by(batch.items, per_relevance[whose] * relevance, items)
         occurs = np.bincount(batch.items, minlength=items)
+        masked = np.arange(len(whose)) >= batch.lists.movable["end"][whose]
+        unmasked = occurs - np.bincount(batch.items[masked], minlength=items)
     spreads = batch.lists.scales["spread"]
     spreads = spreads[spreads > 0]
     unsure_pins = int(batch.lists.movable["unsure_pins"].sum())
-    return CandidateSums(len(spreads), float(np.log(spreads).sum()), unsure_pins, offered, occurs)
+    return CandidateSums(
+        lists_with_a_spread=len(spreads),
+        log_spreads=float(np.log(spreads).sum()),
+        unsure_pins=unsure_pins,
+        offered=offered,
+        occurs=occurs,
+        unmasked=unmasked,
+        lists=len(batch.rows),
+    )

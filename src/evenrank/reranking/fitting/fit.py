@@ -60,12 +60,16 @@ def fit_lengths(
     valuation = selector.valuation
     # A value with no candidate at the fit would otherwise win every slot once it has one.
     wanted = constraints.strict | (constraints.by_value.totals(offered, len(constraints.names)) > 0)
+    if selector.pool is not None:
+        wanted |= selector.pool.floors
+        batches = batches.then(selector.with_inserts)
     limits = BEST_EFFORT_PRICE * (wanted & ~constraints.strict)
     pricing = selector.pricing
     kind_of_item, members = kinds_of(pricing.rules.members)
 
     def rules_for(k: int) -> ListRules:
-        return ListRules(constraints.slot_weights(k), pricing.rules.caps, pricing.rules.loss)
+        weights = constraints.slot_weights(k)
+        return ListRules(weights, pricing.rules.caps, pricing.rules.loss, selector.pool is not None)
 
     def solve(k: int, task: Callable[[Problem], Result]) -> Result:
         shards = batches.then(partial(FitShard.of, pricing, kind_of_item, k))

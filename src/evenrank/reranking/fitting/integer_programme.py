@@ -102,6 +102,9 @@ class _Programme:
         self._was[picks[picks >= 0] * len(levels) + level_of_slot[np.nonzero(picks >= 0)[1]]] = 1
         movable = lists.movable[self._list]
         self._movable = (movable["start"] <= candidate) & (candidate < movable["end"])
+        self._inserts = lists.relevance[candidate] < 0
+        # Where positions count, an insert must stay where it is, which is last.
+        self._movable &= ~self._inserts | (len(levels) == 1)
         self._slot_weight = -levels[self._level]
         weight = self._slot_weight * copies[self._list]
         self._worth = weight * values[candidate] * self._movable
@@ -177,6 +180,9 @@ class _Programme:
             fixed = np.bincount(cells.codes, (self._was * ~self._movable)[columns])
             most = np.maximum(caps.limits[buckets[cells.first_rows]], fixed)
             yield self._rows(cells.codes, columns, 1.0, 0, most)
+        if rules.inserts:
+            most = candidates.lists.movable["inserts"]
+            yield self._rows(self._list, unknown, self._inserts, 0, most)
         if rules.loss.most < 1:
             by_score = candidates._replace(values=candidates.lists.relevance)
             unpriced = rules.pick(np.zeros(self._problem.kinds), by_score)[0]
@@ -228,7 +234,9 @@ class _Programme:
             lacking=trial.lacking - gained,
         )
         chosen = np.flatnonzero(now)
-        chosen = chosen[np.lexsort((self._level[chosen], self._list[chosen]))]
+        chosen = chosen[
+            np.lexsort((self._level[chosen], self._inserts[chosen], self._list[chosen]))
+        ]
         places = np.full(self._picks.shape, -1, np.int32)
         places[self._picks >= 0] = sample.places[self._candidate[chosen]]
         changed = np.unique(self._list[change != 0])

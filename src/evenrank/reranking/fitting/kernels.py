@@ -108,10 +108,17 @@ def add_up(
             pins += at < start
             if start <= at < end:
                 total += weights[place] * values[at]
-                near.merits[size] = values[at] + prices[kinds[at]]
+                merit = values[at] + prices[kinds[at]]
                 if relevance_price:
-                    near.merits[size] += relevance_price * lists.relevance[at]
-                near_kinds[size] = kinds[at]
+                    merit += relevance_price * lists.relevance[at]
+                slot = size
+                # An insert stands last whatever its merit.
+                while slot and lists.relevance[at] < 0 and near.merits[slot - 1] < merit:
+                    near.merits[slot] = near.merits[slot - 1]
+                    near_kinds[slot] = near_kinds[slot - 1]
+                    slot -= 1
+                near.merits[slot] = merit
+                near_kinds[slot] = kinds[at]
                 size += 1
         if temperature == 0 or size == 0 or portions[user] == 0:
             continue

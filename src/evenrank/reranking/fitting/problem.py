@@ -38,6 +38,7 @@ class ListRules(NamedTuple):
     """What each of the k positions counts for."""
     caps: Caps
     loss: LossBound
+    inserts: bool = False
 
     def pick(self, kind_prices: Floats, candidates: PricedCandidates) -> tuple[Ints, Floats]:
         """The picks, and each user's portion of the prices."""
@@ -65,8 +66,13 @@ class ListRules(NamedTuple):
 
     @property
     def exact(self) -> bool:
-        """Whether a list is the best that its prices allow, as where no item is under two caps."""
-        return self.loss.most == 1 and bool(np.diff(self.caps.offsets).max() <= 1)
+        """Whether a list is the best that its prices allow, as where no item is under two caps.
+
+        The limit on inserts is one more cap, and no price buys an insert a better slot.
+        """
+        caps = np.diff(self.caps.offsets).max() + self.inserts
+        held_down = self.inserts and np.ptp(self.weights) > 0
+        return bool(self.loss.most == 1 and caps <= 1 and not held_down)
 
 
 class Trial(NamedTuple):

@@ -66,7 +66,7 @@ def near_a_cut(
             if start <= at < end:
                 merit = values[at] + prices[kinds[at]]
                 narrow |= last - merit <= width and weights[place - 1] > weights[place]
-                last = merit
+                last = min(last, merit)
                 picked[at] = True
                 kept[size] = at
                 size += 1

@@ -38,6 +38,7 @@ def fit_summary(learned: Learned, k: int) -> dict[str, Any]:
         never = {f"never_shown_{when}": (pl.col(when) == 0).sum() for when in ("before", "after")}
         counts = others.select(floors=pl.len(), short=_SHORT.sum(), **never)
         summary["best_effort"] = counts.row(0, named=True)
+        summary["best_effort"]["ration"] = float(learned.arrays.get("ration", 1.0))
     return summary
 
 

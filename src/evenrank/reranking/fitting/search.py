@@ -57,6 +57,7 @@ class PriceSearch:
     def __init__(self, problem: Problem, best_effort_limits: Floats) -> None:
         self._problem = problem
         self._strict = problem.constraints.strict
+        self._last_slot = problem.rules.weights[-1]
         # The bound on a user's loss is searched for on a scale near that of the values.
         highest = 1e4 if problem.rules.loss.most == 1 else 100.0
         self.limits = np.where(self._strict, highest, best_effort_limits)
@@ -106,7 +107,8 @@ class PriceSearch:
 
     def _merit(self, trial: Trial) -> _Merit:
         short = trial.shortfalls
-        return _Merit(-dot(short, self._strict), self._worth(trial, np.ceil(short)))
+        in_slots = np.ceil(short / self._last_slot) * self._last_slot
+        return _Merit(-dot(short, self._strict), self._worth(trial, in_slots))
 
     def _try(self, prices: Floats, temperature: float = 0.0) -> Trial:
         announce("Fitting prices", self.passes)
@@ -177,7 +179,11 @@ class PriceSearch:
         """In temperatures. A slot that one kind gains is taken from all the others."""
         problem = self._problem
         curvature = trial.curvature
-        short = trial.lacking - trial.smoothing + margin * self._strict
+        # A need for exposure lies between two slots, and aiming at it would miss half the time.
+        # The smallest needs are whole slots already.
+        between_slots = problem.constraints.shares * trial.total >= 2 * self._last_slot
+        half_a_slot = (problem.constraints.by_position & between_slots) * self._last_slot / 2
+        short = trial.lacking - trial.smoothing + np.where(self._strict, margin, half_a_slot)
         free = np.where(short > 0, trial.prices < self.limits, trial.prices > 0)
         pull = problem.transposed @ curvature
         damping = 1e-3 + np.minimum(np.abs(short), 1) / 2
@@ -202,7 +208,9 @@ class PriceSearch:
                 return
             rise = steps * np.minimum((short + 1) / slopes, _LONGEST_STEP) * (short > 0)
             trial = self._try(np.minimum(trial.prices + rise, self.limits))
-            steps *= np.where(short > 0, growth, 1.0)
+            # Sellers that take slots from each other would otherwise bid each other to the limit.
+            calms = ~self._strict & (steps > temperature)
+            steps *= np.where(short > 0, growth, np.where(calms, 1 / growth, 1.0))
 
 
 def _conjugate_gradients(

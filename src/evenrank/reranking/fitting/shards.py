@@ -39,9 +39,9 @@ class FitShard(NamedTuple):
         # A cap can refuse any number of a kind's best.
         per_kind = len(batch.items) if len(pricing.rules.caps.limits) else k
         kept, lengths = undominated(candidates, per_kind, int(kinds.max(initial=0)) + 1)
-        whole = cls(candidates, valued.sources, fingerprints(batch.lists), valued.weights)
+        whole = cls(candidates, valued.sources, fingerprints(batch), valued.weights)
         shard = whole.keeping(np.arange(len(lengths)), lengths, kept)
-        places = shard.places - batch.lists.offsets[:-1].repeat(lengths)
+        places = batch.places_of(shard.places, np.arange(len(lengths)).repeat(lengths))
         return shard._replace(places=places.astype(np.int32))
 
     @classmethod
@@ -77,6 +77,7 @@ class FitShard(NamedTuple):
             "length": np.diff(lists.offsets),
             "pins": lists.movable["start"] - lists.offsets[:-1],
             "kept": lists.movable["kept"],
+            "inserts": lists.movable["inserts"],
             "masks": lists.offsets[1:] - lists.movable["end"],
             "fingerprint": self.fingerprints,
             "weight": self.weights,
@@ -94,6 +95,7 @@ class FitShard(NamedTuple):
         movable["start"] = offsets[:-1] + columns["pins"]
         movable["end"] = offsets[1:] - columns["masks"]
         movable["kept"] = columns["kept"]
+        movable["inserts"] = columns["inserts"]
         lists = CandidateLists(offsets, columns["item"], columns["relevance"], movable)
         candidates = PricedCandidates(lists, columns["kind"], columns["value"])
         return cls(candidates, columns["place"], columns["fingerprint"], columns["weight"])

@@ -104,6 +104,10 @@ class RerankingMethod(Settings):
         """Whether profiles must keep each user's count of each value."""
         return False
 
+    def _inserts(self) -> bool:
+        """Whether lists may hold items that were no candidates."""
+        return False
+
     def _learn(
         self, batches: Shards[Batch], catalogue: Catalogue, context: Context, lengths: Sequence[int]
     ) -> Learned | None:

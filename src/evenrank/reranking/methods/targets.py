@@ -7,16 +7,24 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints
-from evenrank.errors import InputError, check_choice, check_mapping, check_number, listed
+from evenrank.errors import (
+    InputError,
+    check_choice,
+    check_count,
+    check_mapping,
+    check_number,
+    listed,
+)
 from evenrank.options import Option
 from evenrank.reranking.fitting.candidate_sums import CandidateSums
 from evenrank.reranking.fitting.fit import fit_lengths
+from evenrank.reranking.fitting.rationing import rationed
 from evenrank.reranking.fitting.refusals import OutOfReachError
+from evenrank.reranking.inserts.pool import InsertPool, pool_arrays
 from evenrank.reranking.methods.base import Context, RerankingMethod
 from evenrank.reranking.policy.catalogue import Catalogue, Protect
 from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.selection.batch import Batch
-from evenrank.reranking.selection.constants import Constants
 from evenrank.reranking.selection.constraints import Constraints, ConstraintSet, Kind
 from evenrank.reranking.selection.measures import Measure, checked_measure
 from evenrank.reranking.selection.priced_selector import PricedSelector
@@ -51,6 +59,8 @@ class Targets(RerankingMethod):
         max_user_loss: The most of their list's scaled relevance that any one user gives up.
         costs: Estimate what a swap costs from the `"history"` too, where there is one, or from
             the `"scores"` alone.
+        inserts: The most slots of a list that may go to items which were no candidates, for floors
+            that the candidates cannot fill. With a history, they suit their user. They go last.
 
     Raises:
         InputError: If no floor or ceiling is given, or a share is not from 0 to 1.
@@ -81,6 +91,7 @@ class Targets(RerankingMethod):
     measure: Measure = "slots"
     max_user_loss: float | None = None
     costs: Literal["history", "scores"] = "history"
+    inserts: int = 0
 
     def __post_init__(self) -> None:
         if not isinstance(self.floors, Mapping):
@@ -103,6 +114,8 @@ class Targets(RerankingMethod):
         if self.max_user_loss is not None:
             check_number("max_user_loss", self.max_user_loss, 0, 1)
         check_choice("costs", self.costs, ("history", "scores"))
+        check_count("inserts", self.inserts, 0, limits.INSERTS)
+        object.__setattr__(self, "inserts", int(self.inserts))
 
     @property
     def needs_protected(self) -> bool:  # type: ignore[override]
@@ -120,21 +133,25 @@ class Targets(RerankingMethod):
     def _uses_tastes(self) -> bool:
         return self.costs == "history"
 
+    def _inserts(self) -> bool:
+        return self.inserts > 0
+
     def _selector(self, catalogue: Catalogue, context: Context) -> PricedSelector:
         arrays = context.learned.arrays if context.learned else {}
-        return self._priced_selector(catalogue, arrays, context.constants, context.learned)
+        return self._priced_selector(catalogue, arrays, context)
 
     def _priced_selector(
-        self,
-        catalogue: Catalogue,
-        arrays: Mapping[str, Floats],
-        constants: Constants,
-        learned: Learned | None = None,
+        self, catalogue: Catalogue, arrays: Mapping[str, Floats], context: Context
     ) -> PricedSelector:
         constraints = self._constraints(catalogue, arrays.get("offered_parts"))
+        constraints = constraints.rationed(float(arrays.get("ration", 1.0)))
         most_loss = 1.0 if self.max_user_loss is None else float(self.max_user_loss)
-        valuation = Valuation(catalogue, arrays, constants)
-        return PricedSelector(catalogue, constraints, valuation, most_loss, learned)
+        valuation = Valuation(catalogue, arrays, context.constants)
+        pool = None
+        if self.inserts:
+            factors = context.history and context.history.factors
+            pool = InsertPool(catalogue, constraints, arrays, factors, self.inserts)
+        return PricedSelector(catalogue, constraints, valuation, most_loss, context.learned, pool)
 
     def _constraints(self, catalogue: Catalogue, offered_parts: Floats | None) -> ConstraintSet:
         """`offered_parts` gives, for `each`, the part of the items whose value has a candidate."""
@@ -160,23 +177,40 @@ class Targets(RerankingMethod):
     ) -> Learned:
         history = context.history if self._uses_tastes() else None
         best_effort = bool(self.each or self.floors)
-        sums = CandidateSums.of(batches, catalogue, by_item=best_effort or history is not None)
+        context = context._replace(learned=None)
+        by_item = best_effort or history is not None or self.inserts > 0
+        sums = CandidateSums.of(batches, catalogue, by_item=by_item)
         arrays: dict[str, Floats | Ints] = sums.learned(catalogue, history)
+        per_slot = sums.unmasked / (sums.lists * max(lengths))
         offered = np.ones(len(catalogue.value_features), bool)
         if best_effort:
             self._check_floors(catalogue)
             offered = catalogue.value_totals(sums.occurs) > 0
+        if self.inserts:  # Every item can then be shown, so all count towards fair shares.
+            arrays |= pool_arrays(catalogue, per_slot)
+        elif best_effort:
             parts = [_part_offered(catalogue, feature, offered) for feature in self.each]
             arrays["offered_parts"] = np.array(parts)
-        selector = self._priced_selector(catalogue, arrays, context.constants)
-        try:
-            return fit_lengths(selector, batches, lengths, offered, arrays)
-        except OutOfReachError:
-            if not sums.unsure_pins:
-                raise
-        arrays["typical"] = np.array(selector.valuation.typical._replace(only_sure_pins=1))
-        selector = self._priced_selector(catalogue, arrays, context.constants)
-        return fit_lengths(selector, batches, lengths, offered, arrays)
+
+        def fit(ration: float) -> Learned:
+            known = arrays | {"ration": np.array(ration)}
+            selector = self._priced_selector(catalogue, known, context)
+            try:
+                return fit_lengths(selector, batches, lengths, offered, known)
+            except OutOfReachError:
+                if not sums.unsure_pins:
+                    raise
+            known["typical"] = np.array(selector.valuation.typical._replace(only_sure_pins=1))
+            selector = self._priced_selector(catalogue, known, context)
+            return fit_lengths(selector, batches, lengths, offered, known)
+
+        if not best_effort:
+            return fit(1.0)
+        constraints = self._constraints(catalogue, arrays.get("offered_parts"))
+        reach = per_slot
+        if self.inserts:
+            reach = reach + catalogue.may_be_shown / max(lengths)
+        return rationed(fit, constraints.lacking_reach(catalogue, reach) == 0)
 
     def _check_floors(self, catalogue: Catalogue) -> None:
         """A seller may well be out of stock, but not most of those that have a floor."""

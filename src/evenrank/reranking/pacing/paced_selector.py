@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from functools import cache, cached_property
+from itertools import count
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from evenrank.errors import InputError, described
 from evenrank.options import Option
 from evenrank.reranking.pacing.pacer import Pacer
 from evenrank.reranking.policy.policy import Policy
-from evenrank.reranking.selection.batch import Batch
+from evenrank.reranking.selection.batch import Batch, Selection
 from evenrank.reranking.selection.constraints import Kind
 from evenrank.reranking.selection.priced_selector import PricedSelector
 from evenrank.reranking.selection.selector import Pushes, Selector
@@ -34,6 +35,7 @@ class PacedSelector(Selector):
         self.fitted = fitted
         self.constraints = fitted.constraints
         self.fixed = fixed
+        self._served = count()
         learned = policy.learned
         self.pacers = pacers = [
             Pacer(self.constraints, k, fitted.prices_for(k) if learned or fixed else None)
@@ -43,15 +45,21 @@ class PacedSelector(Selector):
             pacer.shift(0.0, gain=0.0)
         self.pacer_for = cache(lambda k: pacers[learned.nearest(k) if learned else 0])
 
+    def selection(self, batch: Batch, k: int) -> Selection:
+        # Requests that are all alike, as guests' may be, must not get the same few options.
+        batch = self.fitted.with_inserts(batch, 0 if self.fixed else next(self._served))
+        return Selection(batch, self(batch, k))
+
     def __call__(self, batch: Batch, k: int) -> Ints:
         pacer = self.pacer_for(k)
         pricing = self.fitted.pricing_for(batch)
         members = pricing.rules.members
+        items = batch.choices()
         if self.fixed:
             picks = self.fitted(batch, k)
         else:
-            picks = pricing.pick(pacer.prices(members, batch.items), batch, k)
-        pacer.count(members, batch.items, picks)
+            picks = pricing.pick(pacer.prices(members, items), batch, k)
+        pacer.count(members, items, picks)
         return picks
 
     def pushes(self, batch: Batch, k: int) -> Pushes:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import reduce
+from itertools import pairwise
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
@@ -12,17 +13,19 @@ from evenrank.progress import announce
 from evenrank.reranking.batches.checks import count_lifted_zeros, guard_notes
 from evenrank.reranking.batches.coverage import Coverage, ids_in
 from evenrank.reranking.batches.summary import RerankSummary, measure, summarise
-from evenrank.reranking.batches.tables import picked_rows
+from evenrank.reranking.batches.tables import mark_inserts, picked_rows
 from evenrank.reranking.pacing.paced_selector import PacedSelector
 from evenrank.reranking.pacing.replay_shares import RunningShares, comparisons, misses, share_table
 from evenrank.reranking.policy.building import Sources
 from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.policy.reasons import reasons
 from evenrank.reranking.selection.batch import Batch, Selection
+from evenrank.reranking.selection.bundles import InsertOptions
 from evenrank.shards import add
 from evenrank.tables.candidates.chunks import Chunk, read_candidates
 from evenrank.tables.candidates.cleaning import RawLists
-from evenrank.tables.columns import CANDIDATES, TIMESTAMP
+from evenrank.tables.candidates.cleaning_kernels import PADDING_KEY
+from evenrank.tables.columns import CANDIDATES, ORIGINAL_RANK, TIMESTAMP
 from evenrank.tables.frames import Frame
 from evenrank.tables.table import TableLike
 from evenrank.tables.times import complete_seconds
@@ -60,26 +63,28 @@ def replay(
     coverage.check(policy, read.notes["source"])
     seconds = _seconds(chunks)
     order = np.arange(coverage.users) if seconds is None else np.argsort(seconds, kind="stable")
-    picks, explained = _serve(policy, paced, chunks, batches, order, k, explain)
+    served, explained = _serve(policy, paced, chunks, batches, order, k, explain)
 
     frames = []
     totals = []
     lifted_zeros = 0
-    for (chunk, batch), own in zip(pairs, picks, strict=True):
-        frames.append(_with_times(picked_rows(chunk, batch, own), chunk, own))
-        totals.append(measure(policy, batch, own, len(chunk.raw.scores)))
-        lifted_zeros += count_lifted_zeros(chunk.raw, Selection(batch, own))
-    lists = pl.concat(frames, rechunk=True).with_columns(**explained)
+    for chunk, selection, columns in zip(chunks, served, explained, strict=True):
+        batch, picks = selection
+        rows = _with_times(picked_rows(chunk, batch, picks), chunk, picks).with_columns(**columns)
+        frames.append(mark_inserts(policy, selection, rows))
+        totals.append(measure(policy, batch, picks, len(chunk.raw.scores)))
+        lifted_zeros += count_lifted_zeros(chunk.raw, selection)
+    lists = pl.concat(frames, rechunk=True)
 
-    ways = {"before": [batch.top(k) for batch in batches]}
+    ways = {"before": [Selection(batch, batch.top(k)) for batch in batches]}
     if policy.learned and min(policy.learned.lengths) <= k <= max(policy.learned.lengths):
-        ways["fixed"] = [policy.select(batch, k) for batch in batches]
+        ways["fixed"] = [policy.select.selection(batch, k) for batch in batches]
     constraints = paced.constraints
     members = paced.fitted.pricing.rules.members
     ends = np.unique(np.linspace(0, len(order), _STEPS + 1).astype(int))[1:]
     runs = {
-        name: RunningShares.of(constraints, members, _items(batches, own)[order], ends)
-        for name, own in (ways | {"live": picks}).items()
+        name: RunningShares.of(constraints, members, _items(own)[order], ends)
+        for name, own in (ways | {"live": served}).items()
     }
     shares = share_table(constraints, runs, ends, None if seconds is None else seconds[order])
 
@@ -107,11 +112,12 @@ def _serve(
     order: Ints,
     k: int,
     explain: bool,
-) -> tuple[list[Ints], dict[str, Any]]:
-    """Each batch's picks, and any columns that explain them."""
+) -> tuple[list[Selection], list[dict[str, Any]]]:
+    """What was served of each batch, and any columns that explain it."""
     starts = offsets_of(np.array([len(batch.rows) for batch in batches]))
     picks = np.full((len(order), k), -1)
-    why = {}
+    inserts = np.full(picks.shape, PADDING_KEY)
+    why: list[Any] = [None] * len(order)
     parts = np.searchsorted(starts, order, side="right") - 1
     for done, (at, part) in enumerate(zip(order.tolist(), parts.tolist(), strict=True)):
         if done % _LISTS_PER_ANNOUNCEMENT == 0:
@@ -125,17 +131,41 @@ def _serve(
         raw = RawLists(lists.user_keys[row : row + 1], np.array((0, len(keys))), keys, scores)
         selection = policy.rerank(raw, k, select=paced)
         picks[at] = selection.picks[0]
+        if selection.batch.inserts is not None:
+            inserted = selection.inserted()[0]
+            inserts[at, inserted] = selection.item_keys()[np.flatnonzero(inserted)]
         if explain:
             why[at] = reasons(policy, selection, paced)
-    by_batch = [
-        np.where(own < 0, -1, own + batch.lists.offsets[:-1, None])
-        for batch, own in zip(batches, np.split(picks, starts[1:-1]), strict=True)
+    spans = [slice(start, end) for start, end in pairwise(starts)]
+    served = [
+        _as_one_batch(policy, batch, picks[span], inserts[span])
+        for batch, span in zip(batches, spans, strict=True)
     ]
-    if not explain:
-        return by_batch, {}
-    was, texts = zip(*map(why.__getitem__, range(len(order))), strict=True)
+    return served, [_explanation(why[span]) if explain else {} for span in spans]
+
+
+def _as_one_batch(policy: Policy, batch: Batch, places: Ints, inserts: Ints) -> Selection:
+    """Lists that were served one by one, given each pick's place and each insert's key."""
+    picks = np.where(places < 0, -1, places + batch.lists.offsets[:-1, None])
+    inserted = inserts != PADDING_KEY
+    keys = inserts[inserted]
+    picks[inserted] = len(batch.items) + np.arange(len(keys))
+    unused = np.zeros(len(keys))
+    taken = InsertOptions(
+        offsets=offsets_of(inserted.sum(axis=1)),
+        items=policy.catalogue.index.find(keys),
+        keys=keys,
+        affinities=unused,
+        lots=unused,
+        most=picks.shape[1],
+    )
+    return Selection(batch._replace(inserts=taken), picks)
+
+
+def _explanation(by_list: list[tuple[Ints, list[str | None]]]) -> dict[str, Any]:
+    ranks, texts = zip(*by_list, strict=True)
     reason = pl.Series([text for own in texts for text in own], dtype=pl.String)
-    return by_batch, {"original_rank": np.concatenate(was), "reason": reason}
+    return {ORIGINAL_RANK: np.concatenate(ranks), "reason": reason}
 
 
 def _with_times(rows: pl.DataFrame, chunk: Chunk, picks: Ints) -> pl.DataFrame:
@@ -144,7 +174,6 @@ def _with_times(rows: pl.DataFrame, chunk: Chunk, picks: Ints) -> pl.DataFrame:
     return rows.with_columns(frame[TIMESTAMP].gather(chunk.first_rows()[np.nonzero(picks >= 0)[0]]))
 
 
-def _items(batches: list[Batch], picks: list[Ints]) -> Ints:
+def _items(selections: list[Selection]) -> Ints:
     """Each list's items, padded with −1."""
-    pairs = zip(batches, picks, strict=True)
-    return np.concatenate([Selection(batch, own).item_rows() for batch, own in pairs])
+    return np.concatenate([selection.item_rows() for selection in selections])

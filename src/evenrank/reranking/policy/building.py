@@ -9,6 +9,7 @@ import polars as pl
 
 from evenrank.errors import InputError, check_count, check_mapping, check_number
 from evenrank.options import Option
+from evenrank.reranking.inserts.factors import HistorySample, ItemFactors
 from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.policy.catalogue import (
     Protect,
@@ -73,6 +74,7 @@ class CatalogueSettings(NamedTuple):
             caps=self.caps,
             named=named,
             available=guards.available,
+            keep_ids=method._inserts(),
         )
         nobody = profile_history(catalogue, None, tastes_kept(method, catalogue))
         return Policy(catalogue, method, nobody, history, guards=guards, catalogue_settings=stated)
@@ -126,6 +128,9 @@ def set_up(
         index = Index.of(listed.keys)
         lost = check_history_items(totals.popularity, pairs.item_ids, index, table.source)
         table.count("rows_with_unknown_items", lost)
+        if method._inserts():
+            sample = HistorySample.of(pairs, len(pairs.items))
+            totals = totals._replace(factors=ItemFactors.of(sample))
     policy = settings.policy(listed, method, guards, totals)
     if pairs is not None:
         policy = replace(policy, profiles=policy.profiles_from(pairs))
@@ -151,9 +156,12 @@ def with_raw_history(
 
 def check_needs_history(policy: Policy) -> None:
     """Refuse a history that a finished policy would not use."""
-    if not policy.guards.unseen:
-        advice = "Only one that was built with {} takes {}.", Option("unseen"), Option("history")
-        raise InputError("This policy has all that it needs of users.", *advice)
+    if not policy.uses_raw_history:
+        raise InputError(
+            "This policy has all that it needs of users.",
+            "Only one that was built with {} or {} takes {}.",
+            *map(Option, ("unseen", "inserts", "history")),
+        )
 
 
 def check_history_items(popularity: ByKey, item_ids: pl.Series, items: Index, source: str) -> int:

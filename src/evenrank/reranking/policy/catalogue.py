@@ -1,13 +1,15 @@
 """The items' features, protected values and caps, as sparse arrays."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
-from evenrank.arrays import Flags, Floats, Ints, Sparse, offsets_of, owners, sums_by
+from evenrank.arrays import Flags, Floats, Ints, Sparse, offsets_of, owners, sums_by, take_rows
 from evenrank.errors import InputError, check_mapping
 from evenrank.options import Option
 from evenrank.reranking.selection.bundles import Caps
@@ -45,6 +47,8 @@ class Catalogue:
     """For each cap, the values of its buckets, which the bucket of all other items follows."""
     available: Flags | None = None
     """The items that may be shown, where a guard says so. An unknown one may not."""
+    text_ids: NDArray[Any] | None = None
+    """The items' ids, where a method may have to name them and they are not their own keys."""
 
     @property
     def unknown(self) -> int:
@@ -76,6 +80,12 @@ class Catalogue:
     def items_per_value(self) -> Ints:
         """How many items have each value."""
         return np.bincount(self.values.entries, minlength=len(self.value_features))
+
+    @property
+    def may_be_shown(self) -> Flags:
+        """Which items are known and available."""
+        known = np.arange(self.unknown + 1) < self.unknown
+        return known if self.available is None else self.available
 
     @cached_property
     def available_per_value(self) -> Floats | Ints:
@@ -145,6 +155,25 @@ class Catalogue:
     def _all_labels(self) -> list[str]:
         return [label for labels in self.labels.values() for label in labels]
 
+    def extended(self, other: "Catalogue", items: Ints) -> "Catalogue":
+        """With some more items, from a catalogue whose values and buckets are numbered alike."""
+
+        def joined(own: Sparse, others: Sparse) -> Sparse:
+            offsets, entries = take_rows(others.offsets, np.append(items, other.unknown))
+            end = own.offsets[-2]
+            return Sparse(
+                np.append(own.offsets[:-2], end + offsets),
+                np.append(own.entries[:end], others.entries[entries]),
+            )
+
+        return replace(
+            self,
+            index=Index.of(np.append(self.index.keys, other.index.keys[items])),
+            values=joined(self.values, other.values),
+            buckets=joined(self.buckets, other.buckets),
+            available=None,
+        )
+
     def protect(self) -> dict[str, list[str]]:
         """The protected values by feature."""
         protect: dict[str, list[str]] = {}
@@ -170,6 +199,7 @@ def build_catalogue(
     named: Protect | None = None,
     available: str | None = None,
     refreshing: bool = False,
+    keep_ids: bool = False,
 ) -> Catalogue:
     """Build the catalogue.
 
@@ -228,7 +258,15 @@ def build_catalogue(
         available=None
         if available is None
         else np.append(read_availability(items, available), False),
+        text_ids=_text_ids(items) if keep_ids else None,
     )
+
+
+def _text_ids(items: Items) -> NDArray[Any] | None:
+    if items.ids.dtype.is_float() or items.ids.dtype.is_decimal():
+        return None  # They are whole numbers, since they were checked.
+    ids = items.ids.cast(pl.String)
+    return None if (ids == pl.Series(items.keys).cast(pl.String)).all() else ids.to_numpy()
 
 
 def _name(items: Items, wanted: str) -> str:

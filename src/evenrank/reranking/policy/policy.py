@@ -11,6 +11,7 @@ from evenrank.arrays import Flags
 from evenrank.errors import InputError, check_count
 from evenrank.options import Option
 from evenrank.reranking.fitting.refusals import OutOfReachError
+from evenrank.reranking.inserts.factors import ItemFactors
 from evenrank.reranking.methods.base import Context, RerankingMethod
 from evenrank.reranking.methods.boost import Boost
 from evenrank.reranking.methods.fair_topk import FairTopK
@@ -28,13 +29,14 @@ from evenrank.reranking.policy.profiles import (
     taste_values,
 )
 from evenrank.reranking.policy.scales import UserScales
-from evenrank.reranking.selection.batch import Batch, Selection
+from evenrank.reranking.selection.batch import ANY_INSERTS, Batch, InsertLimits, Selection
 from evenrank.reranking.selection.constants import Constants
 from evenrank.reranking.selection.selector import Selector
 from evenrank.shards import Shards
 from evenrank.tables import limits
 from evenrank.tables.candidates.cleaning import RawLists, clean
 from evenrank.tables.candidates.cleaning_kernels import PADDING_KEY
+from evenrank.tables.keys.ids import column_keys
 from evenrank.tables.pairs import Pairs
 
 METHODS: dict[str, type[RerankingMethod]] = {
@@ -125,6 +127,16 @@ class Policy:
         """The values that profiles keep a count of."""
         return tastes_kept(self.method, self.catalogue)
 
+    @property
+    def factors(self) -> ItemFactors | None:
+        """What matches inserts to users, where there are inserts and there was a history."""
+        return self.history and self.history.factors
+
+    @property
+    def uses_raw_history(self) -> bool:
+        """Whether it matters which items a user has had, which no saved policy holds."""
+        return self.guards.unseen or self.method._inserts()
+
     def length(self, k: int | None) -> int:
         """The length of a list: as asked for, or else as it was fitted."""
         return self.lengths[0] if k is None else checked_k(k)
@@ -136,17 +148,22 @@ class Policy:
         profiles: Profiles | None = None,
         catalogue: Catalogue | None = None,
         select: Selector | None = None,
+        insert_limits: InsertLimits = ANY_INSERTS,
     ) -> Selection:
         """Clean, look up and select: the one way from candidates to lists, on every route.
 
-        A request may bring its own `profiles` and `catalogue`, and live traffic a `select` that
-        picks at running prices.
+        A request may bring its own `profiles`, `catalogue` and `insert_limits`, and live traffic a
+        `select` that picks at running prices.
         """
-        batch = self.batch(raw, profiles, catalogue)
-        return Selection(batch, (select or self.select)(batch, k))
+        batch = self.batch(raw, profiles, catalogue, insert_limits)
+        return (select or self.select).selection(batch, k)
 
     def batch(
-        self, raw: RawLists, profiles: Profiles | None = None, catalogue: Catalogue | None = None
+        self,
+        raw: RawLists,
+        profiles: Profiles | None = None,
+        catalogue: Catalogue | None = None,
+        insert_limits: InsertLimits = ANY_INSERTS,
     ) -> Batch:
         """Guard and clean lists, and look up their items and users, in a request's own tables."""
         profiles = profiles or self.profiles
@@ -159,12 +176,19 @@ class Policy:
         if self.scales is not None:
             self.scales.of_users(lists.user_keys, out=lists.scales)
         rows = profiles.lookup.find(lists.user_keys)
-        return Batch(lists, items, profiles, rows, catalogue, removals)
+        return Batch(lists, items, profiles, rows, catalogue, removals, insert_limits)
 
-    def profiles_from(self, history: Pairs) -> Profiles:
+    def profiles_from(self, history: Pairs | None) -> Profiles:
         """What this policy keeps of a history."""
         profiles = profile_history(self.catalogue, history, self.tastes_kept)
-        return profiles.with_raw_history(history) if self.guards.unseen else profiles
+        if history is None:
+            nothing = np.zeros(1, np.int64)
+            vectors = self.factors and self.factors.of_users(nothing, nothing[:0])
+            return profiles._replace(vectors=vectors)
+        if self.factors is not None:
+            items = column_keys(history.item_ids)[history.items]
+            profiles = profiles._replace(vectors=self.factors.of_users(history.offsets, items))
+        return profiles.with_raw_history(history) if self.uses_raw_history else profiles
 
     def unfitted(self) -> "Policy":
         """The policy as it was before any fit."""

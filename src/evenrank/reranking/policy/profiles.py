@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse, offsets_of, owners, ratio, sums_by
+from evenrank.reranking.inserts.factors import ItemFactors
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.policy.profile_kernels import profile_users
 from evenrank.reranking.selection import scratch
@@ -32,7 +33,9 @@ class Profiles(NamedTuple):
     """The values in the user's history, where the method uses them."""
     taste_counts: Ints
     had: Index | None = None
-    """The raw history as `paired_keys` of user and item, for `unseen`. It is never saved."""
+    """The raw history as `paired_keys` of user and item, for `unseen` and inserts. Never saved."""
+    vectors: Floats | None = None
+    """Each user's place among `ItemFactors`, for inserts."""
 
     def with_raw_history(self, history: Pairs) -> "Profiles":
         """The same profiles, with what each user has had."""
@@ -56,6 +59,8 @@ class HistoryTotals(NamedTuple):
     log_sizes: float
     """Σ ln(1 + the size of a user's history)."""
     popularity: ByKey
+    factors: ItemFactors | None = None
+    """Only for a method that inserts items."""
 
     @classmethod
     def of(cls, history: Pairs) -> "HistoryTotals":

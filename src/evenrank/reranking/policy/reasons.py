@@ -9,9 +9,13 @@ from evenrank.reranking.selection.selector import Selector
 
 
 def original_ranks(selection: Selection) -> Ints:
-    """For each filled slot, its item's rank before re-ranking: pins first, then by score."""
+    """For each filled slot, its item's rank before re-ranking: pins first, then by score.
+
+    An insert had none, and gets -1.
+    """
     rows, places = np.nonzero(selection.picks >= 0)
-    return np.asarray(selection.picks[rows, places] - selection.batch.lists.offsets[rows] + 1)
+    ranks = selection.picks[rows, places] - selection.batch.lists.offsets[rows] + 1
+    return np.where(selection.inserted()[rows, places], -1, ranks)
 
 
 def reasons(
@@ -19,9 +23,9 @@ def reasons(
 ) -> tuple[Ints, list[str | None]]:
     """For each filled slot, its item's original rank and what moved it; None if nothing did.
 
-    A reason starts with "up: " or "down: ". An item that has no price of its own was moved by the
-    others': up by a ceiling or a cap, and down to make way for a floor. `select` is what picked
-    the lists, if that was not the policy's own.
+    A reason starts with "up: ", "down: " or "inserted: ". An item that has no price of its own was
+    moved by the others': up by a ceiling or a cap, and down to make way for a floor. `select` is
+    what picked the lists, if that was not the policy's own.
     """
     batch, picks = selection
     names, members, pushes = (select or policy.select).pushes(batch, picks.shape[1])
@@ -29,7 +33,8 @@ def reasons(
     items = selection.items()
     ranks = original_ranks(selection)
     places_gained = ranks - 1 - places
-    risen = places_gained > 0
+    inserted = ranks < 0
+    risen = (places_gained > 0) | inserted
     slots = np.arange(len(items))
     own_lift = _strongest(members, pushes, items, slots, len(items))
     own_ceiling = _strongest(members, -pushes, items, slots, len(items))
@@ -41,7 +46,9 @@ def reasons(
     causes = np.where(own >= 0, own, np.where(risen, ceiling_in_list[rows], lift_in_list[rows]))
     caps = policy.catalogue.caps
 
-    def in_words(gained: int, cause: int) -> str | None:
+    def in_words(gained: int, cause: int, is_insert: bool) -> str | None:
+        if is_insert:
+            return f"inserted: {names[cause] if cause >= 0 else policy.method.name}"
         if not gained:
             return None
         direction = "up" if gained > 0 else "down"
@@ -52,7 +59,7 @@ def reasons(
             return f"{direction}: ceiling on {names[cause]}"
         return f"up: {names[cause]}" if gained > 0 else f"down: made way for {names[cause]}"
 
-    return ranks, list(map(in_words, places_gained.tolist(), causes.tolist()))
+    return ranks, list(map(in_words, places_gained.tolist(), causes.tolist(), inserted.tolist()))
 
 
 def _strongest(members: Sparse, pushes: Floats, items: Ints, groups: Ints, size: int) -> Ints:

@@ -26,6 +26,7 @@ def with_items(policy: Policy, items: Items) -> Policy:
         named=policy.method._named_values(),
         available=policy.guards.available,
         refreshing=True,
+        keep_ids=policy.method._inserts(),
     )
     named = [
         at

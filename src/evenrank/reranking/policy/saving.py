@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from evenrank.arrays import Sparse
 from evenrank.errors import InputError
 from evenrank.options import Option
+from evenrank.reranking.inserts.factors import ItemFactors
 from evenrank.reranking.policy.building import CatalogueSettings, Sources
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.policy.guards import Guards
@@ -30,6 +31,7 @@ from evenrank.reranking.policy.upgrades import UPGRADES
 from evenrank.reranking.selection.constants import Constants
 from evenrank.tables.candidates.cleaning_kernels import SCALE
 from evenrank.tables.files.writing import replacing
+from evenrank.tables.keys.ids import listed_keys
 from evenrank.tables.keys.numbering import ByKey, Index
 from evenrank.tables.reading import Reading
 
@@ -65,6 +67,7 @@ def save(policy: Policy, sources: Sources, path: str | os.PathLike[str]) -> None
         "bucket_labels": catalogue.bucket_labels,
         "k": policy.lengths,
         "stated": policy.catalogue_settings,
+        "item_ids": catalogue.text_ids,
         "guards": asdict(policy.guards),
         "constants": policy.context.constants._asdict(),
         # Integer ids are their own keys.
@@ -94,6 +97,11 @@ def save(policy: Policy, sources: Sources, path: str | os.PathLike[str]) -> None
             "popularity.values": popularity.values[:-1],
         }
         arrays["history_totals"] = np.array([history.users, history.log_sizes])
+    if factors := policy.factors:
+        arrays["factors.keys"] = factors.lookup.keys
+        arrays["factors.vectors"] = factors.vectors
+        arrays["factors.singular_values"] = factors.singular_values
+        arrays["user_vectors"] = profiles.vectors
     if scales := policy.scales:
         arrays["scales.keys"] = scales.lookup.keys
         arrays["scales.values"] = scales.scales.view(np.float64).reshape(-1, 2)
@@ -176,6 +184,8 @@ def _assemble(
     width = sum(map(len, labels.values()))
     limits = array("bucket_limits", np.int64)
     guards = Guards(**header["guards"])
+    text_ids = header.get("item_ids")
+    _expect(text_ids is None or np.array_equal(listed_keys(text_ids), items.keys))
     catalogue = Catalogue(
         items,
         labels,
@@ -187,6 +197,7 @@ def _assemble(
         header["left_out"],
         {name: header["bucket_labels"][name] for name in header["caps"]},
         None if guards.available is None else array("available", np.bool_, height),
+        None if text_ids is None else np.array(text_ids, object),
     )
     tastes = sparse("tastes", people, width)
     profiles = Profiles(
@@ -203,6 +214,13 @@ def _assemble(
         counts = np.append(array("popularity.values", np.float64, len(keys.keys)), 0.0)
         total_users, log_sizes = array("history_totals", np.float64, 2).tolist()
         history = HistoryTotals(total_users, log_sizes, ByKey(keys, counts))
+    if history and "factors.keys" in arrays:
+        keys = index("factors.keys")
+        singular_values = array("factors.singular_values", np.float64)
+        vectors = array("factors.vectors", np.float32, len(keys.keys), len(singular_values))
+        history = history._replace(factors=ItemFactors(keys, vectors, singular_values))
+        vectors = array("user_vectors", np.float32, people, len(singular_values))
+        profiles = profiles._replace(vectors=vectors)
     if "scales.keys" in arrays:
         keys = index("scales.keys")
         pairs = array("scales.values", np.float64, len(keys.keys) + 1, 2)

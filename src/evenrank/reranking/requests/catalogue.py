@@ -8,14 +8,16 @@ import numpy as np
 
 from evenrank.arrays import Flags, Ints, Sparse, offsets_of, take_rows
 from evenrank.errors import InputError, check_mapping, suggestion
-from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.options import Option
+from evenrank.reranking.policy.catalogue import Catalogue, Protect
+from evenrank.reranking.selection.batch import Within
 from evenrank.tables.columns import matches
 from evenrank.tables.features.availability import says_available
 from evenrank.tables.features.cells import cell_labels
 from evenrank.tables.keys.ids import array_keys, id_array
 from evenrank.tables.keys.numbering import Index
 from evenrank.tables.limits import VALUES_PER_ITEM, check_limit
-from evenrank.tables.reading import Reading
+from evenrank.tables.reading import Reading, names
 
 _NO_LIMIT = 2**31
 
@@ -84,6 +86,22 @@ def _feature(catalogue: Catalogue, name: str) -> str:
     if not (found := matches(name, known)):
         raise InputError(f"The items have no feature {name!r}. {suggestion(name, known)}")
     return found[0]
+
+
+def values_within(catalogue: Catalogue, within: Protect | None) -> Within:
+    """The values that inserts must have. One that the catalogue lacks admits no item."""
+    if within is None:
+        return ()
+    check_mapping("within", within, "{'category': 'Drama'}")
+    found = []
+    for given, values in within.items():
+        feature = _feature(catalogue, str(given))
+        if feature not in catalogue.labels:
+            advice = "Build it with that column among its {}."
+            raise InputError(f"The policy left out {feature!r}.", advice, Option("features"))
+        places = set(catalogue.find(feature, names(values))) - {-1}
+        found.append(tuple(sorted(places)))
+    return tuple(found)
 
 
 def with_availability(

@@ -7,17 +7,25 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from evenrank.arrays import Floats, Ints, Sparse
-from evenrank.errors import check_mapping
-from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.errors import check_count, check_mapping
+from evenrank.reranking.policy.catalogue import Catalogue, Protect
 from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.policy.profiles import Profiles, profile
-from evenrank.reranking.requests.catalogue import for_items, with_availability, with_limits
+from evenrank.reranking.requests.catalogue import (
+    for_items,
+    values_within,
+    with_availability,
+    with_limits,
+)
+from evenrank.reranking.selection.batch import ANY_INSERTS, InsertLimits
 from evenrank.tables.candidates.arrays import Ids, checked_list, without_guest
 from evenrank.tables.candidates.cleaning import RawLists
 from evenrank.tables.candidates.cleaning_kernels import PADDING_KEY, PIN_SCORE
 from evenrank.tables.keys.ids import array_keys, id_array, one_key, paired_keys
 from evenrank.tables.keys.numbering import Index
 from evenrank.tables.reading import Reading, names
+
+_NO_KEYS = np.empty(0, np.int64)
 
 
 class RequestOptions(TypedDict, total=False):
@@ -29,6 +37,8 @@ class RequestOptions(TypedDict, total=False):
     pin: ArrayLike | None
     new_items: Mapping[Any, Mapping[str, Any]] | None
     lift_caps: str | Sequence[str] | None
+    inserts: bool | int | None
+    within: Protect | None
 
 
 class Request(NamedTuple):
@@ -41,6 +51,7 @@ class Request(NamedTuple):
     raw: RawLists
     profiles: Profiles | None = None
     catalogue: Catalogue | None = None
+    insert_limits: InsertLimits = ANY_INSERTS
 
 
 def read_request(
@@ -59,10 +70,13 @@ def read_request(
         return Request(ids, supplied, RawLists(user_keys, np.array((0, supplied)), keys, numbers))
     catalogue = policy.catalogue
     profiles = own = None
+    had = _NO_KEYS
     if (history := options.get("history")) is not None:
         had = np.unique(_keys(history))
         items = Sparse(np.array([0, len(had)]), catalogue.index.find(had))
         profiles = profile(catalogue, user_keys, items, policy.tastes_kept)
+        if factors := policy.factors:
+            profiles = profiles._replace(vectors=factors.of_users(items.offsets, had))
         if policy.guards.unseen:
             profiles = profiles._replace(had=Index.of(paired_keys(user_keys, had)))
     shown = np.unique(_keys(options.get("shown")))
@@ -81,7 +95,24 @@ def read_request(
         if column := policy.guards.available:
             own = with_availability(own, catalogue, column, new_items, reading)
         own = with_limits(own, shown, _pins_left(policy, raw, pins, own, profiles))
-    return Request(ids, supplied, raw, profiles, own)
+    return Request(
+        ids, supplied, raw, profiles, own, _insert_limits(policy, options, had, left_out)
+    )
+
+
+def _insert_limits(
+    policy: Policy, options: RequestOptions, had: Ints, left_out: Ints
+) -> InsertLimits:
+    limits = ANY_INSERTS
+    most = options.get("inserts")
+    if most is not None and most is not True:
+        most = 0 if most is False else most
+        check_count("inserts", most, 0)
+        limits = limits._replace(most=int(most))
+    if not (limits.most and policy.method._inserts()):
+        return limits
+    barred = policy.catalogue.index.find(np.concatenate((had, left_out)))
+    return InsertLimits(limits.most, barred, values_within(policy.catalogue, options.get("within")))
 
 
 def _pins_left(

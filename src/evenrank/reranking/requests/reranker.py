@@ -2,15 +2,18 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from evenrank.arrays import Ints
+from evenrank.reranking.inserts.ids import ids_of, joint_type
 from evenrank.reranking.pacing.paced_selector import PacedSelector
+from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.policy.reasons import reasons
 from evenrank.reranking.requests.request import RequestOptions, read_request
 from evenrank.reranking.selection.batch import Selection
-from evenrank.tables.candidates.arrays import ids_at
+from evenrank.tables.candidates.arrays import Ids, ids_at
 from evenrank.tables.reading import Reading
 
 
@@ -19,8 +22,10 @@ class ExplainedList(NamedTuple):
 
     Attributes:
         item_ids: The list, best first.
-        positions: Where each item stood among the candidates; -1 for a pin that is not there.
-        original_ranks: Each item's rank before re-ranking, from 1: pins first, then by score.
+        positions: Where each item stood among the candidates; -1 for an insert, and for a pin that
+            is not there.
+        original_ranks: Each item's rank before re-ranking, from 1: pins first, then by score. An
+            insert has -1.
         reasons: What moved each item; None if nothing did.
     """
 
@@ -54,15 +59,39 @@ class RequestReranker(NamedTuple):
         policy, reading, paced = self
         request = read_request(policy, reading, user_id, item_ids, scores, options)
         selection = policy.rerank(
-            request.raw, policy.length(k), request.profiles, request.catalogue, paced
+            request.raw,
+            policy.length(k),
+            request.profiles,
+            request.catalogue,
+            paced,
+            request.insert_limits,
         )
         picks = selection.picks
         picks = picks[0] if picks.item(-1) >= 0 else picks[picks >= 0]
-        positions = selection.batch.lists.positions[picks]
-        ids = ids_at(request.ids, positions)
+        cleaned = selection.batch.lists.positions
+        if selection.batch.inserts is None or not len(picks) or picks.item(-1) < len(cleaned):
+            positions = cleaned[picks]
+            ids = ids_at(request.ids, positions)
+        else:
+            ids, positions = _ending_in_inserts(policy.catalogue, request.ids, selection)
         if request.supplied < len(request.ids):
             positions[positions >= request.supplied] = -1
         if not explain:
             return (ids, positions), selection
         ranks, why = reasons(policy, selection, paced)
         return ExplainedList(ids, positions, ranks, why), selection
+
+
+def _ending_in_inserts(
+    catalogue: Catalogue, given: Ids, selection: Selection
+) -> tuple[NDArray[Any], Ints]:
+    """A list's ids and positions. Inserts' ids are text where the request's are."""
+    batch, picks = selection
+    candidates = picks[(picks >= 0) & (picks < len(batch.items))]
+    keys = selection.item_keys()[len(candidates) :]
+    own = ids_at(given, batch.lists.positions[candidates])
+    inserts = ids_of(catalogue, keys, as_text=len(given) > 0 and isinstance(given[0], str))
+    ids: NDArray[Any] = np.concatenate((own, inserts), dtype=joint_type(own, inserts))
+    positions = np.full(len(ids), -1)
+    positions[: len(own)] = batch.lists.positions[candidates]
+    return ids, positions

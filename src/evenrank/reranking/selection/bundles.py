@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 from evenrank.arrays import ROW_STEP, Floats, Ints
 from evenrank.compiled import inlined
 
+INSERT_RELEVANCE = -1e-12
+"""An insert has no relevance. Among valued candidates, it alone is below 0."""
+
 
 class CandidateLists(NamedTuple):
     """Lists laid end to end, each best first. Items are positions in the catalogue."""
@@ -25,6 +28,20 @@ class PricedCandidates(NamedTuple):
     lists: CandidateLists
     kinds: Ints
     values: Floats
+
+
+class InsertOptions(NamedTuple):
+    """The items that each list may take in, although they were not among its candidates."""
+
+    offsets: Ints
+    items: Ints
+    keys: Ints
+    affinities: Floats
+    """How well each suits the list's user: a cosine, or 0 where nothing is known."""
+    lots: Floats
+    """A number in [0, 1) for each, which breaks ties."""
+    most: int
+    """How many of them one list may take."""
 
 
 class Caps(NamedTuple):

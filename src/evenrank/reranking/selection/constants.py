@@ -32,3 +32,7 @@ class Constants(NamedTuple):
     """1 where `max_user_loss` weighs positions as the constraints do, and 0 where all are alike."""
     loss_back_to_scores: float = 1.0
     """1 where a list that loses too much moves back to the scores, and 0 where to the values."""
+    affinity: float = 0.25
+    """What the best-suited insert is worth, as a part of the first candidate left out."""
+    insert_tie_break: float = 0.005
+    """The scale of the noise in an insert's value, by which prices share inserts out."""

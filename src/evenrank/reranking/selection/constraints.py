@@ -1,6 +1,6 @@
 """Floors and ceilings on parts of all slots, and which items count for each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -24,6 +24,7 @@ ANY_PROTECTED = "any protected value"
 BEST_EFFORT_PRICE = 3.0
 """The most that a best-effort floor pays for a slot, in typical spreads of a list's scores."""
 _ROUNDING = 1e-7
+_MARGIN = 2.0  # A floor that takes most of its value's candidates would fail on other traffic.
 
 
 class Kind(IntEnum):
@@ -114,6 +115,15 @@ class ConstraintSet:
         return Sparse(
             by_item.offsets + offsets_of(protected), np.insert(by_item.entries, starts, 0)
         )
+
+    def rationed(self, part: float) -> "ConstraintSet":
+        """With every best-effort floor at a part of itself."""
+        return replace(self, shares=np.where(self.strict, self.shares, part * self.shares))
+
+    def lacking_reach(self, catalogue: Catalogue, per_slot: Floats) -> Floats:
+        """How far each floor is from being safely in reach, given how often items are on offer."""
+        reach = self.members(catalogue).totals(per_slot, len(self.names))
+        return np.asarray(np.maximum(_MARGIN * self.shares - reach, 0) * (self.signs > 0))
 
     def lacking(self, counts: Floats, total: float) -> Floats:
         """How far each count is on the wrong side of its share of the slots' total weight."""

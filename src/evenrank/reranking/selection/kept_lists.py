@@ -9,6 +9,7 @@ from evenrank.arrays import Ints
 from evenrank.compiled import kernel
 from evenrank.reranking.selection.batch import Batch
 from evenrank.tables.candidates.cleaning import Lists
+from evenrank.tables.keys.ids import paired_keys
 from evenrank.tables.keys.numbering import Index
 
 SAVED_AS = "exceptions"
@@ -35,16 +36,22 @@ class KeptLists(NamedTuple):
 
     def put_into(self, picks: Ints, batch: Batch) -> None:
         """Replace the picks of each list that is among these."""
-        found = self.fingerprints.find(fingerprints(batch.lists))
-        for row in np.flatnonzero(found < len(self.places)):
-            places = self.places[found[row]]
-            start, end = batch.lists.offsets[row : row + 2]
-            picks[row] = np.where((places >= 0) & (places < end - start), start + places, -1)
+        found = self.fingerprints.find(fingerprints(batch))
+        for row in np.flatnonzero(found < len(self.places)).tolist():
+            picks[row] = batch.positions_at(self.places[found[row]], row)
+
+
+def fingerprints(batch: Batch) -> Ints:
+    """A hash of each list's user, items and relevance, and of what may be inserted."""
+    hashes = _hashes(batch.lists)
+    if (options := batch.inserts) is not None:
+        running = np.append(0, np.cumsum(paired_keys(options.keys, np.array(options.most))))
+        hashes += np.diff(running[options.offsets])
+    return hashes
 
 
 @kernel
-def fingerprints(lists: Lists) -> Ints:
-    """A hash of each list's user, items and relevance."""
+def _hashes(lists: Lists) -> Ints:
     hashes = np.empty(len(lists.user_keys), np.int64)
     for user in range(len(hashes)):
         mixed = np.uint64(lists.user_keys[user])

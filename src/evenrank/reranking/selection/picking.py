@@ -35,14 +35,19 @@ class Pricing:
         lists = tuple(batch.lists)
         tastes = self._tastes(batch.profiles)
         zeros = scratch.zeros(self._zeros)
-        value_and_choose(lists, batch.items, batch.rows, tastes, self._rules, prices, zeros, picks)
+        options = batch.inserts and tuple(batch.inserts)
+        value_and_choose(
+            lists, batch.items, batch.rows, tastes, options, self._rules, prices, zeros, picks
+        )
         return picks
 
     def value(self, batch: Batch, k: int) -> ValuedCandidates:
         """What the candidates are worth, which no price changes."""
         tastes = self._tastes(batch.profiles)
         zeros = scratch.zeros(self._zeros)
-        return value(tuple(batch.lists), batch.items, batch.rows, tastes, self._rules, zeros, k)
+        lists = tuple(batch.lists)
+        options = batch.inserts and tuple(batch.inserts)
+        return value(lists, batch.items, batch.rows, tastes, options, self._rules, zeros, k)
 
     def choose(self, valued: ValuedCandidates, k: int, prices: Floats) -> Ints:
         """The picks from candidates that are valued already."""

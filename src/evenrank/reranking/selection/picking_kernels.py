@@ -6,9 +6,11 @@ import numpy as np
 
 from evenrank.arrays import Flags, Floats, Ints, Sparse
 from evenrank.compiled import Fields, Unboxed, kernel, subroutine
+from evenrank.reranking.inserts.valuation_kernels import with_options
 from evenrank.reranking.selection.bundles import (
     CandidateLists,
     Caps,
+    InsertOptions,
     LossBound,
     PricedCandidates,
     row_entries,
@@ -58,13 +60,15 @@ def value(
     items: Ints,
     profile_rows: Ints,
     tastes: Fields | None,
+    options: Fields | None,
     pricing: Unboxed[PricingRules],
     zeros: Floats,
     k: int,
 ) -> ValuedCandidates:
     """Value each user's top k, and the other candidates whose item may enter.
 
-    `lists` are `Lists`, and `tastes` are `Tastes` where the rules have a model.
+    `lists` are `Lists`, `tastes` are `Tastes` where the rules have a model, and `options` are any
+    `InsertOptions`.
     """
     cleaned = Lists(*lists)
     rules = pricing.value
@@ -92,6 +96,8 @@ def value(
         value_by_history(profile_rows, known.sizes, model, constants, lifts, k, valued)
     if constants.tie_break:
         break_ties(cleaned, constants.tie_break, rules.order == BY_MERIT, k, valued)
+    if options is not None:
+        return with_options(valued, size, InsertOptions(*options), constants, k)
     return valued
 
 
@@ -101,13 +107,13 @@ def _order(
 ) -> None:
     """Sort by by_score + push + (by_history − by_score, held within ±push), push = portion·price.
 
-    Pins and masks stay where they are, and ties go to the higher score.
+    Pins, masks and inserts stay where they are, and ties go to the higher score.
     """
     for user in range(len(picks)):
         movable = valued.lists.movable[user]
         for place in range(picks.shape[1]):
             at = picks[user, place]
-            if not 0 <= at < movable.end:
+            if not 0 <= at < movable.end or valued.lists.relevance[at] < 0:
                 break
             push = portions[user] * prices[at]
             gain = min(max(valued.by_history[at] - valued.by_score[at], -abs(push)), abs(push))
@@ -188,11 +194,12 @@ def value_and_choose(
     items: Ints,
     profile_rows: Ints,
     tastes: Fields | None,
+    options: Fields | None,
     pricing: Unboxed[PricingRules],
     prices: Floats,
     zeros: Floats,
     picks: Ints,
 ) -> None:
     """Both steps in one call, since handing the values to Python costs as much as a list does."""
-    valued = value(lists, items, profile_rows, tastes, pricing, zeros, picks.shape[1])
+    valued = value(lists, items, profile_rows, tastes, options, pricing, zeros, picks.shape[1])
     choose(valued, pricing, prices, zeros, picks)

@@ -8,6 +8,7 @@ import numpy as np
 
 from evenrank.arrays import Floats, Ints
 from evenrank.errors import InputError
+from evenrank.reranking.inserts.pool import InsertPool
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.selection.batch import Batch, Selection
@@ -33,7 +34,9 @@ class PricedSelector(Selector):
         valuation: Valuation,
         most_loss: float,
         learned: Learned | None,
+        pool: InsertPool | None = None,
     ) -> None:
+        self.pool = pool
         self.constraints = constraints
         self.measure = constraints.measure
         self.valuation = valuation
@@ -45,10 +48,14 @@ class PricedSelector(Selector):
         self.pricing = self._pricing_of(catalogue)
         self._prices: dict[int, Floats] = {}
         self._kept_lists: dict[int, KeptLists | None] = {}
+        if learned and pool is not None:
+            pool.ring  # noqa: B018  Prepared now, so that a request never has to.
         if learned:
             columns = _columns(learned, constraints)
             for k, prices in zip(learned.lengths, learned.arrays["prices"], strict=True):
                 self._prices[k] = np.append(prices, 0.0)[columns]
+                if pool is not None:
+                    self._prices[k][columns < 0] = pool.usual_price(self._prices[k], columns >= 0)
                 self._kept_lists[k] = KeptLists.from_arrays(learned.arrays, k)
 
     def _pricing_of(self, catalogue: Catalogue) -> Pricing:
@@ -94,6 +101,14 @@ class PricedSelector(Selector):
             low * high > 0, low ** (1 - part) * high**part, low + part * (high - low)
         )
         return self._prices.setdefault(k, between)
+
+    def with_inserts(self, batch: Batch, salt: int = 0) -> Batch:
+        """The batch, with what may be inserted into each list."""
+        return batch if self.pool is None else self.pool.offered_to(batch, salt)
+
+    def selection(self, batch: Batch, k: int) -> Selection:
+        batch = self.with_inserts(batch)
+        return Selection(batch, self(batch, k))
 
     def __call__(self, batch: Batch, k: int) -> Ints:
         picks = self.pricing_for(batch).pick(self.prices_for(k), batch, k)

@@ -45,6 +45,10 @@ class Selector:
         own = batch.own_catalogue
         return (self._pick if own is None else self._prepare(own))(batch, k)
 
+    def selection(self, batch: Batch, k: int) -> Selection:
+        """The picks, from the batch and from whatever the method offers beside it."""
+        return Selection(batch, self(batch, k))
+
     def pushes(self, batch: Batch, k: int) -> Pushes:
         """What moved the items of the batch that was picked last."""
         catalogue = batch.own_catalogue or self.catalogue

@@ -54,14 +54,15 @@ def _merit(value: float, price: float, relevance: float, portion: float, to_scor
 def _pick_again(job: _Picking, user: int, pins: int, portion: float) -> None:
     """Replace the picks after the pins with those at a portion of the prices.
 
-    Ties go to the higher score.
+    Ties go to the higher score. Only a price lets an insert in.
     """
     (lists, kinds, values), prices, loss, caps, used, picks, merits, best = job
     start, end = lists.movable[user].start, lists.movable[user].end
     k = picks.shape[1]
     capped = len(caps.limits) > 0
     to_scores = loss.back_to_scores and portion < 1
-    depth = 3 * k if capped else k
+    most_inserts = lists.movable[user].inserts
+    depth = 3 * k if capped or most_inserts else k
     # The picks so far fill the list, so a candidate that they all beat is seldom needed.
     needed = -np.inf
     if pins < k and picks[user, k - 1] >= 0:
@@ -81,7 +82,7 @@ def _pick_again(job: _Picking, user: int, pins: int, portion: float) -> None:
         worst = needed
         for at in entries(start, end):
             merit = _merit(values[at], prices[kinds[at]], lists.relevance[at], portion, to_scores)
-            if merit > worst:
+            if merit > worst and (lists.relevance[at] >= 0 or prices[kinds[at]] > 0):
                 place = np.uint64(found)
                 while place > 0 and merits[place - _ONE] < merit:
                     merits[place] = merits[place - _ONE]
@@ -92,9 +93,13 @@ def _pick_again(job: _Picking, user: int, pins: int, portion: float) -> None:
                 found = min(found + 1, depth)
                 worst = merits[depth - 1] if found == depth else worst
         filled = pins
+        inserts = 0
         for rank in range(found):
             item = lists.items[best[rank]]
-            if filled < k and (not capped or fits_caps(item, caps, used)):
+            with_it = inserts + (lists.relevance[best[rank]] < 0)
+            room = (filled < k) & (with_it <= most_inserts)
+            if room and (not capped or fits_caps(item, caps, used)):
+                inserts = with_it
                 if capped:
                     count_for_caps(item, caps, used, 1.0)
                 picks[user, filled] = best[rank]
@@ -147,6 +152,18 @@ def _pick_within_bound(job: _Picking, user: int, pins: int) -> float:
     return enough.portion
 
 
+@subroutine
+def _put_inserts_last(relevance: Floats, user: int, picks: Ints) -> None:
+    candidates = 0
+    for slot in range(picks.shape[1]):
+        pick = picks[user, slot]
+        if pick >= 0 and relevance[pick] >= 0:
+            for later in range(slot, candidates, -1):
+                picks[user, later] = picks[user, later - 1]
+            picks[user, candidates] = pick
+            candidates += 1
+
+
 @kernel
 def priced_top_k(
     candidates: PricedCandidates,
@@ -159,8 +176,9 @@ def priced_top_k(
 ) -> None:
     """Pick the k largest portion·(value + price) + (1 − portion)·relevance that the caps allow.
 
-    Picks are by falling merit. A user's portion is 1, or else the most at which they lose no more
-    than the bound, against a portion of 0. Earlier policies go by value + portion·price.
+    Picks are by falling merit, but inserts go last. A user's portion is 1, or else the most at
+    which they lose no more than the bound, against a portion of 0. Earlier policies go by
+    value + portion·price.
     """
     lists = candidates.lists
     room = longest_list(lists.offsets) + 1
@@ -175,3 +193,5 @@ def priced_top_k(
             _pick_again(job, user, pins, 1.0)
             portions[user] = 1.0
         finish_list(lists, user, caps, used, picks)
+        if lists.movable[user].inserts:
+            _put_inserts_last(lists.relevance, user, picks)

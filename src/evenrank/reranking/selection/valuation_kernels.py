@@ -90,6 +90,7 @@ def value_by_score(
         out.lists.movable[user].start = np.int64(start) + pins
         out.lists.movable[user].end = first_mask
         out.lists.movable[user].kept = movable.kept
+        out.lists.movable[user].inserts = 0
         out.lists.offsets[user + 1] = kept
 
         spread_ratio = _spread_ratio(lists.scales[user].spread, typical, constants.weight_limit)
@@ -112,7 +113,7 @@ def cut_of(lists: CandidateLists, user: int, k: int) -> int:
 
 
 @subroutine
-def _hash(user_key: int, item_key: int) -> float:
+def stable_hash(user_key: int, item_key: int) -> float:
     """A stable number in [0, 1)."""
     mixed = np.uint64(user_key) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(item_key)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
@@ -131,7 +132,7 @@ def break_ties(lists: Lists, most: float, in_order: bool, k: int, valued: Valued
         start, end = valued.lists.movable[user].start, valued.lists.movable[user].end
         cut = cut_of(valued.lists, user, k)
         for at in entries(start, end):
-            noise = _hash(lists.user_keys[user], lists.item_keys[valued.sources[at]])
+            noise = stable_hash(lists.user_keys[user], lists.item_keys[valued.sources[at]])
             values[at] += most * valued.by_score[start] * (1 if at < cut else -1) * noise
         for at in range(start + 1, cut if in_order else 0):
             while at > start and values[at - 1] < values[at]:

@@ -15,10 +15,10 @@ PADDING_SCORE = -3.39e38
 PIN_SCORE = 1e200
 """A score from here up is a pin, whatever the others are."""
 
-MOVABLE = record(np.int64, "start", "end", "kept", "unsure_pins")
+MOVABLE = record(np.int64, "start", "end", "kept", "unsure_pins", "inserts")
 """The candidates of a list that a method may move: those after its pins and before its masks.
 The first `kept` of the pins stay whatever the caps. The last `unsure_pins` merely tower over the
-rest, as scores may among heavy tails."""
+rest, as scores may among heavy tails. At most `inserts` picks may be no candidates."""
 SCALE = record(np.float64, "spread", "flatness")
 """The range of a list's movable scores, and its relevance at `_FLATNESS_PLACE`; 0 for none."""
 _FLATNESS_PLACE = 10
@@ -127,6 +127,7 @@ def _scale(scores: Floats, start: int, end: int, movable: Any) -> float:
         scores[at] = 0.0
     movable.start, movable.end = first, last
     movable.unsure_pins = first - sure_end
+    movable.inserts = 0
     return spread
 
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from evenrank.arrays import Ints, frozen
 from evenrank.errors import InputError
 from evenrank.tables.keys import text_kernels
+from evenrank.tables.keys.lookup_kernels import PAIRING
 from evenrank.tables.keys.numbering import Numbered, number
 
 _ROWS_AT_ONCE = 1 << 17
@@ -66,7 +67,7 @@ def _as_text(ids: pl.Series) -> pl.Series:
 
 def paired_keys(first: Ints, second: Ints) -> Ints:
     """One key for two, such as a user's and a request's."""
-    return np.asarray(first * np.int64(-0x61C8864680B583EB) + second)
+    return np.asarray(first * PAIRING + second)
 
 
 def array_keys(ids: NDArray[Any]) -> Ints:

@@ -6,6 +6,8 @@ from evenrank.arrays import Ints
 from evenrank.compiled import inlined, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+PAIRING = np.int64(-0x61C8864680B583EB)
+"""Two keys make the one key first·PAIRING + second."""
 
 
 @inlined
@@ -17,6 +19,12 @@ def _probe(slots: Ints, known: Ints, key: int) -> np.uint64:
     while slots[slot] >= 0 and known[np.uint32(slots[slot])] != key:
         slot = (slot + np.uint64(1)) & mask
     return slot
+
+
+@inlined
+def has_pair(slots: Ints, known: Ints, first: int, second: int) -> bool:
+    """Whether a table of `paired_keys` has these two."""
+    return bool(slots[_probe(slots, known, int(first * PAIRING + second))] >= 0)
 
 
 @kernel
