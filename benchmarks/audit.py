@@ -111,9 +111,8 @@ class MovieLists:
         kept = ~marked[self._film_of] | (random.random(len(self._film_of)) < 0.25)
         items = self.films.with_columns(marked=marked)
         lists = _top_ten(self.candidates.filter(kept))
-        return (
-            er.audit_lists(lists, items, protect={"marked": "true"}).groups["verdict"][1] == "lower"
-        )
+        audit = er.audit_lists(lists, items, protect={"marked": "true"})
+        return audit.groups["verdict"][1] == "lower"
 
     def favourite(self, seed: int, *, slots: int, one_company: bool) -> bool:
         """2% of the films take the first slots of every list."""

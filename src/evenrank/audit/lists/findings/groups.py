@@ -190,12 +190,12 @@ class GroupFindings:
         verdict = pl.col("change_verdict")
         clear = self._groups.filter(verdict.is_in([LOWER, HIGHER]))
         # With the same users on both sides, even a trifle is beyond chance.
-        trifles = len(clear)
+        any_clear = len(clear) > 0
         clear = clear.filter(pl.col("change").abs() >= _NOTICEABLE_CHANGE * pl.col("part_before"))
         if clear.is_empty():
             row = self._groups.row(by_predicate=pl.col("kind") == ANY, named=True)
             ending = f": {UNCLEAR}" if row["change_verdict"] == UNCLEAR else ""
-            if trifles:
+            if any_clear:
                 ending = ", and no clear change is over a twentieth of a group's own part"
             text = (
                 f"Protected items have {percent(row['part'])} of {self._whole}, against "
