@@ -269,3 +269,17 @@ def test_an_export_of_the_log_is_read_alike(items, requests_of, policy, tmp_path
     assert "home (001234567e89)" in list(audit.arms["arm"])
     assert sum(audit.providers["gained"]) == 2 * 60 * 2
     assert "per seller" in audit.html
+
+
+def test_a_policy_of_caps_alone_leaves_arms_nothing_to_compare(items, requests_of, policy):
+    log = pl.concat([requests_of([20, 21], policy="a"), requests_of([20, 25], policy="b")])
+    audit = er.audit_lists(log, items, policy=policy("caps = { seller = 1 }"), arm={"policy": "a"})
+    assert audit.failed == ["a: cap on seller"]
+    assert "nothing to compare" in audit.html
+
+
+def test_a_ceiling_can_be_on_a_class_that_the_policys_bins_make(items, requests_of, policy):
+    text = '[method]\nat_most = { price = { "<20" = 0.3 } }\n[reading]\nbins = { price = [20] }'
+    priced = items.with_columns(price=pl.col("item_id") + 0.5)
+    audit = er.audit_lists(requests_of([19, 20]), priced, policy=policy(text))
+    assert audit.constraints["achieved", "verdict"].rows() == [(0.5, "missed")]

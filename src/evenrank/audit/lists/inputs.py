@@ -134,12 +134,16 @@ def _reranker_and_promises(
         own = own._replace(protect=_united(own.protect, stated))
     if sources["candidates"] is None:  # Only floors use the other features.
         own = own._replace(features=list(reading.bins))
-    needs_protected = settings.baseline or (settings.by and sources["test"] is None)
+    # The method is never run. It only has to accept the catalogue.
     method: RerankingMethod
+    stated_method = settings.policy.stated.method if settings.policy else None
+    needs_protected = settings.baseline or (settings.by and sources["test"] is None)
     if own.protect or own.protect_rare:
         method = Targets(share=0)  # It keeps the most of a history, which floors need.
-    elif settings.policy is not None and not needs_protected:
-        method = Boost() if own.caps else settings.policy.stated.method  # Never run.
+    elif isinstance(stated_method, Targets) and not needs_protected:
+        method = stated_method
+    elif promises and promises.catalogue.caps and not needs_protected:
+        method = Boost()
     else:
         example = Option("protect", {"genre": ["Horror", "Music"]})
         raise InputError("Say which items to look at,", "as in {}.", example)

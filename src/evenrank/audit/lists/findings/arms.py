@@ -81,7 +81,7 @@ def _against_control(row: Row, control: Row, summary: ListsSummary) -> Finding:
         is_tested = UNCLEAR in map(verdicts.get, rest)
         opening = f"{UNCLEAR} in " if is_tested else "an untested "
         parts.append(opening + " or ".join(phrase(name, "") for name in rest))
-    said = enumerated(parts, most=len(MEASURES)) or "nothing to compare"
+    said = enumerated(parts or ["nothing to compare"], most=len(MEASURES))
     text = f"Against the control “{control['arm']}”, the arm “{row['arm']}” has {said}."
     if "clicks" in row:
         ours = round(row["clicks"] * row["lists"])
