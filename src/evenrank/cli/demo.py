@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from evenrank.datasets.marketplace import Marketplace
 
 _POLICY = """\
-# Small sellers get 30% of the attention, and no list has over two items of one seller.
+# Small sellers get 30% of the exposure, and no list has over two items of one seller.
 k = 10
 protect = { seller_size = ["small"] }
 caps = { seller = 2 }
