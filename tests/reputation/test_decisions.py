@@ -187,6 +187,31 @@ def test_a_row_of_the_ratings_table_takes_the_rating_that_it_replaced_too():
     assert er.rank(ratings, exclude=row).items["mean"].item() == 3
 
 
+@pytest.mark.parametrize("users", [[7, 7, 8], [None, None, 8], [None, None, None]])
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"item_id": 0, "start": day(10), "end": day(11)},
+        {"item_id": 0, "rating": 1},
+        {"review_id": 5},
+    ],
+)
+def test_an_excluded_rating_does_not_bring_back_the_one_that_it_replaced(users, row):
+    # A user's reviews replace each other; a guest's are the same review only by its id.
+    ids = [4 if users[0] else 5, 5, 6]
+    ratings = reviews(0, [1, 10, 2], [5, 1, 3]).with_columns(
+        user_id=pl.Series(users, dtype=pl.Int64), review_id=pl.Series(ids)
+    )
+    board = er.rank(ratings, exclude=pl.DataFrame([row]))
+    assert board.items.select("count", "mean").row(0) == (1, 3)
+
+
+def test_excluding_a_guests_rating_leaves_earlier_guests_and_later_ratings():
+    ratings = reviews(0, [1, 10, 10, 20], [5, 1, 1, 3], users=[None, None, 7, 7])
+    period = pl.DataFrame({"item_id": [0], "start": [day(10)], "end": [day(11)]})
+    assert er.rank(ratings, exclude=period).items.select("count", "mean").row(0) == (2, 4)
+
+
 def test_one_file_is_split_by_its_verdicts_and_read_as_the_errors_offer(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ratings = reviews(0, [63, 124, 200], [1, 2, 3])

@@ -17,6 +17,7 @@ from evenrank.tables.ratings.decision_tables import (
     Decisions,
     optional_keys,
 )
+from evenrank.tables.ratings.repeats import replaced_by
 from evenrank.tables.ratings.rollup import Rollup
 from evenrank.tables.table import Table
 from evenrank.tables.times import DAY, seconds
@@ -75,7 +76,10 @@ def _decided(rows: pl.DataFrame, pairs: pl.DataFrame) -> tuple[pl.DataFrame, Fla
 
 
 def apply_decisions(table: Table, decisions: Decisions) -> tuple[pl.DataFrame, Flags, Matches]:
-    """Drop the excluded rows. Give all the decided ones, and which of those left are accepted."""
+    """Drop the excluded rows, and the ratings that they had replaced.
+
+    Give all the decided rows, and which of those left are accepted.
+    """
     selectors = decisions.selectors
     if selectors[REVIEW].count() and REVIEW not in table.frame:
         raise InputError(
@@ -84,16 +88,21 @@ def apply_decisions(table: Table, decisions: Decisions) -> tuple[pl.DataFrame, F
             naming(REVIEW),
             source=table.source,
         )
-    is_dated = selectors[START].count()
+    # An account's rows go together, whatever their dates. Any other decision may split them.
+    may_split = any(selectors[name].count() for name in (START, LOW, HIGH, REVIEW))
+    is_dated = may_split and TIMESTAMP in table.frame
     times = seconds(table, TIMESTAMP) if is_dated else np.full(len(table.frame), np.nan)
     rows = table.frame.with_columns(
         pl.col(RATING).cast(pl.Float64), pl.Series(TIMESTAMP, times, nan_to_null=True)
     )
     pairs = _pairs(rows, selectors, merged=False)
     decided, accepted, excluded = _decided(rows, pairs)
+    replaced = replaced_by(table, excluded, times)
     table.drop(excluded, "rows_excluded")
+    table.drop(replaced[~excluded], "earlier_ratings_replaced")
     table.count("rows_accepted", int(accepted.sum()))
-    return decided, accepted[~excluded], Matches.of(decisions, pairs["decision"].to_numpy(), rows)
+    matches = Matches.of(decisions, pairs["decision"].to_numpy(), rows)
+    return decided, accepted[~excluded & ~replaced], matches
 
 
 def roll_up(ratings: Ratings, rollup: Rollup, decisions: Decisions | None) -> Ratings:

@@ -26,6 +26,17 @@ def withdrawn(table: Table, unrated: Flags, times: Floats) -> Flags:
     return (by_user | by_review) & ~unrated
 
 
+def replaced_by(table: Table, marked: Flags, times: Floats) -> Flags:
+    """The other rows that a marked one replaces: by its user, or as a guest's earlier version."""
+    users, items = (long_column_keys(table.frame[name]) for name in (USER, ITEM))
+    is_guest = users == NOBODY
+    raters = np.where(is_guest, review_keys(table), users)
+    pairs = paired_keys(raters, items)
+    by_user = _before(pairs, times, marked & ~is_guest)
+    by_review = _before(pairs, times, marked & is_guest & (raters != NOBODY))
+    return np.where(is_guest, by_review, by_user) & ~marked
+
+
 def _before(keys: Ints, times: Floats, marked: Flags) -> Flags:
     """The rows that are earlier than a marked row of the same key."""
     if not marked.any():
