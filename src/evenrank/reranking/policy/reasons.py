@@ -13,9 +13,10 @@ def original_ranks(selection: Selection) -> Ints:
 
     An insert had none, and gets -1.
     """
-    rows, places = np.nonzero(selection.picks >= 0)
-    ranks = selection.picks[rows, places] - selection.batch.lists.offsets[rows] + 1
-    return np.where(selection.inserted()[rows, places], -1, ranks)
+    picks = selection.picks
+    ranks = picks - selection.batch.lists.offsets[:-1, None] + 1
+    ranks[selection.inserted()] = -1
+    return np.asarray(ranks[picks >= 0])
 
 
 def reasons(
