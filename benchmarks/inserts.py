@@ -71,7 +71,7 @@ def _new_split(seed: int) -> Job:
     job = _companies("als")
     pairs = pl.concat([table.select("user_id", "item_id") for table in (job.history, job.test)])
     train, test = random_split(pairs, seed=seed)
-    seen = csr_matrix((np.ones(len(train), np.float32), (train["user_id"], train["item_id"])))
+    seen = csr_matrix((np.ones(len(train), np.float32), tuple(train.to_numpy().T)))
     model = AlternatingLeastSquares(factors=40, random_state=seed)
     model.fit(seen, show_progress=False)
     users = train["user_id"].unique().sort().to_numpy()
