@@ -10,6 +10,8 @@ nav:
   - Home: README.md
   - Guides:
       - docs/rank.md
+      - docs/moderation.md
+      - docs/attacks.md
       - docs/rerank.md
       - docs/targets.md
       - docs/policy-file.md
@@ -23,7 +25,7 @@ nav:
   - Methods:
       - docs/pricing.md
       - docs/robust.md
-      - docs/attacks.md
+      - docs/robust-results.md
       - docs/audit-method.md
       - docs/paper-reputation.md
       - docs/paper-ofair.md

@@ -1,4 +1,4 @@
-"""The figures of docs/rank.md: `python -m benchmarks.leaderboards [SET ...]`. Needs real data."""
+"""docs/robust-results.md: `python -m benchmarks.leaderboards [SET ...]`. Needs real data."""
 
 import argparse
 from collections.abc import Callable
@@ -126,14 +126,14 @@ def clean(planting: Planting) -> Figures:
         agreements.append([spearmanr(one[both], other[both])[0] for one, other in pairs])
     error, plain_error = np.mean(errors, axis=0)
     ours, theirs = np.mean(agreements, axis=0)
-    yield "held-out RMSE against `Bayes`", f"{error / plain_error - 1:+.3%}"
-    yield "agreement between halves of the raters, less that of `Bayes`", f"{ours - theirs:+.3f}"
+    yield "change in prediction error (RMSE) from `Bayes`", f"{error / plain_error - 1:+.3%}"
+    yield "change in stability from `Bayes`", f"{ours - theirs:+.3f}"
     raters = rater_table(site.honest.scores(METHODS[0]))
     once = raters.filter(count=1)["weight"].to_numpy()
     average = raters["weight"].to_numpy() @ raters["count"].to_numpy() / len(values)
     yield "ratings from people who rated once", f"{len(once) / len(values):.0%}"
     if len(once):
-        yield "their weight over the average", f"{once.mean() / average:.3f}"
+        yield "a one-time rater's weight, over the average", f"{once.mean() / average:.3f}"
     yield "ratings discounted", f"{1 - average:.1%}"
 
 
