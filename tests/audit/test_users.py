@@ -98,9 +98,12 @@ def test_als_serves_women_less_well_on_movie_lists(data, movie_lists):
         users=data / "ml-1m/users.dat",
         by="gender",
         test=data / "movie-lists/test.parquet",
+        history=movie_lists["history"],
     )
     assert audit.user_classes["ndcg"].round(2).to_list() == [0.36, 0.43]
     assert audit.user_classes["ndcg_verdict"].to_list() == ["lower", "higher"]
+    gaps = audit.user_classes.select(pl.col("ndcg_gap", "ndcg_gap_equally_active").round(3))
+    assert gaps.row(0) == (-0.066, -0.034)
 
 
 @pytest.mark.parametrize("source", ["history", "test", "lists"])
