@@ -63,6 +63,8 @@ RERANK = [
     "--history ratings.csv --unseen --cap seller=2 --keep-top 1 --explain",
     "--method ofair --history ratings.csv --save ofair.evenrank",
     "--method xquad",
+    "--each item_id=0.3 --inserts 2 --history ratings.csv --save inserts.evenrank --explain",
+    "--each item_id=0.3 --inserts 2 --history ratings.csv --costs scores",
     "--method pfar --history ratings.csv",
     "--method fair-topk",
     "--share 0.4 --max-user-loss 0.5 --save targets.evenrank",

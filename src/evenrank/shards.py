@@ -118,6 +118,8 @@ def user_ranges(offsets: Ints, rows_per_shard: int) -> list[tuple[int, int]]:
     users, rows = len(offsets) - 1, int(offsets[-1])
     # A power of two shares out evenly over the usual numbers of cores.
     count = 2 ** round(math.log2(max(rows / rows_per_shard, 1)))
+    if count == 1:
+        return [(0, users)]
     marks = np.linspace(0, rows, count + 1)[1:-1]
     cuts = {0, users, *np.searchsorted(offsets, marks).tolist()}
-    return list(pairwise(sorted(cuts))) or [(0, 0)]
+    return list(pairwise(sorted(cuts)))

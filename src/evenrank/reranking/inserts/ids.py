@@ -32,5 +32,5 @@ def ids_of(catalogue: Catalogue, keys: Ints, *, as_text: bool) -> NDArray[Any]:
 
 def joint_type(candidates: NDArray[Any], inserts: NDArray[Any]) -> type:
     """A type of array that holds both kinds of id unchanged."""
-    whole = all(np.can_cast(ids.dtype, np.int64) for ids in (candidates, inserts))
+    whole = inserts.dtype.kind == "i" and np.can_cast(candidates.dtype, np.int64)
     return np.int64 if whole else object

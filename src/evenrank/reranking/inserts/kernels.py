@@ -59,16 +59,17 @@ def sum_vectors(offsets: Ints, rows: Ints, vectors: Floats, sums: Floats) -> Non
 
 
 @summing_kernel
-def _affinities(ring: Ring, first: int, users: Floats, user: int, out: Floats) -> None:
-    """The products of a user's vector with those of the items from `first` on."""
-    place = np.uint64(first)
-    for at in range(len(out)):
-        row = ring.rows[place]
+def _affinities(
+    rows: Ints, vectors: Floats, users: Floats, user: int, places: Ints, out: Floats
+) -> None:
+    """The products of a user's vector with those of the items at some places of a ring."""
+    width = min(users.shape[1], vectors.shape[1])
+    for at in entries(0, len(places)):
+        row = rows[places[at]]
         total = np.float32(0)
-        for dimension in entries(0, min(users.shape[1], ring.vectors.shape[1])):
-            total += users[np.uint64(user), dimension] * ring.vectors[row, dimension]
+        for dimension in entries(0, width):
+            total += users[np.uint64(user), dimension] * vectors[row, dimension]
         out[at] = total
-        place = place + np.uint64(1) if place + np.uint64(1) < len(ring.rows) else np.uint64(0)
 
 
 @inlined
@@ -81,6 +82,16 @@ def _first_above(totals: Floats, level: float) -> int:
         high = middle if above else high
         low = low if above else middle + 1
     return low
+
+
+@inlined
+def _best(values: Floats, start: int, end: int) -> int:
+    best = np.uint64(start)
+    most = values[best]
+    for at in entries(start + 1, end):
+        best = np.uint64(at) if values[at] > most else best
+        most = max(most, values[at])
+    return int(np.int64(best))
 
 
 @subroutine
@@ -121,8 +132,11 @@ def find_options(
         lots=np.empty(room),
         most=0,
     )
-    window = np.empty(min(ring.matched * ring.run, size), np.float32)
-    run = max(-(-len(window) // ring.matched), 1)
+    window = min(ring.matched * ring.run, size)
+    run = max(-(-window // ring.matched), 1)
+    # Each drawn item is a run of one, and the runs of the window follow.
+    places = np.empty(ring.drawn + window, np.uint32)
+    affinities = np.empty(len(places), np.float32)
     found = 0
     _mark(barred, 0, len(barred), 1.0, marks)
     for user in range(users if size else 0):
@@ -135,38 +149,32 @@ def find_options(
 
         offset = stable_hash(seed, 0)
         for draw in range(ring.drawn):
-            place = _first_above(ring.needs, (draw + offset) / ring.drawn * ring.needs[-1])
-            item = ring.items[place]
-            if not (marks[item] or has_pair(had_slots, had_keys, user_key, ring.keys[place])):
-                _affinities(ring, place, user_vectors, profile_rows[user], window[:1])
+            places[draw] = _first_above(ring.needs, (draw + offset) / ring.drawn * ring.needs[-1])
+        first = int(stable_hash(seed, 1) * size)
+        for step in range(window):
+            places[ring.drawn + step] = first + step - size * (first + step >= size)
+        _affinities(ring.rows, ring.vectors, user_vectors, profile_rows[user], places, affinities)
+
+        low = 0
+        while low < len(places):
+            high = low + 1 if low < ring.drawn else min(low + run, len(places))
+            best = _best(affinities, low, high)
+            item = ring.items[places[best]]
+            key = ring.keys[places[best]]
+            if affinities[best] == -np.inf:
+                low = high
+            elif marks[item] or has_pair(had_slots, had_keys, user_key, key):
+                affinities[best] = -np.inf
+            else:
                 marks[item] = 1.0
                 out.items[found] = item
-                out.keys[found] = ring.keys[place]
-                out.affinities[found] = window[0]
+                out.keys[found] = key
+                out.affinities[found] = affinities[best]
+                out.lots[found] = stable_hash(seed, 2 + found - out.offsets[user])
                 found += 1
-
-        first = int(stable_hash(seed, 1) * size)
-        _affinities(ring, first, user_vectors, profile_rows[user], window)
-        for low in range(0, len(window), run):
-            while True:
-                best = low
-                for at in range(low + 1, min(low + run, len(window))):
-                    best = at if window[at] > window[best] else best
-                if window[best] == -np.inf:
-                    break
-                place = (first + best) % size
-                item = ring.items[place]
-                if not (marks[item] or has_pair(had_slots, had_keys, user_key, ring.keys[place])):
-                    out.items[found] = item
-                    out.keys[found] = ring.keys[place]
-                    out.affinities[found] = window[best]
-                    found += 1
-                    break
-                window[best] = -np.inf
+                low = high
 
         out.offsets[user + 1] = found
-        for at in range(out.offsets[user], found):
-            out.lots[at] = stable_hash(seed, 2 + at - out.offsets[user])
         _mark(items, start, end, 0.0, marks)
         _mark(out.items, out.offsets[user], found, 0.0, marks)
     _mark(barred, 0, len(barred), 0.0, marks)

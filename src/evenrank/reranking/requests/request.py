@@ -72,14 +72,14 @@ def read_request(
     profiles = own = None
     had = _NO_KEYS
     if (history := options.get("history")) is not None:
-        had = np.unique(_keys(history))
+        had = _distinct_keys(history)
         items = Sparse(np.array([0, len(had)]), catalogue.index.find(had))
         profiles = profile(catalogue, user_keys, items, policy.tastes_kept)
         if factors := policy.factors:
             profiles = profiles._replace(vectors=factors.of_users(items.offsets, had))
         if policy.guards.unseen:
             profiles = profiles._replace(had=Index.of(paired_keys(user_keys, had)))
-    shown = np.unique(_keys(options.get("shown")))
+    shown = _distinct_keys(options.get("shown"))
     pin_ids = _ids(options.get("pin"))
     pins = array_keys(pin_ids)
     if len(pins):
@@ -129,7 +129,11 @@ def _ids(given: ArrayLike | None) -> NDArray[Any]:
 
 
 def _keys(given: ArrayLike | None) -> Ints:
-    return array_keys(_ids(given))
+    return _NO_KEYS if given is None else array_keys(_ids(given))
+
+
+def _distinct_keys(given: ArrayLike | None) -> Ints:
+    return _NO_KEYS if given is None else np.unique(_keys(given))
 
 
 def _with_pins(

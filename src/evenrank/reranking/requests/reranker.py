@@ -1,6 +1,6 @@
 """One request at a time, for `rerank_one` and the service alike."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +12,8 @@ from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.policy.policy import Policy
 from evenrank.reranking.policy.reasons import reasons
 from evenrank.reranking.requests.request import RequestOptions, read_request
-from evenrank.reranking.selection.batch import Selection
+from evenrank.reranking.selection.batch import Batch, Selection
+from evenrank.reranking.selection.bundles import InsertOptions
 from evenrank.tables.candidates.arrays import Ids, ids_at
 from evenrank.tables.reading import Reading
 
@@ -73,7 +74,9 @@ class RequestReranker(NamedTuple):
             positions = cleaned[picks]
             ids = ids_at(request.ids, positions)
         else:
-            ids, positions = _ending_in_inserts(policy.catalogue, request.ids, selection)
+            ids, positions = _ending_in_inserts(
+                policy.catalogue, request.ids, selection.batch, picks
+            )
         if request.supplied < len(request.ids):
             positions[positions >= request.supplied] = -1
         if not explain:
@@ -83,15 +86,14 @@ class RequestReranker(NamedTuple):
 
 
 def _ending_in_inserts(
-    catalogue: Catalogue, given: Ids, selection: Selection
+    catalogue: Catalogue, given: Ids, batch: Batch, picks: Ints
 ) -> tuple[NDArray[Any], Ints]:
     """A list's ids and positions. Inserts' ids are text where the request's are."""
-    batch, picks = selection
-    candidates = picks[(picks >= 0) & (picks < len(batch.items))]
-    keys = selection.item_keys()[len(candidates) :]
-    own = ids_at(given, batch.lists.positions[candidates])
+    offered = len(batch.items)
+    first_insert = np.count_nonzero(picks < offered)
+    positions = np.full(len(picks), -1)
+    positions[:first_insert] = batch.lists.positions[picks[:first_insert]]
+    own = ids_at(given, positions[:first_insert])
+    keys = cast(InsertOptions, batch.inserts).keys[picks[first_insert:] - offered]
     inserts = ids_of(catalogue, keys, as_text=len(given) > 0 and isinstance(given[0], str))
-    ids: NDArray[Any] = np.concatenate((own, inserts), dtype=joint_type(own, inserts))
-    positions = np.full(len(ids), -1)
-    positions[: len(own)] = batch.lists.positions[candidates]
-    return ids, positions
+    return np.concatenate((own, inserts), dtype=joint_type(own, inserts)), positions

@@ -9,7 +9,7 @@ from evenrank.arrays import Ints
 from evenrank.compiled import kernel
 from evenrank.reranking.selection.batch import Batch
 from evenrank.tables.candidates.cleaning import Lists
-from evenrank.tables.keys.ids import paired_keys
+from evenrank.tables.keys.lookup_kernels import PAIRING
 from evenrank.tables.keys.numbering import Index
 
 SAVED_AS = "exceptions"
@@ -37,7 +37,7 @@ class KeptLists(NamedTuple):
     def put_into(self, picks: Ints, batch: Batch) -> None:
         """Replace the picks of each list that is among these."""
         found = self.fingerprints.find(fingerprints(batch))
-        for row in np.flatnonzero(found < len(self.places)).tolist():
+        for row in (found < len(self.places)).nonzero()[0].tolist():
             picks[row] = batch.positions_at(self.places[found[row]], row)
 
 
@@ -45,8 +45,7 @@ def fingerprints(batch: Batch) -> Ints:
     """A hash of each list's user, items and relevance, and of what may be inserted."""
     hashes = _hashes(batch.lists)
     if (options := batch.inserts) is not None:
-        running = np.append(0, np.cumsum(paired_keys(options.keys, np.array(options.most))))
-        hashes += np.diff(running[options.offsets])
+        _mix_in(options.offsets, options.keys, options.most, hashes)
     return hashes
 
 
@@ -61,3 +60,10 @@ def _hashes(lists: Lists) -> Ints:
             mixed = (mixed ^ (mixed >> np.uint64(32)) ^ level) * np.uint64(0xD6E8FEB86659FD93)
         hashes[user] = np.int64(mixed ^ (mixed >> np.uint64(32)))
     return hashes
+
+
+@kernel
+def _mix_in(offsets: Ints, keys: Ints, most: int, hashes: Ints) -> None:
+    for user in range(len(hashes)):
+        for at in range(offsets[user], offsets[user + 1]):
+            hashes[user] = hashes[user] * PAIRING + keys[at] + most
