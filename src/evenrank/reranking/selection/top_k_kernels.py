@@ -82,7 +82,7 @@ def _pick_again(job: _Picking, user: int, pins: int, portion: float) -> None:
         worst = needed
         for at in entries(start, end):
             merit = _merit(values[at], prices[kinds[at]], lists.relevance[at], portion, to_scores)
-            if merit > worst and (lists.relevance[at] >= 0 or prices[kinds[at]] > 0):
+            if merit > worst and (lists.relevance[at] >= 0 or portion * prices[kinds[at]] > 0):
                 place = np.uint64(found)
                 while place > 0 and merits[place - _ONE] < merit:
                     merits[place] = merits[place - _ONE]
@@ -119,11 +119,17 @@ def _try_portion(job: _Picking, user: int, pins: int, portion: float) -> _Tried:
     _pick_again(job, user, pins, portion)
     lists, kinds, values = job.candidates
     relevance = merit = 0.0
+    # An insert takes its slot from a mask before any other, so there the masks are weighed too.
+    next_mask = lists.movable[user].end
+    masks_end = lists.offsets[user + 1] if lists.movable[user].inserts else next_mask
     for slot in range(pins, job.picks.shape[1]):
         at = job.picks[user, slot]
         if at >= 0:
             relevance += job.loss.weights[slot] * lists.relevance[at]
             merit += job.loss.weights[slot] * (values[at] + job.prices[kinds[at]])
+        elif next_mask < masks_end:
+            relevance += job.loss.weights[slot] * lists.relevance[next_mask]
+            next_mask += 1
     return _Tried(portion, relevance, merit)
 
 
