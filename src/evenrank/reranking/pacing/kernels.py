@@ -171,10 +171,14 @@ def count_list(
     offsets: Ints,
     constraints: Ints,
     items: Ints,
+    candidates: int,
     picks: Ints,
     weights: Floats,
 ) -> None:
-    """A list adds share·its weight to every debt, and takes off the weight that it gave."""
+    """A list adds share·its weight to every debt, and takes off the weight that it gave.
+
+    So many of the `items` are `candidates`, and the rest could only be inserted.
+    """
     total = totals[0]
     filled = 0
     weight = 0.0
@@ -197,6 +201,7 @@ def count_list(
             account.paid += counted * weights[place]
             account.deferred += deferred * weights[place]
             histories[constraints[entry]].after += weights[place]
+    for place in range(min(filled, candidates)):
         for entry in row_entries(offsets, items[place]):
             histories[constraints[entry]].before += weights[place]
     total.deferred += deferred * weight

@@ -59,7 +59,7 @@ class PacedSelector(Selector):
             picks = self.fitted(batch, k)
         else:
             picks = pricing.pick(pacer.prices(members, items), batch, k)
-        pacer.count(members, items, picks)
+        pacer.count(members, items, len(batch.items), picks)
         return picks
 
     def pushes(self, batch: Batch, k: int) -> Pushes:

@@ -117,8 +117,8 @@ class Pacer:
         kernels.update_prices(self._totals, self._accounts, offsets, constraints, items, prices)
         return prices
 
-    def count(self, members: Sparse, items: Ints, picks: Ints) -> None:
-        """Take note of one list: a row of places among its candidates' items, best first."""
+    def count(self, members: Sparse, items: Ints, candidates: int, picks: Ints) -> None:
+        """Take note of one list: a row of places among `items`, which start with its candidates."""
         weights = self._weights(picks.shape[1])
         offsets, constraints = members
         with self._lock:
@@ -129,6 +129,7 @@ class Pacer:
                 offsets,
                 constraints,
                 items,
+                candidates,
                 picks,
                 weights,
             )
