@@ -3,9 +3,12 @@
 import asyncio
 
 import polars as pl
+import pytest
 from inserts import USERS, InsertJob
 
+import evenrank as er
 from evenrank.serve.messages import RerankRequest
+from evenrank.serve.metrics import Metrics
 from evenrank.serve.service import Service
 from evenrank.serve.settings import ServiceSettings
 
@@ -31,3 +34,19 @@ def test_inserts_are_marked_and_a_request_can_limit_them(tmp_path):
     logged = pl.read_ndjson(tmp_path / "shown.jsonl").filter("inserted")
     assert logged["item_id"].to_list() == inserts
     assert logged["original_rank"].count() == 0
+
+
+def test_metrics_give_the_stated_floors_where_slots_are_too_few(tmp_path):
+    """The last slots are half of all, and 18 of the 20 items ask for nine tenths.
+
+    The only candidates that can move are worth 0, and so is the bound on any lists.
+    """
+    candidates = pl.DataFrame({"user_id": sorted([*range(200)] * 2), "item_id": [0, 1] * 200})
+    method = er.Targets(each={"item_id": 1}, inserts=1)
+    reranker = er.Reranker(pl.DataFrame({"item_id": range(20)}), method=method, keep_top=1)
+    reranker.fit(candidates.with_columns(score=-pl.col("item_id")), k=2)
+    assert reranker.policy.learned.ration < 1
+    reranker.save(path := tmp_path / "policy.evenrank")
+    families = Metrics(Service(ServiceSettings(path=path, say=print))).collect()
+    [targets] = [each.samples for each in families if each.name == "evenrank_constraint_target"]
+    assert [sample.value for sample in targets] == pytest.approx([0.05] * 20)

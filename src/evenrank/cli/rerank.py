@@ -55,7 +55,7 @@ def rerank(
         output: The lists, as .csv, .tsv, .parquet, .jsonl or .xlsx; by default, standard output.
         save: Save the fitted policy here, for --load or for evenrank serve.
         load: Apply a saved policy, with no refit. --items refreshes its catalogue, and one with
-            --unseen needs --history.
+            --unseen or --inserts needs --history.
         explain: Add each item's original rank, and the constraint that moved it.
         shortfalls_out: Write the best-effort floors that were out of reach here.
         live: Replay a log in order of timestamp, with prices that follow it, as serve would.
@@ -145,7 +145,7 @@ def _with_share_open(policy: Path | None, given: Mapping[str, Any]) -> "StatedPo
 
 def describe(summary: Mapping[str, Any]) -> Iterator[str]:
     """A re-ranking's summary in words."""
-    from evenrank.reranking.fitting.results import prices_in_words
+    from evenrank.reranking.fitting.results import prices_in_words, ration_in_words
 
     left_out = ", ".join(summary["columns_left_out"])
     yield f"Features: {', '.join(summary['features'])}" + (left_out and f" (left out: {left_out})")
@@ -166,8 +166,7 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
                 f"--shortfalls-out lists; never shown, {rest['never_shown_before']:,} before and "
                 f"{rest['never_shown_after']:,} after"
             )
-            if rest["ration"] < 1:
-                yield f"  Slots are too few, so all were lowered to {rest['ration']:.0%} of theirs."
+            yield from (f"  {line}" for line in ration_in_words(rest["ration"]))
     if budget := summary.get("budget"):
         yield (
             f"nDCG loss: {budget['held_out_loss']:.2%} (95% interval {budget['held_out_low']:.2%} "

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Unpack
+from typing import NamedTuple, Unpack, cast
 
 from evenrank.errors import InputError, check_number
 from evenrank.evaluation.offline import MeanAccuracy, OfflineEvaluation
@@ -15,6 +15,7 @@ from evenrank.reranking.methods.base import RerankingMethod
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.policy.building import RerankerOptions
 from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.policy.policy import Policy, checked_lengths
 from evenrank.reranking.reranker import Reranker
 from evenrank.tables.limits import FLOORS, check_limit
@@ -139,7 +140,8 @@ def targets_for_loss(
             too_much = share
             continue
         losses = evaluation.loss(its_accuracy)
-        if losses[0] + _MARGIN * losses[1:].std() > max_loss:
+        # A strict share comes first, so a high one would take the best-effort floors' slots.
+        if losses[0] + _MARGIN * losses[1:].std() > max_loss or _ration(tried) < _ration(policy):
             too_much = share
         else:
             affordable = share
@@ -161,6 +163,10 @@ def targets_for_loss(
         policy = evaluation.policy(targets, lengths)
     sources = evaluation.reranker.sources._replace(inputs=evaluation.inputs)
     return Budgeted(targets, Reranker.from_policy(policy, sources), summary)
+
+
+def _ration(policy: Policy) -> float:
+    return cast(Learned, policy.learned).ration
 
 
 def _no_value_falls(

@@ -61,7 +61,7 @@ def _sweep_floors(evaluation: OfflineEvaluation, start: Targets, parts: Floats) 
     for part in parts.round(6).tolist():
         policy = evaluation.policy(replace(start, each=dict.fromkeys(start.each, part)))
         yield part, evaluation.show(policy.select)
-        if cast(Learned, policy.learned).arrays["ration"] < 1:
+        if cast(Learned, policy.learned).ration < 1:
             return
 
 

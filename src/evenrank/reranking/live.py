@@ -164,7 +164,7 @@ class LiveReranker:
         constraints = self.paced.constraints
         snapshots = [pacer.snapshot() for pacer in pacers]
         before, after = np.stack([snapshot.shares() for snapshot in snapshots], axis=1)
-        arrays = {"kinds": constraints.kinds, "shares": constraints.shares}
+        arrays = {"kinds": constraints.kinds, "shares": constraints.stated_shares}
         arrays |= {"before": before, "after": after}
         arrays["prices"] = np.stack([snapshot.prices for snapshot in snapshots])
         table = price_table(

@@ -140,13 +140,14 @@ def _of_constraints(pacer: Pacer) -> Iterator[_Sample]:
     length = {"k": str(pacer.k)}
     snapshot = pacer.snapshot()
     before, after = snapshot.shares()
+    targets = constraints.stated_shares
     columns = {
         "price": snapshot.prices,
         "at_limit": snapshot.at_limit,
-        "target": constraints.shares,
+        "target": targets,
         "share": after,
         "share_before": before,
-        "shortfall": np.maximum(constraints.signs * (constraints.shares - after), 0),
+        "shortfall": np.maximum(constraints.signs * (targets - after), 0),
         "weight_total": snapshot.after,
     }
     others = ~constraints.strict
@@ -162,6 +163,6 @@ def _of_constraints(pacer: Pacer) -> Iterator[_Sample]:
             yield _Sample(f"constraint_{name}", labels, float(column[at]))
     yield _Sample("weight_total", length, snapshot.weight)
     if others.any():
-        short = after < NEARLY_MET * constraints.shares
+        short = after < NEARLY_MET * targets
         for name, flags in {"": others, "_short": short, "_at_limit": snapshot.at_limit}.items():
             yield _Sample(f"best_effort_floors{name}", length, int((flags & others).sum()))

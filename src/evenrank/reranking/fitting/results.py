@@ -35,10 +35,14 @@ def fit_summary(learned: Learned, k: int) -> dict[str, Any]:
         own = rows.filter(kind=int(kind)).select("value", name, "before", "after", "price")
         summary[f"{name}s"] = own.to_dicts()
     if len(others := rows.filter(pl.col("kind") > int(Kind.CEILING))):
-        never = {f"never_shown_{when}": (pl.col(when) == 0).sum() for when in ("before", "after")}
+        is_owed = pl.col("floor") > 0  # A seller with nothing in stock has a fair share of 0.
+        never = {
+            f"never_shown_{when}": (is_owed & (pl.col(when) == 0)).sum()
+            for when in ("before", "after")
+        }
         counts = others.select(floors=pl.len(), short=_SHORT.sum(), **never)
         summary["best_effort"] = counts.row(0, named=True)
-        summary["best_effort"]["ration"] = float(learned.arrays.get("ration", 1.0))
+        summary["best_effort"]["ration"] = learned.ration
     return summary
 
 
@@ -50,6 +54,12 @@ def prices_in_words(fit: Mapping[str, Any]) -> Iterator[str]:
                 f"  {row['value']}: price {row['price']:.4f} for a {side} of {row[side]:.2%}; "
                 f"{row['after']:.2%} at the fit"
             )
+
+
+def ration_in_words(ration: float) -> Iterator[str]:
+    """A line, if best-effort floors were rationed."""
+    if ration < 1:
+        yield f"Slots are too few, so all were lowered to {ration:.0%} of theirs."
 
 
 _SHORT = (pl.col("kind") > int(Kind.CEILING)) & (pl.col("after") < pl.col("floor") * (1 - 1e-9))

@@ -91,7 +91,7 @@ class PriceSearch:
     def gap(self, trial: Trial) -> float:
         """The most by which any lists could be worth more than these, as a share of their value."""
         missing = self.tightest.bound - self._worth(trial, trial.shortfalls)
-        return max(0.0, missing / (missing + trial.value)) if trial.value > 0 else 0.0
+        return missing / (missing + trial.value) if min(missing, trial.value) > 0 else 0.0
 
     def loss(self, trial: Trial) -> float:
         """The same in units of value, where a sliver of exposure that a floor lacks is a slot."""

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from evenrank.arrays import Floats, Ints, Sparse, ratio
+from evenrank.reranking.fitting.results import ration_in_words
 from evenrank.reranking.pacing.pacer import NEARLY_MET
 from evenrank.reranking.selection.constraints import ConstraintSet, counts_by
 from evenrank.tables.columns import TIMESTAMP
@@ -36,7 +37,7 @@ class RunningShares(NamedTuple):
             one_row = np.zeros(len(step), np.int64)
             counts += counts_by(members, step, by_place, one_row, (1, len(strict)))[0]
             total += (step >= 0).sum(axis=0) @ by_place
-            met = (counts >= NEARLY_MET * constraints.shares * total)[~strict]
+            met = (counts >= NEARLY_MET * constraints.stated_shares * total)[~strict]
             rows.append((counts[strict], total, float(ratio(met.sum(), len(met)))))
         return cls(*map(np.array, zip(*rows, strict=True)))
 
@@ -96,6 +97,7 @@ def comparisons(
     if not constraints.strict.all():
         figures = (f"{way} {run.best_effort_met[-1]:.1%}" for way, run in shown.items())
         yield f"Best-effort floors within a tenth: {', '.join(figures)}."
+        yield from ration_in_words(constraints.ration)
 
 
 def misses(constraints: ConstraintSet, run: RunningShares, tolerances: Floats) -> Iterator[str]:

@@ -1,1 +1,1 @@
-"""The policy, its catalogue and profiles, and its saved form."""
+"""The policy, its catalogue and profiles, and its text and saved forms."""

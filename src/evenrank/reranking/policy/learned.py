@@ -16,6 +16,11 @@ class Learned(NamedTuple):
     arrays: dict[str, Floats | Ints]
     reports: list[dict[str, Any]]
 
+    @property
+    def ration(self) -> float:
+        """The part of each best-effort floor that the prices aim at."""
+        return float(self.arrays.get("ration", 1.0))
+
     def nearest(self, k: int) -> int:
         """The row of the length that is nearest to k."""
         return int(np.abs(np.log(np.array(self.lengths) / k)).argmin())

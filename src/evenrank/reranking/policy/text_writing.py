@@ -4,7 +4,12 @@ from collections.abc import Iterator
 
 import tomli_w
 
-from evenrank.reranking.fitting.results import fit_summary, prices_in_words, shortfall_table
+from evenrank.reranking.fitting.results import (
+    fit_summary,
+    prices_in_words,
+    ration_in_words,
+    shortfall_table,
+)
 from evenrank.reranking.policy.learned import Learned
 from evenrank.reranking.policy.stated import StatedPolicy
 
@@ -33,6 +38,7 @@ def _fit_in_words(learned: Learned) -> Iterator[str]:
         yield from prices_in_words(fit)
         if rest := fit.get("best_effort"):
             yield f"  {rest['floors']:,} best-effort floors, {rest['short']:,} out of reach"
+            yield from (f"  {line}" for line in ration_in_words(rest["ration"]))
             short = shortfalls.filter(k=k) if "k" in shortfalls else shortfalls
             for row in short.head(_SHORTFALLS_SHOWN).iter_rows(named=True):
                 yield f"    {row['value']}: {row['after']:.4%} against {row['floor']:.4%}"

@@ -57,6 +57,8 @@ class ConstraintSet:
     any_protected: bool
     """Whether the first constraint is on all protected items together."""
     measure: Measure
+    ration: float = 1.0
+    """The part of each best-effort floor that `shares` aims at, where slots are too few for all."""
 
     @classmethod
     def of(
@@ -118,7 +120,13 @@ class ConstraintSet:
 
     def rationed(self, part: float) -> "ConstraintSet":
         """With every best-effort floor at a part of itself."""
-        return replace(self, shares=np.where(self.strict, self.shares, part * self.shares))
+        shares = np.where(self.strict, self.shares, part * self.shares)
+        return replace(self, shares=shares, ration=part)
+
+    @cached_property
+    def stated_shares(self) -> Floats:
+        """The floors and ceilings before any rationing, which every report goes by."""
+        return np.where(self.strict, self.shares, self.shares / self.ration)
 
     def lacking_reach(self, catalogue: Catalogue, per_slot: Floats) -> Floats:
         """How far each floor is from being safely in reach, given how often items are on offer."""
