@@ -10,6 +10,8 @@ from inserts import USERS, InsertJob, K, by_user
 import evenrank as er
 from evenrank.reranking.inserts import factors
 from evenrank.reranking.inserts.factors import HistorySample, ItemFactors
+from evenrank.reranking.policy.stated import StatedPolicy
+from evenrank.reranking.policy.text_writing import policy_text
 
 pytestmark = pytest.mark.filterwarnings("ignore:This (batch|log)|Inserts are unmatched")
 
@@ -241,3 +243,84 @@ def test_a_wrong_option_is_named(options, message):
     job = InsertJob.random(0)
     with pytest.raises(er.InputError, match=message):
         job.fitted().rerank_one(*job.request(1), K, **options)
+
+
+def test_float_ids_that_become_text_stay_the_same_ids():
+    items, candidates = market()
+    items = items.with_columns(item_id=pl.Series([*map(str, range(59)), "new"]))
+    candidates = candidates.with_columns(pl.col("item_id").cast(pl.Float64))
+    reranker = er.Reranker(items, method=er.Targets(each={"item_id": 0.2}, inserts=2))
+    assert set(reranker.fit(candidates).rerank(candidates)["item_id"]) == set(items["item_id"])
+
+
+@pytest.mark.parametrize("measure", ["slots", "exposure"])
+def test_the_bound_on_loss_counts_what_inserts_take_from_under_min_relevance(measure):
+    """About half of the lists have fewer than ten candidates over min_relevance."""
+    items, candidates = market()
+    candidates = candidates.with_columns(pl.col("score") ** 2)
+    method = er.Targets(each={"item_id": 0.1}, inserts=3, max_user_loss=0.1, measure=measure)
+    reranker = er.Reranker(items, method=method, min_relevance=0.3).fit(candidates)
+    summary = reranker.rerank_with_summary(candidates).summary
+    assert summary["counts"]["inserts"] > 0
+    assert summary["user_loss"]["most"] <= 0.1
+
+
+def test_a_saved_policy_says_when_inserts_may_be_in_the_history(tmp_path):
+    items, candidates = market()
+    method = er.Targets(each={"item_id": 0.1}, inserts=2)
+    reranker = er.Reranker(items, history=two_tastes(), method=method).fit(candidates)
+    reranker.save(path := tmp_path / "policy.evenrank")
+    loaded = er.Reranker.load(path)
+    with pytest.warns(UserWarning, match="may have had already"):
+        loaded.rerank(candidates)
+    assert "may have had already" in loaded.live().replay(candidates).summary["remarks"][-1]
+    for informed in (reranker, er.Reranker.load(path, history=two_tastes())):
+        assert informed.rerank_with_summary(candidates).summary["remarks"] == []
+
+
+def test_live_shares_before_reranking_hold_no_insert():
+    items, _ = market()
+    live = er.Reranker(items, method=er.Targets(each={"item_id": 0.2}, inserts=3)).live()
+    for _ in range(20):
+        live.rerank_one(None, [0, 1], [2.0, 1.0])
+    never_offered = live.prices[2:]
+    assert never_offered["after"].sum() > 0
+    assert never_offered["before"].sum() == 0
+
+
+def test_live_reports_go_by_the_stated_floors_where_those_were_lowered():
+    items, candidates = market()
+    method = er.Targets(each={"item_id": 0.6}, inserts=1)
+    reranker = er.Reranker(items, method=method, keep_top=9).fit(candidates)
+    live = reranker.live()
+    within, lowered, _ = live.replay(candidates).summary["remarks"]
+    # Only the 20 items that are candidates can get a hundredth of the slots.
+    assert within == "Best-effort floors within a tenth: live 33.3%, at fixed prices 33.3%."
+    assert "lowered" in lowered
+    assert live.prices["floor"].to_list() == pytest.approx([0.01] * 60)
+    stated = StatedPolicy.of(reranker.policy, reranker.sources.reading)
+    assert lowered in policy_text(stated, reranker.policy.learned)
+
+
+def test_items_that_are_out_of_stock_do_not_count_as_never_shown():
+    items, candidates = market()
+    items = items.with_columns(in_stock=pl.col("item_id") < 50)
+    method = er.Targets(each={"item_id": 0.2}, inserts=3)
+    reranker = er.Reranker(items, method=method, available="in_stock").fit(candidates)
+    counts = reranker.rerank_with_summary(candidates).summary["fit"]["best_effort"]
+    assert (counts["never_shown_before"], counts["never_shown_after"]) == (30, 0)
+
+
+def test_a_budget_is_not_spent_on_the_slots_of_best_effort_floors():
+    items, candidates = market(users=100, items=20)
+    found = er.targets_for_loss(
+        candidates,
+        items,
+        test=candidates.filter(pl.col("score") > 0.5).drop("score"),
+        protect={"taste": 1},
+        max_loss=0.9,
+        start=er.Targets(each={"item_id": 0.5}),
+        k=5,
+    )
+    # The budget would buy every slot, but the other taste's floors take a quarter of them.
+    assert 0.7 < found.summary["share"] < 0.8

@@ -160,6 +160,7 @@ def test_a_history_stands_in_for_a_new_user(client, market):
         (b"[]", 422, "such as"),
         ({"user_id": 1.5}, 422, "user_id: An id is"),
         ({"request_id": "x" * 1_001}, 422, "at most 1,000 characters"),
+        ({"inserts": -1}, 422, "inserts: Give true, false, or a whole number"),
         ({"new_items": {"9": {"seller": {}}}}, 422, "new_items: Give features by id"),
         ({"new_items": {"9": {"seler": "a"}}}, 422, "Did you mean 'seller'"),
         ({"lift_caps": ["country"]}, 422, "no cap on 'country'"),

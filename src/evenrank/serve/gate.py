@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from evenrank.serve.access import RefusedError
 from evenrank.serve.messages import LONGEST_LOGGED_ID, RerankRequest
 from evenrank.serve.service import Service
+from evenrank.tables import limits
 
 _HEADERS_OF_REFUSALS = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "POST"}}
 _EXAMPLE = '{"user_id": 7, "item_ids": [31, 4, 15], "scores": [0.9, 0.8, 0.4]}'
@@ -24,7 +25,8 @@ class Gate:
     """
 
     def __init__(self, app: ASGIApp, service: Service) -> None:
-        self._app, self._service = app, service
+        self._app = app
+        self._service = service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -101,6 +103,8 @@ def _refusal(error: ValidationError) -> RefusedError:
     if within[-1:] == ["int"]:  # The first of an id's two types.
         reason = "An id is a whole number or a string"
         reason += "" if within[:-1] else f" of at most {LONGEST_LOGGED_ID:,} characters"
+    elif name == "inserts":
+        reason = f"Give true, false, or a whole number from 0 to {limits.INSERTS}"
     elif name == "new_items":
         reason = 'Give features by id, as in {"901": {"seller": "s7", "genre": ["a", "b"]}}'
     elif fault["type"] == "extra_forbidden":

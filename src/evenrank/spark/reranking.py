@@ -50,7 +50,7 @@ def rerank(
         candidates: `user_id`, `request_id` or both, `item_id`, and `score` or `rank`; or what
             MLlib's `recommendForAllUsers` gives.
         items: The items table, or a `Reranker`, which is applied as it is, with no refit. One
-            with `unseen` that was saved, or fitted on Spark, also needs the `history`.
+            with `unseen` or inserts that was saved, or fitted on Spark, also needs the `history`.
         policy: With an items table, a `policy.toml` or a saved policy that states the settings.
         method: With an items table, the re-ranking method; by default, that of `Reranker`.
         k: The length of a list; by default that of the `Reranker` or the `policy`, or 10.
@@ -59,7 +59,8 @@ def rerank(
         **options: `protect`, `history` and the other arguments of `Reranker`.
 
     Returns:
-        The ids, `rank` and `original_score`. It is lazy: using it reads the input again.
+        The ids, `rank` and `original_score`; with inserts, also `inserted`. It is lazy: using it
+        reads the input again.
 
     Raises:
         InputError: The candidates are not a Spark DataFrame, a table or a setting is wrong, a

@@ -1,1 +1,1 @@
-"""Tables and arrays of many lists, with their summaries and reasons."""
+"""Tables and arrays of many lists, with their checks and summaries."""

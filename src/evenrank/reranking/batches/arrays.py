@@ -79,8 +79,5 @@ def _rerank_rows(
     def ids_at(column: str, at: Ints) -> list[object]:
         return list((ids[at] if column == ITEM else user_ids[at // max(width, 1)]).tolist())
 
-    inserts = np.full(selection.picks.shape, PADDING_KEY)
-    if (options := selection.batch.inserts) is not None:
-        inserted = selection.inserted()
-        inserts[inserted] = options.keys[selection.picks[inserted] - len(selection.batch.items)]
-    return selection.positions_within(raw), inserts, BatchChecks.of(policy, raw, selection, ids_at)
+    checks = BatchChecks.of(policy, raw, selection, ids_at)
+    return selection.positions_within(raw), selection.insert_keys(), checks

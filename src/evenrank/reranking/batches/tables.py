@@ -61,14 +61,17 @@ def mark_inserts(policy: Policy, selection: Selection, rows: pl.DataFrame) -> pl
     """Give inserts their ids, take away their original score and rank, and add `inserted`."""
     if not policy.method._inserts():
         return rows
-    kind = id_type(policy.catalogue, rows[ITEM].dtype)
+    listed = rows[ITEM]
+    kind = id_type(policy.catalogue, listed.dtype)
+    if kind == pl.String and (listed.dtype.is_float() or listed.dtype.is_decimal()):
+        listed = listed.cast(pl.Int64)  # Or 7 would be spelt "7.0", which is another id.
     inserted = selection.inserted()[selection.picks >= 0]
     slots = np.flatnonzero(inserted)
     ids = pl.Series(ids_of(policy.catalogue, selection.item_keys()[slots], as_text=False).tolist())
     before = [name for name in (ORIGINAL_SCORE, ORIGINAL_RANK) if name in rows.columns]
     return rows.with_columns(
         *(rows[name].clone().scatter(slots, None) for name in before),
-        rows[ITEM].cast(kind).scatter(slots, ids.cast(kind)),
+        listed.cast(kind).scatter(slots, ids.cast(kind)),
         pl.Series(INSERTED, inserted),
     )
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from evenrank.arrays import Floats, Ints, offsets_of
 from evenrank.progress import announce
-from evenrank.reranking.batches.checks import count_lifted_zeros, guard_notes
+from evenrank.reranking.batches.checks import Unguarded
 from evenrank.reranking.batches.coverage import Coverage, ids_in
 from evenrank.reranking.batches.summary import RerankSummary, measure, summarise
 from evenrank.reranking.batches.tables import mark_inserts, picked_rows
@@ -67,13 +67,13 @@ def replay(
 
     frames = []
     totals = []
-    lifted_zeros = 0
+    unguarded = []
     for chunk, selection, columns in zip(chunks, served, explained, strict=True):
         batch, picks = selection
         rows = _with_times(picked_rows(chunk, batch, picks), chunk, picks).with_columns(**columns)
         frames.append(mark_inserts(policy, selection, rows))
         totals.append(measure(policy, batch, picks, len(chunk.raw.scores)))
-        lifted_zeros += count_lifted_zeros(chunk.raw, selection)
+        unguarded.append(Unguarded.of(chunk.raw, selection))
     lists = pl.concat(frames, rechunk=True)
 
     ways = {"before": [Selection(batch, batch.top(k)) for batch in batches]}
@@ -92,7 +92,7 @@ def replay(
     summary.pop("fit", None)
     summary["inputs"] = {"candidates": read.notes} | sources.inputs
     summary["missed"] = list(misses(constraints, runs["live"], paced.pacer_for(k).tolerances))
-    notes = [*comparisons(constraints, runs, ends), *guard_notes(policy, lifted_zeros)]
+    notes = [*comparisons(constraints, runs, ends), *reduce(add, unguarded).notes(policy)]
     summary["remarks"] = [*notes, *summary["missed"]]
     return Replayed(read.kind.give_back(lists), read.kind.give_back(shares), summary)
 
@@ -132,8 +132,7 @@ def _serve(
         selection = policy.rerank(raw, k, select=paced)
         picks[at] = selection.picks[0]
         if selection.batch.inserts is not None:
-            inserted = selection.inserted()[0]
-            inserts[at, inserted] = selection.item_keys()[np.flatnonzero(inserted)]
+            inserts[at] = selection.insert_keys()[0]
         if explain:
             why[at] = reasons(policy, selection, paced)
     spans = [slice(start, end) for start, end in pairwise(starts)]

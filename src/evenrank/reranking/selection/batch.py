@@ -11,6 +11,7 @@ from evenrank.reranking.policy.profiles import Profiles
 from evenrank.reranking.selection.bundles import CandidateLists, InsertOptions
 from evenrank.tables import limits
 from evenrank.tables.candidates.cleaning import Lists, RawLists
+from evenrank.tables.candidates.cleaning_kernels import PADDING_KEY
 
 Within: TypeAlias = tuple[tuple[int, ...], ...]
 """For each of some features, values of the catalogue. An item must have one of each."""
@@ -107,6 +108,14 @@ class Selection(NamedTuple):
     def item_keys(self) -> Ints:
         """The keys of those items."""
         return self.batch.choice_keys().take(self.picks[self.picks >= 0])
+
+    def insert_keys(self) -> Ints:
+        """Shaped as the picks: the key of each insert, and `PADDING_KEY` in any other slot."""
+        keys = np.full(self.picks.shape, PADDING_KEY)
+        if (options := self.batch.inserts) is not None:
+            inserted = self.inserted()
+            keys[inserted] = options.keys[self.picks[inserted] - len(self.batch.items)]
+        return keys
 
     def item_rows(self) -> Ints:
         """Each list's items, padded with -1 as the picks are."""
