@@ -46,7 +46,7 @@ def robust(users, items, x, days, trust, decay, accepted, groups):
     """Each item's score, and each rating's weight without the group factor. `x` is from 0 to 1."""
     lives = np.array([np.ptp(days[users == user]) for user in users])
     signs = [np.bincount(users)[users] < few for few in (2, 4, 8, 16, 32, 64)]
-    signs = [sign & ~accepted for sign in (*signs, lives < 30, trust < 1)]
+    signs = [sign & ~accepted for sign in (*signs, (lives < 30) & (days > 0), trust < 1)]
     kept = trust * decay * np.where(accepted, 1, reputation(users, items, x, trust))
     kept *= quota(items, x, signs, kept)
     size = np.bincount(items, kept)[items]

@@ -240,3 +240,14 @@ def test_a_group_factor_is_at_most_two():
     weights = er.rank(ratings, users=raters, by="few", trust="trust").raters["weight"]
     # Evening out would take a factor of ten. The large group's own factor is 0.99.
     assert weights[0] / weights[-1] == pytest.approx(0.1 * 2, rel=0.02)
+
+
+@pytest.mark.parametrize("dated_items", [0, 1])
+def test_an_account_with_undated_ratings_is_not_taken_for_a_new_one(dated_items):
+    site = site_of_regulars()
+    imported = site_of_regulars(raters=50).with_columns(
+        pl.col("user_id", "item_id") + 1_000,
+        timestamp=pl.when(pl.col("item_id") < dated_items).then("timestamp"),
+    )
+    # Every account has 30 ratings, so only its dates could set it apart.
+    assert er.rank(pl.concat([site, imported])).summary["discounted_by"]["quotas"] == 0

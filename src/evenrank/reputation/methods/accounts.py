@@ -102,11 +102,12 @@ def _mark(offsets: Ints, days: Ints, signs: Ints) -> None:
         rows = range(np.uint64(offsets[rater]), np.uint64(offsets[rater + 1]))
         first = np.inf
         last = 0.0
-        if len(days):
-            for at in rows:
-                first = min(first, days[at] or np.inf)
-                last = max(last, days[at])
-        own = (last - first < _FEW_DAYS) << _SHORT_LIVED
+        for at in rows:
+            day = days[at] if len(days) else 0
+            first = min(first, day)
+            last = max(last, day)
+        # Day 0 is no date, and an account with such a rating may be of any age.
+        own = (first > 0 and last - first < _FEW_DAYS) << _SHORT_LIVED
         for sign, few in enumerate(_FEW_RATINGS):
             own |= (offsets[rater + 1] - offsets[rater] < few) << sign
         for at in rows:
