@@ -133,3 +133,9 @@ def test_as_accurate_as_independently_made_nmf_candidates(data):
     )
     # Three standard errors of a mean over 6,040 users, whose nDCG deviates by 0.27.
     assert ours == pytest.approx(theirs, abs=0.01)
+
+
+def test_ties_for_the_last_place_go_to_the_first_items():
+    scores = np.random.default_rng(0).integers(5, size=(50, 300)).astype(float)
+    expected = np.sort(np.argsort(-scores, axis=1, kind="stable")[:, :70], axis=1)
+    np.testing.assert_array_equal(top_items._largest(scores, 70), expected)

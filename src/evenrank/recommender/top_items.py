@@ -37,7 +37,7 @@ def best_unseen(
         offsets, rows = take_rows(pairs.offsets, own)
         seen = seen_items[rows]
         product[owners(offsets)[seen < width], seen[seen < width]] = -np.inf
-        top = np.sort(np.argpartition(product, -n, axis=1)[:, -n:], axis=1)
+        top = _largest(product, n)
         by_score = np.argsort(-np.take_along_axis(product, top, axis=1), axis=1, kind="stable")
         best[own] = top = np.take_along_axis(top, by_score, axis=1)
         scores[own] = np.take_along_axis(product, top, axis=1)
@@ -51,3 +51,17 @@ def best_unseen(
         left = left[(scores[left, -1] < ceilings) & (width < len(order))]
     unseen = np.isfinite(scores)
     return np.nonzero(unseen)[0], order[best[unseen]], scores[unseen]
+
+
+def _largest(scores: Floats, n: int) -> Ints:
+    """The columns of each row's n largest, rising, with the first of any that tie for last place.
+
+    Which of those `argpartition` gives depends on the processor.
+    """
+    last = np.partition(scores, -n, axis=1)[:, [-n]]
+    chosen = scores >= last
+    counts = chosen.sum(axis=1)
+    for row in np.flatnonzero(counts > n):
+        tied = np.flatnonzero(scores[row] == last[row])
+        chosen[row, tied[n - counts[row] :]] = False
+    return np.asarray(np.flatnonzero(chosen) % scores.shape[1]).reshape(-1, n)
