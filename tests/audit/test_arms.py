@@ -179,3 +179,13 @@ def test_a_policy_that_varies_within_lists_makes_no_arms(shop, log):
     returns = log.with_columns(policy=pl.format("{} days", pl.col("item_id") % 2 * 30))
     audit = er.audit_lists(returns, shop, protect=SMALL)
     assert (audit.arms, audit.summary["lists"]) == (None, 800)
+
+
+def test_an_arm_whose_users_cannot_be_compared_is_named(shop, log):
+    guests = log.with_columns(request_id="user_id", user_id=pl.when(policy="fair").then("user_id"))
+    users = pl.DataFrame({"user_id": range(400)}).with_columns(odd=pl.col("user_id") % 2)
+    options = {"protect": SMALL, "users": users, "by": "odd"}
+    with pytest.raises(er.InputError, match=r"\(arm 'control'\) only 0 users .* add where"):
+        er.audit_lists(guests, shop, **options)
+    audit = er.audit_lists(guests, shop, where="policy <> 'control'", **options)
+    assert audit.user_classes["users"].to_list() == [200, 200]

@@ -232,8 +232,21 @@ class ArmMeasurements:
         if not (by := self._settings.by):
             return None
         inputs = self._inputs
-        totals = unit_totals(self._log, self._before, inputs.catalogue, inputs.relevant)
-        return compare_users(self._log, totals, inputs.users, by, self._activity, self._testing)
+        try:
+            totals = unit_totals(self._log, self._before, inputs.catalogue, inputs.relevant)
+            return compare_users(self._log, totals, inputs.users, by, self._activity, self._testing)
+        except InputError as error:
+            # What is said of the lists, such as how few users they have, is true of this arm only.
+            if inputs.arms.several and error.source in (None, self._log.read.table.source):
+                raise InputError(
+                    f"(arm {self._arm.name!r}) {error.problem}",
+                    f"{error.advice} To audit the other arms alone, add {{}}.".lstrip(),
+                    *error.options,
+                    Option("where"),
+                    source=error.source,
+                    row=error.row,
+                ) from None
+            raise
 
     @cached_property
     def _floor_search(self) -> FloorSearch | None:
