@@ -31,9 +31,8 @@ def with_named_fields(source: DataFrame, reading: Reading) -> DataFrame:
         if name.split(".")[0] in source.columns:
             with suppress(AnalysisException):  # The check of the columns names what is missing.
                 with_field = source.withColumn(name, sql.col(name))
-                source = (
-                    with_field if with_field.schema else source
-                )  # Connect resolves it only now.
+                _ = with_field.schema  # Connect finds that a field is missing only now.
+                source = with_field
     return source
 
 

@@ -22,7 +22,7 @@ def rerank_command(
     notes = inputs.notes()
     roles = [role for role in (CANDIDATES, ITEMS, HISTORY) if sources[role.name] is not None]
     files = {role.name: file_name(sources[role.name]) or f"{role.name}.csv" for role in roles}
-    renamed = [pair for role in roles for pair in notes[role.name].get("columns", {})]
+    renamed = [name for role in roles for name in notes[role.name].get("columns", {})]
     words = ["evenrank", "rerank", files.pop(CANDIDATES.name)]
     options: dict[str, Any] = files | settings.catalogue._asdict() | asdict(reading)
     options |= dict.fromkeys(("protect_rare", "header", "where", *_FOR_OTHER_TABLES))

@@ -8,7 +8,7 @@ import polars as pl
 
 from evenrank.arrays import Flags, Floats, ratio, sums_by
 from evenrank.audit.lists.arms import Arm
-from evenrank.audit.lists.exposure import binomial_variance
+from evenrank.audit.lists.exposure import binomial_variance, degrees_of, resampled_errors
 from evenrank.audit.lists.inputs import ListInputs
 from evenrank.audit.lists.item_groups import ItemGroups
 from evenrank.audit.lists.log import Log
@@ -167,9 +167,8 @@ class ArmComparison:
         squares = own.observations * own.variances + control.observations * control.variances
         least = squares / observations * (1 / own.observations + 1 / control.observations)
         units = min(own.units, control.units)
-        degrees = units - 1 if units else np.nan
-        variances = np.ma.masked_invalid(differences[:, 1:]).var(axis=1).filled(0) * units / degrees
-        errors = np.sqrt(np.maximum(variances, least))
+        degrees = degrees_of(units)
+        errors = resampled_errors(differences, units, least)
         observed = differences[:, 0]
         margin = margins(errors, degrees, 1 - CONFIDENCE)
         tests = verdicts(observed, two_sided(observed, errors, degrees), crossed, self._part)

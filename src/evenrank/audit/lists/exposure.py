@@ -51,14 +51,24 @@ class Testing(NamedTuple):
 
     @property
     def degrees(self) -> float:
-        """The degrees of freedom; NaN, which every p-value then is, where nothing is tested."""
-        return self.units - 1 if self.units else np.nan
+        """The degrees of freedom."""
+        return degrees_of(self.units)
 
     def errors(self, statistics: Floats, least_variance: Floats | float = 0.0) -> Floats:
         """The standard error of each row of resampled statistics."""
-        variances = np.ma.masked_invalid(statistics[:, 1:]).var(axis=1).filled(0)
-        unbiased = variances * self.units / self.degrees
-        return np.asarray(np.sqrt(np.maximum(unbiased, least_variance)))
+        return resampled_errors(statistics, self.units, least_variance)
+
+
+def resampled_errors(statistics: Floats, units: int, least_variance: Floats | float) -> Floats:
+    """The standard error of each row: a statistic, then its resamples. NaN with no units."""
+    variances = np.ma.masked_invalid(statistics[:, 1:]).var(axis=1).filled(0)
+    unbiased = variances * units / degrees_of(units)
+    return np.asarray(np.sqrt(np.maximum(unbiased, least_variance)))
+
+
+def degrees_of(units: int) -> float:
+    """The degrees of freedom; NaN, which every p-value then is, where nothing is tested."""
+    return units - 1 if units else np.nan
 
 
 def exposure_table(

@@ -3,6 +3,12 @@
 import polars as pl
 
 from evenrank.audit.lists.shares import Column
+from evenrank.reranking.selection.measures import Measure
+
+
+def judged_column(measure: Measure) -> Column:
+    """The name of that figure under a measure."""
+    return "share" if measure == "slots" else "exposure"
 
 
 def judged(table: pl.DataFrame, column: Column) -> pl.DataFrame:

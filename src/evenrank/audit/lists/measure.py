@@ -10,6 +10,7 @@ import polars as pl
 from evenrank.audit.lists.comparison import ArmComparison
 from evenrank.audit.lists.inputs import ListInputs
 from evenrank.audit.lists.item_groups import ItemGroups
+from evenrank.audit.lists.judged import judged_column
 from evenrank.audit.lists.measure_arm import ArmMeasurements, ListsJob
 from evenrank.audit.lists.owners import find_owners
 from evenrank.audit.lists.providers import likely_provider
@@ -162,7 +163,7 @@ def _policy_summary(inputs: ListInputs) -> PolicySummary | None:
     return {
         "source": promises.file.path.name,
         "checksum": stated.checksum,
-        "column": "share" if stated.measure == "slots" else "exposure",
+        "column": judged_column(stated.measure),
         "by_checksum": any(arm.key.checksum for arm in judged),
         "unjudged": unjudged,
         "knows_pins": all(arm.log.has(PINNED) for arm in judged),

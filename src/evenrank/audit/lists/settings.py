@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 from evenrank.audit.lists.activity import ACTIVITY
 from evenrank.audit.lists.baselines import BASELINES, StatedShares
+from evenrank.audit.lists.judged import judged_column
 from evenrank.audit.lists.periods import PERIODS
 from evenrank.audit.lists.promises import PolicyFile
 from evenrank.audit.lists.shares import Column
@@ -105,7 +106,7 @@ class ListAuditSettings:
     @property
     def column(self) -> Column:
         """The figure that verdicts and `fail_under` are about."""
-        return "share" if self.measure == "slots" else "exposure"
+        return judged_column(self.measure)
 
     @property
     def arm_column(self) -> str | None:

@@ -55,12 +55,10 @@ def find_labels(labels: list[str], wanted: Iterable[str], name: str, *, strict: 
     found = [places.get(value, -1) for value in folded[len(labels) :]]
     if strict and -1 in found:
         value = wanted[found.index(-1)]
+        folded_value = folded[len(labels) + found.index(-1)]
         problem = f"No item has {name} {value!r}."
         for mark in ",;/":
-            if any(
-                folded[len(labels) + found.index(-1)] in map(str.strip, label.split(mark))
-                for label in places
-            ):
+            if any(folded_value in map(str.strip, label.split(mark)) for label in places):
                 advice = "If a cell holds several values, add {}."
                 raise InputError(problem, advice, Option("split", {name: mark}))
         raise InputError(f"{problem} {suggestion(value, labels)}")
