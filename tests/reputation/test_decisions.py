@@ -285,3 +285,41 @@ def test_a_reviews_latest_status_decides(tmp_path):
     with pytest.raises(er.InputError, match=r"review 1 is both kept.*'review_id': ''"):
         er.rank(undated, where=approved)
     assert er.rank(undated, where=approved, columns={"review_id": ""}).summary["ratings"] == 5
+
+
+@pytest.mark.parametrize("columns", [{"rating": "score"}, {"user_id": "name"}])
+def test_a_queues_own_columns_are_not_taken_for_those_of_the_ratings(columns):
+    site = with_wave(site_of_regulars())
+    items = pl.DataFrame({"item_id": range(30), "name": "Lamp"})
+    queue = er.rank(site, items=items, bombings=True).bombings
+    renamed = er.rank(site.rename(columns), columns=columns, exclude=queue)
+    assert_frame_equal(renamed.items, er.rank(site, exclude=queue).items)
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "utf-16"])
+def test_an_earlier_runs_files_are_read_beside_an_export_in_another_encoding(tmp_path, encoding):
+    site = with_wave(steady_site(items=2)).with_columns(
+        item_id=pl.when(item_id=0).then(pl.lit("чай")).otherwise(pl.lit("mug"))
+    )
+    export, queue, board = (tmp_path / f"{name}.csv" for name in ("export", "queue", "board"))
+    export.write_text(site.write_csv(), encoding)
+    first = er.rank(site, bombings=True)
+    first.items.write_csv(board)
+    expected = er.rank(site, exclude=first.bombings, previous=first.items).items
+    for saved_as in ("utf-8", encoding):
+        queue.write_text(first.bombings.write_csv(), saved_as)
+        found = er.rank(export, encoding=encoding, exclude=queue, previous=board)
+        assert_frame_equal(found.items, expected)
+
+
+@pytest.mark.parametrize("column", ["product_id", "userId", "stars", "discounted"])
+def test_a_rollups_queue_is_read_by_value_whatever_its_column_is_called(column):
+    site = with_wave(steady_site(items=4), item=1)
+    variants = pl.DataFrame({"item_id": [0, 1, 2, 3], "family": [0, 0, 1, 1]})
+
+    def counts(name):
+        options = {"items": variants.rename({"family": name}), "rollup": name}
+        queue = er.rank(site, bombings=True, **options).bombings
+        return er.rank(site, exclude=queue, **options).items["count"].sort().to_list()
+
+    assert counts(column) == counts("family")

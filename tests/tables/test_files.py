@@ -278,3 +278,11 @@ def test_a_point_among_semicolons_that_could_mark_thousands(save):
     items = save("item_id;price\n1;1.200\n2;950\n", "items.csv")
     with pytest.raises(er.InputError, match="thousands"):
         er.Reranker(items, method=er.MMR(), bins={"price": [1000]})
+
+
+def test_lists_in_utf8_are_read_beside_items_in_another_encoding(tmp_path):
+    items, lists = tmp_path / "items.csv", tmp_path / "lists.csv"
+    items.write_text("item_id,size\nmug,big\njug,big\nчай,small\n", "cp1251")
+    lists.write_text("item_id,rank\nmug,1\njug,2\nчай,3\n", "utf-8")
+    audit = er.audit_lists(lists, items, protect={"size": "small"}, encoding="cp1251")
+    assert audit.groups["share"][0] == pytest.approx(1 / 3)

@@ -22,8 +22,10 @@ class Decoding:
         word: Where Windows-1252 was a guess, a word that shows whether it was right.
     """
 
-    def __init__(self, encoding: str | None, path: Path) -> None:
-        self.encoding = encoding
+    def __init__(self, encoding: str | None, path: Path, *, utf8_first: bool = False) -> None:
+        """With `utf8_first`, the given encoding is only for text that is not UTF-8."""
+        self.encoding = None if utf8_first else encoding
+        self._given = encoding
         self.damaged = False
         self.word: str | None = None
         self._path = path
@@ -58,6 +60,8 @@ class Decoding:
 
     def _found_in(self, block: bytes) -> str:
         binary = block.count(b"\0", 0, 100) > 1
+        if self._given and (binary or not _is_utf8(block)):
+            return self._given
         if binary:  # A block of UTF-16 ends halfway through its last line feed.
             sample = block.removesuffix(b"\n") if len(block) % 2 else block
         elif _is_utf8(block):  # The library can rank Windows-1252 above valid UTF-8.

@@ -40,6 +40,7 @@ _DECISIONS = Role(
     needs_any_id=True,
     needs_rows=False,
     needs_renamed=False,
+    may_be_our_own=True,
 )
 
 
@@ -86,6 +87,7 @@ def read_decisions(
             table = load(source, role, reading)
             if table.source == verdict:
                 table.source = table.notes["source"] = name
+            _settle_namesakes(table, rollup)
             tables[name] = table
             selectors = _selectors(table, verdict, rollup).with_row_index("line")
             parts.append(selectors.with_columns(table=pl.lit(name), accepts=verdict == "accept"))
@@ -94,6 +96,18 @@ def read_decisions(
     decisions = Decisions(tables, pl.concat(parts))
     _check_one_verdict(decisions)
     return decisions
+
+
+def _settle_namesakes(table: Table, rollup: Rollup | None) -> None:
+    """Correct the columns that were taken for the ratings' own, but mean something else here."""
+    for name in (*NAMED_BY, RATING):
+        # Under a rollup by `product_id`, that column has the values, and not their items.
+        if rollup is not None and columns.matches(rollup.name, [table.header_of(name)]):
+            table.frame = table.frame.rename({name: rollup.name})
+    # A queue's `score` is no rating, and its `name` no rater.
+    if {"kind", LOW} <= set(table.headers):
+        namesakes = [name for name in (USER, RATING) if table.header_of(name) != name]
+        table.frame = table.frame.drop(namesakes, strict=False)
 
 
 def _selectors(table: Table, verdict: str, rollup: Rollup | None) -> pl.DataFrame:

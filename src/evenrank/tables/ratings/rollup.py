@@ -5,11 +5,22 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from evenrank.tables.columns import ITEM, STANDARD
+from evenrank.tables.columns import ITEM, STANDARD, matches
 from evenrank.tables.features.items import Items, find_labels
 from evenrank.tables.keys.ids import column_keys
 
-_TAKEN = (*STANDARD, "mean", "count", "low", "high", "date", "kind", "reason")
+_TAKEN = (
+    *STANDARD,
+    "mean",
+    "count",
+    "low",
+    "high",
+    "date",
+    "kind",
+    "reason",
+    "discounted",
+    "change",
+)
 
 
 class Rollup(NamedTuple):
@@ -27,7 +38,8 @@ class Rollup(NamedTuple):
         """Read one column of the items."""
         feature = items.feature(column)
         members = {"key": items.keys[feature.items], "value": feature.values.astype(np.int64)}
-        name = f"item_{feature.name}" if feature.name in _TAKEN else feature.name
+        is_taken = matches(feature.name, _TAKEN)
+        name = f"item_{feature.name}" if is_taken else feature.name
         return cls(name, feature.labels, pl.DataFrame(members), items.table.source)
 
     def codes_of(self, values: pl.Series) -> pl.Series:
