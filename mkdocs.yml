@@ -23,7 +23,10 @@ nav:
       - docs/data.md
       - docs/extending.md
   - Methods:
+      - docs/rerank-methods.md
       - docs/pricing.md
+      - docs/pacing.md
+      - docs/rerank-results.md
       - docs/robust.md
       - docs/robust-results.md
       - docs/audit-method.md
@@ -32,8 +35,11 @@ nav:
   - Look up:
       - docs/reference.md
       - docs/inputs.md
+      - docs/metrics.md
+      - docs/service-reference.md
       - docs/glossary.md
       - docs/speed.md
+      - docs/service-speed.md
       - CHANGELOG.md
       - docs/development.md
 plugins:

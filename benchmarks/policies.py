@@ -25,11 +25,11 @@ from evenrank.recommender.nmf import recommend
 from evenrank.reranking.selection.constants import Constants
 
 
-def _test() -> pl.DataFrame:
+def held_out() -> pl.DataFrame:
     return pl.read_parquet(DATA / "movie-lists/test.parquet")
 
 
-def _where_first(curve: pl.DataFrame, column: str, level: float) -> pl.DataFrame:
+def where_first(curve: pl.DataFrame, column: str, level: float) -> pl.DataFrame:
     """A curve's numbers, interpolated where one of them first reaches a level."""
     past = (curve[column] >= level).arg_true()[0]
     ends = curve.select(pl.selectors.float())[past - 1 : past + 1]
@@ -40,16 +40,18 @@ def gains() -> None:
     """Points of share and exposure, as the mean over 1, 2 and 3% loss: overall, or a third's."""
     for recommender in ("nmf", "als"):
         work = workloads.usual(recommender)
-        sweep = {"test": _test(), "until_loss": 0.03, **work.arguments()}
+        sweep = {"test": held_out(), "until_loss": 0.03, **work.arguments()}
         full = er.tradeoff(work.candidates, methods=["ofair", "boost", "targets"], **sweep)
         curves = {name: full.curve.filter(method=name) for name in ("ofair", "boost", "targets")}
         for name in ("boost", "targets"):
-            curves[f"{name}, no history"] = _curve(work, _test(), name, use_history=False)
+            curves[f"{name}, no history"] = curve_by_third(
+                work, held_out(), name, use_history=False
+            )
         rows = []
         for name, curve in curves.items():
             row = {"method": name}
             for equal in ("worst_third_loss", "loss"):
-                reached = pl.concat(_where_first(curve, equal, loss) for loss in LOSSES)
+                reached = pl.concat(where_first(curve, equal, loss) for loss in LOSSES)
                 for metric in ("share", "exposure"):
                     gained = reached[metric].mean() - full.summary["before"][metric]
                     row[f"{metric} at {equal}"] = 100 * gained
@@ -60,7 +62,9 @@ def gains() -> None:
         print(full.at_loss.filter(loss=0.02).select("method", "^worst.*$"))
 
 
-def _curve(work: Workload, test: pl.DataFrame, method: str, *, use_history: bool) -> pl.DataFrame:
+def curve_by_third(
+    work: Workload, test: pl.DataFrame, method: str, *, use_history: bool
+) -> pl.DataFrame:
     """A method's sweep, with the loss of every third, also where it is not given the history."""
     tables = {"candidates": work.candidates, "test": test, "k": 10, "seed": 0, **work.arguments()}
     judge = OfflineEvaluation.of(**tables, start=er.Targets(share=0))
@@ -84,8 +88,10 @@ def _print_thirds(title: str, splits: list[tuple[Workload, pl.DataFrame]]) -> No
     rows = []
     for method in ("ofair", "boost", "targets"):
         for use_history in (True,) if method == "ofair" else (True, False):
-            curves = [_curve(work, test, method, use_history=use_history) for work, test in splits]
-            found = pl.concat(_where_first(curve, "loss", 0.02) for curve in curves)
+            curves = [
+                curve_by_third(work, test, method, use_history=use_history) for work, test in splits
+            ]
+            found = pl.concat(where_first(curve, "loss", 0.02) for curve in curves)
             losses = 100 * found.select(THIRDS)
             row = {"method": method, "history": use_history, **losses.mean().row(0, named=True)}
             row["share"] = 100 * found["share"].mean()
@@ -98,7 +104,7 @@ def _print_thirds(title: str, splits: list[tuple[Workload, pl.DataFrame]]) -> No
 def thirds() -> None:
     """Who pays on movie-lists."""
     for recommender in ("nmf", "als"):
-        _print_thirds(recommender, [(workloads.usual(recommender), _test())])
+        _print_thirds(recommender, [(workloads.usual(recommender), held_out())])
 
 
 @cache
@@ -117,7 +123,7 @@ def sparse_thirds() -> None:
 
 def placebo() -> None:
     """The worst of three thirds that are drawn by lot, where `Targets` loses about 2%."""
-    jobs = {name: (workloads.usual(name), _test()) for name in ("nmf", "als")}
+    jobs = {name: (workloads.usual(name), held_out()) for name in ("nmf", "als")}
     for name, (work, test) in (jobs | {"movietweetings": _tweets(0)}).items():
         sweep = {"test": test, "methods": "targets", "losses": 0.02, "until_loss": 0.02}
         share = er.tradeoff(work.candidates, **sweep, **work.arguments()).at_loss["setting"].item()
@@ -206,9 +212,9 @@ def _print_sellers(title: str, work: Workload, test: pl.DataFrame, feature: str)
         curve = pl.DataFrame(points)
         row = {"method": name}
         for loss in LOSSES:
-            row[f"{loss:.0%}"] = _where_first(curve, "loss", loss)["guarantee"].item()
-        row["3% of a third"] = _where_first(curve, "worst_third_loss", 0.03)["guarantee"].item()
-        others = _where_first(curve, "loss", 0.02).drop("loss", "guarantee")
+            row[f"{loss:.0%}"] = where_first(curve, "loss", loss)["guarantee"].item()
+        row["3% of a third"] = where_first(curve, "worst_third_loss", 0.03)["guarantee"].item()
+        others = where_first(curve, "loss", 0.02).drop("loss", "guarantee")
         rows.append(row | others.row(0, named=True))
     counts = f"{view.offered.sum()} with a candidate, {view.within_reach.sum()} within reach"
     print(f"{title}: {counts}", pl.DataFrame(rows), sep="\n", flush=True)
@@ -220,12 +226,12 @@ def sellers() -> None:
     for recommender in ("als", "nmf"):
         work = workloads.usual(recommender)
         work = work._replace(items=work.items.join(companies, "item_id", "left"))
-        _print_sellers(recommender, work, _test(), "company")
+        _print_sellers(recommender, work, held_out(), "company")
 
 
 def budget() -> None:
     """The loss on all test users, where a budget of 2% is spent on a random half of them."""
-    work, test = workloads.usual(), _test()
+    work, test = workloads.usual(), held_out()
     before = er.evaluate_lists(work.candidates, test=test, k=10).overall["ndcg"]
     users, losses = test["user_id"].unique().sort(), []
     for seed in range(20):
