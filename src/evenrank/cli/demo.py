@@ -66,7 +66,8 @@ def demo(
     board = er.rank(
         market.ratings, users=market.users, by=["gender", "age"], scale=(1, 5), items=items
     )
-    terminal.show_table(board.items.head(5), err=True)
+    top = board.items.select("rank", "title", "score", "mean", "count", "low", "high").head(5)
+    terminal.show_table(top, err=True)
     terminal.say(*rank.describe(board.summary))
 
     terminal.say("", f"2. Lists that show small sellers more, by {folder / 'policy.toml'}")
