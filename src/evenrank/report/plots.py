@@ -98,10 +98,19 @@ def policy_plot(curve: pl.DataFrame, value: str | None, caveat: str) -> Figure:
     for_sellers = "guarantee", "guarantee_of_all" if "inserts" in curve else "never_shown"
     gains = [name for name in ("share", "exposure", *for_sellers) if name in curve]
     losses = _loss_titles(value)
-    titles = {name: _TRADEOFF_TITLES[name] for name in gains if (curve[name] > 0).any()} | losses
-    figure = Figure(figsize=(1.5 + 3 * len(titles), 4.4))
+    gained = {name: _TRADEOFF_TITLES[name] for name in gains if (curve[name] > 0).any()}
+    titles = gained | losses
+    # Gains above losses: one row of five panels is too wide to read on a page.
+    rows = [list(row) for row in (gained, losses) if row]
+    columns = max(map(len, rows))
+    figure = Figure(figsize=(max(10.5, 1.5 + 3 * columns), 1 + 3 * len(rows)))
     figure.suptitle(caveat, **_CAVEAT_STYLE)
-    panels = dict(zip(titles, figure.subplots(1, len(titles)), strict=True))
+    grid = figure.add_gridspec(len(rows), columns)
+    panels = {
+        name: figure.add_subplot(grid[row, place])
+        for row, names in enumerate(rows)
+        for place, name in enumerate(names)
+    }
     points = curve[1:]
     for column, axes in panels.items():
         axes.axhline(curve[column][0], color=PALETTE[-1], linestyle="--", label="unchanged")
