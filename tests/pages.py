@@ -66,6 +66,7 @@ def _run_shell(code, background):
     """What a user sees on a terminal, where commands draw the tables that they would pipe."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     settings = {"PATH": path, "TERM": "dumb", "COLUMNS": str(WIDTH), "LINES": "50"}
+    settings["no_proxy"] = "127.0.0.1"
     screen, terminal = pty.openpty()
     shell = subprocess.Popen(
         ["sh", "-ec", code],
@@ -116,35 +117,35 @@ def _same(shown, printed):
 
 
 def refreshed(shown, printed):
-    """The printed lines. Between gaps, as many as were shown, and those most like them."""
-    lines = _lines(printed)
-    parts = [part.splitlines() for part in re.split(rf"^{GAP}\n", shown, flags=re.M)]
-    if len(parts) > 1:
-        first, *middle, last = parts
-        kept = lines[: len(first)]
-        rest = lines[len(first) :]
-        for part in middle:
-            start = _most_alike(part, rest)
-            kept += [GAP, *rest[start : start + len(part)]]
-            rest = rest[start + len(part) :]
-        lines = [*kept, GAP, *(rest[-len(last) :] if last else [])]
-    return "".join(f"{line}\n" for line in lines)
+    """The printed lines, wrapped. Where there are gaps, only those most like the ones shown."""
+    trimmed = "\n".join(line.rstrip() for line in printed.splitlines())
+    rest = re.sub(r"\n{3,}", "\n\n", trimmed).strip("\n").splitlines()
+    if GAP not in shown.splitlines():
+        return _wrapped(rest)
+    kept = []
+    for part in filter(str.strip, re.split(rf"^{GAP}\n", shown, flags=re.M)):
+        start, end = _most_alike(part, rest)
+        if start > 0:
+            kept.append(GAP)
+        kept += rest[start:end]
+        rest = rest[end:]
+    return _wrapped([*kept, GAP] if rest else kept)
 
 
 def _most_alike(part, lines):
-    def likeness(start):
-        window = lines[start : start + len(part)]
-        return SequenceMatcher(None, "".join(part), "".join(window), autojunk=False).ratio()
+    def likeness(span):
+        start, end = span
+        words = _words("\n".join(lines[start:end]))
+        return SequenceMatcher(None, _words(part), words, autojunk=False).ratio()
 
-    return max(range(len(lines)), key=likeness, default=0)
+    lengths = range(1, part.count("\n") + 1)
+    starts = [start for start, line in enumerate(lines) if line]
+    spans = [(start, start + length) for start in starts for length in lengths]
+    return max(spans, key=likeness, default=(0, 0))
 
 
-def _lines(printed):
-    """Lines of the terminal's width, with no blank ones at the ends or in a row."""
-    lines = []
-    for line in printed.splitlines():
-        lines += textwrap.wrap(line, WIDTH, break_on_hyphens=False) or [""]
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip("\n").splitlines()
+def _wrapped(lines):
+    return "".join(f"{textwrap.fill(line, WIDTH, break_on_hyphens=False)}\n" for line in lines)
 
 
 def pictures(page):
