@@ -4,10 +4,15 @@ docs_dir: build/pages
 site_dir: build/site
 theme:
   font: false
+  # With no second sidebar, 100 columns of code fit a window of 1280 px.
+  features: [toc.integrate, content.code.copy, navigation.footer, navigation.sections]
+extra_css: [docs/site.css]
 validation:
   anchors: warn
 nav:
   - Home: README.md
+  - Tutorial: docs/tutorial.md
+  - docs/which-tool.md
   - Guides:
       - docs/rank.md
       - docs/moderation.md
