@@ -19,6 +19,7 @@ nav:
       - docs/attacks.md
       - docs/rerank.md
       - docs/targets.md
+      - docs/inserts.md
       - docs/policy-file.md
       - docs/service.md
       - docs/audit.md
@@ -30,6 +31,7 @@ nav:
   - Methods:
       - docs/rerank-methods.md
       - docs/pricing.md
+      - docs/inserts-results.md
       - docs/pacing.md
       - docs/rerank-results.md
       - docs/robust.md

@@ -15,8 +15,8 @@ from evenrank.errors import InputError
 
 _COSTS = "loss", "worst_third_loss", "value_loss", "setting"
 _FOR_PROTECTED = *_COSTS, "share", "share_low", "share_high", "exposure", "reached"
-_OF_ALL = "guarantee_of_all", "never_shown_of_all", "insert_hits"
-_FOR_SELLERS = *_COSTS, "guarantee", "worst_off", *_OF_ALL, "reached"
+_FOR_SELLERS = *_COSTS, "guarantee", "worst_off", "guarantee_of_all", "reached"
+_FOR_INSERTS = *_COSTS, "guarantee_of_all", "inserts", "insert_hits", "reached"
 """The columns that a terminal shows, where the table has them."""
 
 
@@ -98,7 +98,8 @@ def tradeoff(
         save_plot(figure, paths[-1])
     if not common.json:
         table = result.curve if policy else result.at_loss
-        main = _FOR_SELLERS if each else _FOR_PROTECTED
+        for_sellers = _FOR_INSERTS if "inserts" in table.columns else _FOR_SELLERS
+        main = for_sellers if each else _FOR_PROTECTED
         shown = [name for name in ("method", *main) if name in table.columns]
         delivery.deliver_whole(table, shown, saved=bool(paths))
     summary = {**result.summary, "at_loss": result.at_loss.to_dicts()}
