@@ -23,19 +23,22 @@ nav:
       - docs/policy-file.md
       - docs/service.md
       - docs/audit.md
-      - docs/spark.md
       - docs/evaluation.md
+      - docs/spark.md
       - docs/recommenders.md
       - docs/data.md
       - docs/extending.md
+  - Results:
+      - docs/robust-results.md
+      - docs/rerank-results.md
+      - docs/inserts-results.md
+      - docs/speed.md
+      - docs/service-speed.md
   - Methods:
+      - docs/robust.md
       - docs/rerank-methods.md
       - docs/pricing.md
-      - docs/inserts-results.md
       - docs/pacing.md
-      - docs/rerank-results.md
-      - docs/robust.md
-      - docs/robust-results.md
       - docs/audit-method.md
       - docs/paper-reputation.md
       - docs/paper-ofair.md
@@ -45,8 +48,6 @@ nav:
       - docs/metrics.md
       - docs/service-reference.md
       - docs/glossary.md
-      - docs/speed.md
-      - docs/service-speed.md
       - CHANGELOG.md
       - docs/development.md
 plugins:
