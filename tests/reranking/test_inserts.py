@@ -1,5 +1,9 @@
 """Items that were no candidates fill floors, obey every rule, and suit their users."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import polars as pl
 import pytest
@@ -324,3 +328,18 @@ def test_a_budget_is_not_spent_on_the_slots_of_best_effort_floors():
     )
     # The budget would buy every slot, but the other taste's floors take a quarter of them.
     assert 0.7 < found.summary["share"] < 0.8
+
+
+INTERPRETED = """
+import evenrank as er, polars as pl
+method = er.Targets(each={"item_id": 1}, inserts=1)
+live = er.Reranker(pl.DataFrame({"item_id": range(9)}), method=method).live()
+print([len(live.rerank_one(user, [0], [1.0], k=2)[0]) for user in range(4)])
+"""
+
+
+def test_interpreted_kernels_insert_too():
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    printed = subprocess.check_output([sys.executable, "-c", INTERPRETED], env=environment)
+    # Prices start at 0, so the first list has no insert.
+    assert printed.strip() == b"[1, 2, 2, 2]"

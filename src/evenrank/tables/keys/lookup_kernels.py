@@ -1,5 +1,7 @@
 """Compiled loops that turn keys into positions, and rows into groups."""
 
+from typing import Any
+
 import numpy as np
 
 from evenrank.arrays import Ints
@@ -24,7 +26,8 @@ def _probe(slots: Ints, known: Ints, key: int) -> np.uint64:
 @inlined
 def has_pair(slots: Ints, known: Ints, first: int, second: int) -> bool:
     """Whether a table of `paired_keys` has these two."""
-    return bool(slots[_probe(slots, known, int(first * PAIRING + second))] >= 0)
+    key: Any = first * PAIRING + second
+    return bool(slots[_probe(slots, known, key)] >= 0)
 
 
 @kernel
