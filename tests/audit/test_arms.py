@@ -181,11 +181,83 @@ def test_a_policy_that_varies_within_lists_makes_no_arms(shop, log):
     assert (audit.arms, audit.summary["lists"]) == (None, 800)
 
 
-def test_an_arm_whose_users_cannot_be_compared_is_named(shop, log):
-    guests = log.with_columns(request_id="user_id", user_id=pl.when(policy="fair").then("user_id"))
-    users = pl.DataFrame({"user_id": range(400)}).with_columns(odd=pl.col("user_id") % 2)
+def as_guests(log, name):
+    """The log with no user ids in this arm."""
+    user = pl.when(pl.col("policy") != name).then("user_id")
+    return log.with_columns(request_id="user_id", user_id=user)
+
+
+@pytest.mark.parametrize(("guests", "other"), [("control", "fair"), ("fair", "control")])
+def test_an_arm_whose_users_cannot_be_compared_stops_no_other(shop, log, guests, other):
+    log = as_guests(log, guests)
+    users = pl.DataFrame({"user_id": range(800)}).with_columns(odd=pl.col("user_id") % 2)
     options = {"protect": SMALL, "users": users, "by": "odd"}
-    with pytest.raises(er.InputError, match=r"\(arm 'control'\) only 0 users .* add where"):
-        er.audit_lists(guests, shop, **options)
-    audit = er.audit_lists(guests, shop, where="policy <> 'control'", **options)
-    assert audit.user_classes["users"].to_list() == [200, 200]
+    audit = er.audit_lists(log, shop, **options)
+    assert audit.arms["arm"].to_list() == ["control", "fair"]
+    assert audit.user_classes["arm", "users"].rows() == [(other, 200)] * 2
+    assert audit.summary["by"] == ["odd"]
+    assert f"Groups of users are not compared in “{guests}”" in audit.html
+    with pytest.raises(er.InputError, match="only 0 users"):
+        er.audit_lists(log.filter(policy=guests), shop, **options)
+    with pytest.raises(er.InputError, match="no column 'age'"):
+        er.audit_lists(log, shop, **options | {"by": "age"})
+
+
+@pytest.mark.parametrize(("guests", "other"), [("control", "fair"), ("fair", "control")])
+def test_an_arm_that_the_test_table_lacks_has_no_accuracy(shop, log, guests, other):
+    log = as_guests(log, guests)
+    test = log.filter(policy=other, rank=1).select("user_id", "item_id", margin=2)
+    options = {"protect": SMALL, "arm": CONTROL, "value": "margin"}
+    audit = er.audit_lists(log, shop, test=test, **options)
+    assert audit.arms.filter(arm=guests)["ndcg", "value"].row(0) == (None, None)
+    assert audit.arms.filter(arm=other)["ndcg", "value"].row(0) == pytest.approx((1, 2))
+    assert "accuracy" not in audit.findings[0]
+    assert f"Accuracy is undefined in “{guests}”" in audit.html
+    with pytest.raises(er.InputError, match="same kind of id"):
+        er.audit_lists(log, shop, test=test.with_columns(pl.col("user_id") + 900), **options)
+
+
+@pytest.mark.parametrize("no_click", [False, None])
+def test_an_arm_with_no_clicks_has_no_demand(shop, log, no_click):
+    log = log.with_columns(
+        click=pl.when(policy="fair").then("click").otherwise(no_click),
+        timestamp=pl.datetime(2025, 3, 3 + pl.col("user_id") % 3),
+    )
+    options = {"protect": SMALL, "baseline": "demand", "period": "day", "fail_under": 0.1}
+    audit = er.audit_lists(log, shop, arm=CONTROL, **options)
+    alone = er.audit_lists(log.filter(policy="fair"), shop, **options)
+    assert audit.groups.filter(arm="fair")["baseline"].equals(alone.groups["baseline"])
+    assert set(audit.groups.filter(arm="control")["verdict"]) == {"undefined"}
+    assert audit.failed == ["control: size: small"]
+    assert "“control” has no clicks" in audit.html
+
+
+@pytest.mark.parametrize("absent", ["user_id", "request_id"])
+def test_the_latest_version_that_is_large_enough_is_checked(shop, requests_of, absent):
+    log = pl.concat(
+        [
+            requests_of([10, 11], policy="home", policy_checksum="first"),
+            requests_of([10, 11], policy="home", policy_checksum="second"),
+            requests_of([0, 1], users=9, policy="home", policy_checksum="third"),
+        ]
+    )
+    log = log.drop(absent)
+    audit = er.audit_lists(log, shop, protect=SMALL, baseline="catalogue", fail_under=0.8)
+    assert audit.failed == ["home (second): size: small"]
+    assert "“home (third)” has under 10" in " ".join(audit.findings)
+
+
+def test_a_stray_request_gives_no_headline(shop, requests_of):
+    stray = requests_of([10, 11], users=1, policy="stray").drop("user_id")
+    home = requests_of([0, 10], [11, 12], policy="home").drop("user_id")
+    audit = er.audit_lists(pl.concat([home, stray]), shop, protect=SMALL)
+    assert "stray" not in audit.findings[0]
+    assert audit.summary["arms_left_out"] == ["stray"]
+    with pytest.raises(er.InputError, match="too few lists in the control: 1"):
+        er.audit_lists(pl.concat([home, stray]), shop, protect=SMALL, arm={"policy": "stray"})
+
+
+def test_public_rankings_are_described_side_by_side(shop, requests_of):
+    log = pl.concat(requests_of([item, 11], users=1, policy=f"chart {item}") for item in (0, 10))
+    audit = er.audit_lists(log.drop("user_id"), shop, protect=SMALL)
+    assert audit.arms["share"].to_list() == [0.5, 0]

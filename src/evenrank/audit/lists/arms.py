@@ -1,7 +1,7 @@
 """A log's arms: the lists of each policy, version of a policy, or side of an experiment."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import itemgetter
 from typing import NamedTuple
@@ -53,7 +53,7 @@ class Arm(NamedTuple):
     key: ArmKey
     log: Log
     replaced: bool
-    """Whether another version of the same policy served later."""
+    """Whether another version of the same policy served later, and is large enough to check."""
 
 
 class Arms(NamedTuple):
@@ -61,7 +61,7 @@ class Arms(NamedTuple):
 
     shown: list[Arm]
     left_out: list[Arm]
-    """Those that have too few users to be described."""
+    """Those that have too few users, or too few lists beside the others, to be described."""
 
     @property
     def several(self) -> bool:
@@ -75,18 +75,25 @@ def read_arms(
     """Read a log apart by the experiment's column, by policy and by checksum."""
     parts = _split(table, POLICY if column is None else _header(table, column))
     logs = {key: read_log(part, catalogue, k, measure) for key, part in parts.items()}
-    latest = {key.any_version: key for key in sorted(logs, key=lambda key: _last_served(logs[key]))}
+    described = sorted(_described(logs), key=lambda key: _last_served(logs[key]))
+    latest = {key.any_version: key for key in described}
     arms = [
-        Arm(name, key, logs[key], replaced=latest[key.any_version] != key)
+        Arm(name, key, logs[key], replaced=key in described and latest[key.any_version] != key)
         for name, key in sorted(zip(_names(list(logs)), logs, strict=True), key=itemgetter(0))
     ]
     if len(arms) == 1 and len(arms[0].log.units.codes) == 1:  # A single list is taken as public.
         return Arms(arms, [])
-    shown = [arm for arm in arms if not arm.log.of_few_users]
+    shown = [arm for arm in arms if arm.key in described]
     if not shown:
         largest = max(arms, key=lambda arm: arm.log.users)
         raise too_few_users(largest.log, " in any one arm" if arms[1:] else "")
-    return Arms(shown, [arm for arm in arms if arm.log.of_few_users])
+    return Arms(shown, [arm for arm in arms if arm.key not in described])
+
+
+def _described(logs: Mapping[ArmKey, Log]) -> list[ArmKey]:
+    """The arms that can be tested or, if none can, those with no users: public rankings."""
+    testable = [key for key, log in logs.items() if log.testable]
+    return testable or [key for key, log in logs.items() if not log.of_few_users]
 
 
 def _header(table: Table, column: str) -> str:

@@ -1,6 +1,7 @@
 """Arms side by side, and each against its control, with intervals over users."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,7 +60,7 @@ class ArmComparison:
     def table(self) -> pl.DataFrame:
         """A row for each arm."""
         arms = self._inputs.arms.shown
-        by_list = {arm.name: self._by_list(arm.log) for arm in arms}
+        by_list = {arm.name: self._by_list(arm) for arm in arms}
         measures = [name for name in MEASURES if all(name in each for each in by_list.values())]
         means = {
             arm.name: self._means(arm, [by_list[arm.name][name] for name in measures])
@@ -94,27 +95,48 @@ class ArmComparison:
         column = self._shown[arm.name].column
         return pl.DataFrame({f"{column}_control": theirs.resampled[:, 0], **against}).fill_nan(None)
 
-    def _by_list(self, log: Log) -> dict[str, Totals]:
+    @cached_property
+    def _accuracy(self) -> dict[str, Floats]:
+        """Each list's nDCG, in the arms that the test table can judge. It must judge one."""
+        if (relevant := self._inputs.relevant) is None:
+            return {}
+        by_arm = {}
+        errors = []
+        for arm in self._inputs.arms.shown:
+            try:
+                by_arm[arm.name] = accuracy_by_list(arm.log, relevant)
+            except InputError as error:
+                errors.append(error)
+        if not by_arm:
+            raise errors[0]
+        return by_arm
+
+    def _by_list(self, arm: Arm) -> dict[str, Totals]:
         inputs = self._inputs
+        log = arm.log
         shown = log.read.shown
         each_once = np.ones(len(log.units.codes))
+        undefined = Totals(np.zeros_like(each_once), np.zeros_like(each_once))
         totals = {}
         if len(inputs.catalogue.protected):
             protected = inputs.catalogue.protected_items[log.items]
             totals["share"] = Totals(shown.per_list(protected), np.diff(shown.offsets))
             exposure = shown.per_list(protected * log.worth)
             totals["exposure"] = Totals(exposure, shown.per_list(log.worth))
-        if inputs.relevant is not None:
-            ndcg = accuracy_by_list(log, inputs.relevant)
+        if (ndcg := self._accuracy.get(arm.name)) is not None:
             totals["ndcg"] = Totals(np.nan_to_num(ndcg), ~np.isnan(ndcg))
+        elif inputs.relevant is not None:
+            totals["ndcg"] = undefined
         if inputs.has_clicks:
             clicks = log.amounts(CLICK) if log.has(CLICK) else np.zeros(len(log.items))
             totals["clicks"] = Totals(shown.per_list(np.maximum(clicks, 0)), each_once)
         if inputs.value is not None:
-            if inputs.relevant is not None and inputs.relevant.values is not None:
-                totals["value"] = Totals(inputs.relevant.value(shown), totals["ndcg"].bases)
-            else:
+            if inputs.relevant is None or inputs.relevant.values is None:
                 totals["value"] = Totals(shown.per_list(self._earned(log, inputs.value)), each_once)
+            elif ndcg is None:
+                totals["value"] = undefined
+            else:
+                totals["value"] = Totals(inputs.relevant.value(shown), totals["ndcg"].bases)
         return totals
 
     def _earned(self, log: Log, value: str) -> Floats:
@@ -141,7 +163,7 @@ class ArmComparison:
         return _Means(
             resampled=ratio(totals[:, 0], totals[:, 1]),
             observations=np.array([len(each) for each in own]),
-            variances=np.array([each.var() for each in own]),
+            variances=np.array([each.var() if len(each) else np.nan for each in own]),
             units=_units(arm.log),
         )
 
@@ -163,9 +185,8 @@ class ArmComparison:
         taken as less than if both arms varied as they do on average.
         """
         differences = own.resampled - control.resampled
-        observations = own.observations + control.observations
         squares = own.observations * own.variances + control.observations * control.variances
-        least = squares / observations * (1 / own.observations + 1 / control.observations)
+        least = ratio(squares, own.observations * control.observations)
         units = min(own.units, control.units)
         degrees = degrees_of(units)
         errors = resampled_errors(differences, units, least)

@@ -12,6 +12,7 @@ from evenrank.arrays import Flags, Floats, Ints
 from evenrank.audit.pooling import FEWEST_PEOPLE
 from evenrank.errors import InputError
 from evenrank.evaluation.read_lists import ReadLists, each_row, first_k
+from evenrank.options import Option
 from evenrank.reranking.policy.catalogue import Catalogue
 from evenrank.reranking.selection.measures import Measure, exposure_weights
 from evenrank.tables.candidates.chunks import Candidates, read_candidates
@@ -113,6 +114,11 @@ class Log:
         """The clicks on each slot, where the log has them."""
         return np.maximum(self.amounts(CLICK), 0) if self.has(CLICK) else None
 
+    @cached_property
+    def was_clicked(self) -> bool:
+        """Whether any slot has a click."""
+        return bool(self.flags(CLICK).any())
+
     def in_own_order(self, catalogue: Catalogue) -> "Log | None":
         """The same slots as the recommender had filled them, if the log says so of them all."""
         if not self.has(ORIGINAL_ITEM):
@@ -168,12 +174,18 @@ def read_log(table: Table, catalogue: Catalogue, k: int | None, measure: Measure
 
 
 def too_few_users(log: Log, of_what: str = "") -> InputError:
-    """The refusal of lists that are `of_few_users`."""
+    """The refusal of an arm that is too small to be described."""
+    source = log.read.table.source
+    if log.unit != "user":
+        problem = (
+            f"there are too few lists{of_what}: {len(log.units.keys)}. Beside larger arms, an arm "
+            f"needs {FEWEST_PEOPLE} or more."
+        )
+        return InputError(problem, "To describe it alone, add {}.", Option("where"), source=source)
     problem = (
         f"too few users have a list{of_what}: {log.users}. An audit needs {FEWEST_PEOPLE} or more, "
         "or it would describe individuals."
     )
-    source = log.read.table.source
     if log.whole_lists:
         return InputError(problem, source=source)
     advice = "If these are public pages, say so with {}."

@@ -36,6 +36,9 @@ def measure_lists(
     inputs = ListInputs.read(sources, settings)
     job = _job(sources, settings, inputs)
     arms = {arm.name: ArmMeasurements(job, arm) for arm in inputs.arms.shown}
+    errors = [arm.users_error for arm in arms.values() if arm.users_error]
+    if len(errors) == len(arms):
+        raise errors[0]
     tables = {name: dict(arm.tables) for name, arm in arms.items()}
     summaries = {name: arm.summary() for name, arm in arms.items()}
     kind = inputs.arms.shown[0].log.read.table.kind
@@ -100,7 +103,7 @@ def _added_up(by_arm: Mapping[str, ArmSummary], inputs: ListInputs) -> ArmSummar
     users = np.concatenate([arm.log.read.shown.user_keys for arm in inputs.arms.shown])
     dates = [date for arm in arms for date in arm["dates"]]
     lists = [arm["lists"] for arm in arms]
-    whole = arms[0].copy()
+    whole = next((arm for arm in arms if arm["by"]), arms[0]).copy()
     whole.update({
         "lists": None if None in lists else sum(filter(None, lists)),
         "slots": sum(arm["slots"] for arm in arms),

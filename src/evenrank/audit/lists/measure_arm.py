@@ -71,6 +71,15 @@ class ArmMeasurements:
         self._own_order = arm.log.in_own_order(job.inputs.catalogue)
         self._earlier = job.inputs.before.get(arm.name)
         self._before = self._earlier or self._own_order
+        self._users_side: UsersSide | None = None
+        self.users_error: InputError | None = None
+        """Why this arm's users cannot be compared, which need not be true of another's."""
+        try:
+            self._users_side = self._compare_users() if job.settings.by else None
+        except InputError as error:
+            if error.source not in (None, arm.log.read.table.source):
+                raise
+            self.users_error = error
 
     @cached_property
     def tables(self) -> dict[str, pl.DataFrame]:
@@ -188,6 +197,8 @@ class ArmMeasurements:
         if chosen == "demand" and relevant is not None:
             choices = baselines.held_out_choices(relevant, catalogue, self._job.bootstrap)
             return ShareOf(groups, choices)
+        if self._lacks_clicks:
+            return Stated(np.full((groups.count, 1), np.nan))
         if chosen == "demand":
             return ShareOf(groups, baselines.clicked(self._log, shown))
         if chosen == "best-group" and self._offered:
@@ -197,7 +208,18 @@ class ArmMeasurements:
             return ShareOf(groups, by_lot)
         return ShareOf(groups, baselines.whole_catalogue(catalogue))
 
+    @cached_property
+    def _lacks_clicks(self) -> bool:
+        """Whether demand is that of clicks, and only other arms have any."""
+        if self._settings.baseline != "demand" or self._inputs.relevant is not None:
+            return False
+        return not self._log.was_clicked and any(
+            arm.log.was_clicked for arm in self._inputs.arms.shown
+        )
+
     def _choices(self) -> int | None:
+        if self._lacks_clicks:
+            return 0
         if self._settings.baseline != "demand" or not isinstance(self._baseline, ShareOf):
             return None
         by_item = self._baseline.basis.lists.item_sums(self._inputs.catalogue.unknown + 1)
@@ -227,26 +249,12 @@ class ArmMeasurements:
     def _activity(self) -> Activity:
         return Activity.of(self._log, self._inputs.reranker.policy, self._inputs.relevant)
 
-    @cached_property
-    def _users_side(self) -> UsersSide | None:
-        if not (by := self._settings.by):
-            return None
+    def _compare_users(self) -> UsersSide:
         inputs = self._inputs
-        try:
-            totals = unit_totals(self._log, self._before, inputs.catalogue, inputs.relevant)
-            return compare_users(self._log, totals, inputs.users, by, self._activity, self._testing)
-        except InputError as error:
-            # What is said of the lists, such as how few users they have, is true of this arm only.
-            if inputs.arms.several and error.source in (None, self._log.read.table.source):
-                raise InputError(
-                    f"(arm {self._arm.name!r}) {error.problem}",
-                    f"{error.advice} To audit the other arms alone, add {{}}.".lstrip(),
-                    *error.options,
-                    Option("where"),
-                    source=error.source,
-                    row=error.row,
-                ) from None
-            raise
+        totals = unit_totals(self._log, self._before, inputs.catalogue, inputs.relevant)
+        return compare_users(
+            self._log, totals, inputs.users, self._settings.by, self._activity, self._testing
+        )
 
     @cached_property
     def _floor_search(self) -> FloorSearch | None:

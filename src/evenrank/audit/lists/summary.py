@@ -37,6 +37,7 @@ class ArmSummary(TypedDict):
         period: The length of a period; None where there are not two.
         choices: Under the baseline `"demand"`, the clicks or hits that it rests on.
         compared_with: What a change is from: `"before"`, or the recommender's `"own order"`.
+        by: The attributes that users are compared by; none in an arm where they cannot be.
         activity: The table that says how active users are, where they are compared.
         all_users: The number of users compared by attribute, and each measure over all of them.
         unchanged: `ndcg`, `share` and `exposure` in the recommender's own order.
@@ -73,7 +74,7 @@ class SharedSummary(AuditSummary):
         provider: The column that was named as such.
         statements_by: The column that the table `providers` has a row for each value of.
         drawn_by: The columns that were found to decide a protected label, with those labels.
-        arms_left_out: Those that have too few users to be described.
+        arms_left_out: Those that are too small to be described.
     """
 
     protect: dict[str, list[str]]

@@ -38,9 +38,11 @@ def arm_findings(measurements: Measurements[ListsSummary]) -> Iterator[Finding]:
     if left_out := summary["arms_left_out"]:
         text = (
             f"{quoted(left_out)} {several(len(left_out), 'has', 'have')} under {FEWEST_PEOPLE} "
-            f"users, and so {several(len(left_out), 'is', 'are')} neither described nor checked."
+            "users or anonymous lists, and so "
+            f"{several(len(left_out), 'is', 'are')} neither described nor checked."
         )
         yield Finding(Tier.CONTEXT, text)
+    yield from (Finding(Tier.CONTEXT, text) for text in _not_measured(measurements))
     others = [name for name, arm in measurements.arms.items() if "constraints" not in arm.tables]
     if others and (policy := summary["policy"]):
         why = "checksum" if policy["by_checksum"] else "name"
@@ -49,6 +51,23 @@ def arm_findings(measurements: Measurements[ListsSummary]) -> Iterator[Finding]:
             f"{policy['source']}, and {several(len(others), 'is', 'are')} not checked against it."
         )
         yield Finding(Tier.CONTEXT, text)
+
+
+def _not_measured(measurements: Measurements[ListsSummary]) -> Iterator[str]:
+    """What some arms lack the data for."""
+    summaries = {name: arm.summary for name, arm in measurements.arms.items()}
+    if unclicked := [name for name, each in summaries.items() if each["choices"] == 0]:
+        has = several(len(unclicked), "has", "have")
+        yield f"{quoted(unclicked)} {has} no clicks, and so no demand to be compared with."
+    table = measurements.tables["arms"]
+    if "ndcg" in table and (unjudged := table.filter(pl.col("ndcg").is_null())["arm"].to_list()):
+        yield f"Accuracy is undefined in {quoted(unjudged)}, whose lists the test table lacks."
+    uncompared = [name for name, each in summaries.items() if not each["by"]]
+    if uncompared and measurements.summary["by"]:
+        yield (
+            f"Groups of users are not compared in {quoted(uncompared)}: too few users are in every "
+            "table, or they form no groups. An audit of one arm alone gives its cause."
+        )
 
 
 def _side_by_side(rows: list[Row], summary: ListsSummary) -> Finding:
@@ -63,7 +82,9 @@ def _side_by_side(rows: list[Row], summary: ListsSummary) -> Finding:
 def _against_control(row: Row, control: Row, summary: ListsSummary) -> Finding:
     unjudged = {"share", "exposure"} - {summary["column"]}
     verdicts = {
-        name: row[f"{name}_verdict"] for name in MEASURES if name in row and name not in unjudged
+        name: row[f"{name}_verdict"]
+        for name in MEASURES
+        if name not in unjudged and None not in (row.get(name), control.get(name))
     }
 
     def phrase(name: str, level: str) -> str:
