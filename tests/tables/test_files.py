@@ -286,3 +286,17 @@ def test_lists_in_utf8_are_read_beside_items_in_another_encoding(tmp_path):
     lists.write_text("item_id,rank\nmug,1\njug,2\nчай,3\n", "utf-8")
     audit = er.audit_lists(lists, items, protect={"size": "small"}, encoding="cp1251")
     assert audit.groups["share"][0] == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "gbk", "utf-16"])
+def test_items_in_utf8_are_read_beside_ratings_in_another_encoding(tmp_path, encoding):
+    items, ratings = tmp_path / "items.csv", tmp_path / "ratings.csv"
+    items.write_text("item_id,title\nmug,Кружка\nчай,Чай\n", "utf-8")
+    ratings.write_text("item_id,rating\nmug,5\nчай,4\n", encoding)
+    board = er.rank(ratings, items=items, method=er.Mean(), encoding=encoding)
+    assert board.items["item_id", "title"].rows() == [("mug", "Кружка"), ("чай", "Чай")]
+
+
+def test_an_encoding_of_seven_bits_is_not_taken_for_ascii(tmp_path, board):
+    (path := tmp_path / "ratings.csv").write_text("item_id,rating\n緑茶,4\n", "iso-2022-jp")
+    assert board(path, encoding="iso-2022-jp") == {"緑茶": (4, 1)}

@@ -30,6 +30,13 @@ def test_a_review_counts_once_and_withdraws_no_other(rows, expected, write, boar
     assert board(write("r.csv", "Review ID,user_id,item_id,rating,date\n" + rows)) == expected
 
 
+@pytest.mark.parametrize("other", [8, None])
+def test_shops_may_number_their_reviews_alike(other, board):
+    assert board(rated(5, 1).with_columns(review_id=1, user_id=pl.Series([7, other]))) == {
+        "a": (3, 2)
+    }
+
+
 def test_versions_of_a_review_need_dates(board):
     with pytest.raises(er.InputError, match=r"review 'x' rates item 'a' 4, but 5 in row 1"):
         board(rated(5, 4).with_columns(review_id=pl.lit("x")))

@@ -71,7 +71,7 @@ class Common:
     guest: str | None = None
     """The user id that all guests share, as in 0."""
     encoding: str | None = None
-    """The encoding of text files, if not UTF-8, UTF-16 or Windows-1252."""
+    """The encoding of those text files that are not UTF-8; by default UTF-16 or Windows-1252."""
     json: bool = False
     """Print the summary as JSON on standard output."""
 

@@ -16,9 +16,7 @@ from evenrank.tables.loading import load
 from evenrank.tables.ratings.groups import UNKNOWN
 from evenrank.tables.table import Notes, Table, check_coverage, is_scalar
 
-_PREVIOUS = Role(
-    "previous board", (ITEM, RANK), keeps_others=True, needs_rows=False, may_be_our_own=True
-)
+_PREVIOUS = Role("previous board", (ITEM, RANK), keeps_others=True, needs_rows=False)
 _TITLES = ("title", "name")
 
 

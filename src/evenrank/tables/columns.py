@@ -88,8 +88,6 @@ class Role:
     """Whether a file's ratings and dates are converted as it is read, to save memory."""
     needs_renamed: bool = True
     """Whether a column that the user names must be there, so that a typo cannot pass."""
-    may_be_our_own: bool = False
-    """Whether an earlier run may have written it, in UTF-8 whatever the `encoding` of exports."""
     dat_header: tuple[str, ...] = (USER, ITEM, RATING, TIMESTAMP)
     """The columns of this kind of table in a MovieLens `.dat` file, which has no header."""
 
@@ -107,12 +105,10 @@ class Role:
 RATINGS = Role("ratings", (USER, ITEM, RATING), (TIMESTAMP,))
 HISTORY = Role("history", IDS, (RATING,), guests="drop", needs_renamed=False)
 TEST = Role("test", IDS, (REQUEST, RATING, RELEVANCE, CLICK), guests="keep", needs_renamed=False)
-CANDIDATES = Role(
-    "candidates", IDS, (REQUEST, SCORE, DISTANCE, RANK), guests="keep", may_be_our_own=True
-)
+CANDIDATES = Role("candidates", IDS, (REQUEST, SCORE, DISTANCE, RANK), guests="keep")
 LISTS = replace(CANDIDATES, name="lists", needs_renamed=False)
-BOARD = Role("board", (ITEM, SCORE), may_be_our_own=True)
-WEIGHTS = Role("weights", (USER, WEIGHT), may_be_our_own=True)
+BOARD = Role("board", (ITEM, SCORE))
+WEIGHTS = Role("weights", (USER, WEIGHT))
 FLOORS = Role("floors", (SHARE,), keeps_others=True)
 USERS = Role("users", (USER,), keeps_others=True, dat_header=(USER, "gender", "age", "job", "zip"))
 ITEMS = Role("items", (ITEM,), keeps_others=True, dat_header=(ITEM, "title", "genre"))

@@ -36,7 +36,7 @@ class Reading:
     Attributes:
         columns: Your names for the standard columns, such as `{"user_id": "reviewer"}`. An
             empty name says that there is no such column.
-        encoding: The encoding of text files; by default UTF-8, UTF-16 or Windows-1252.
+        encoding: That of text files which are not UTF-8; by default UTF-16 or Windows-1252.
         missing: Texts that mean "no value", besides an empty cell. They never apply to ids.
         bins: Edges that cut a numeric attribute or feature into classes; an edge opens a class.
         unrated: A rating that means "not rated". Those rows are left out.

@@ -55,7 +55,7 @@ class _Block(NamedTuple):
 
 def read_delimited(file: IO[bytes], path: Path, role: Role, reading: Reading) -> Parsed:
     """Read text with any of the separators."""
-    decoding = Decoding(reading.encoding, path, utf8_first=role.may_be_our_own)
+    decoding = Decoding(reading.encoding, path)
     texts = decoding.blocks(file, _BLOCK_BYTES)
     first = next(texts, b"").removeprefix(codecs.BOM_UTF8)
     try:

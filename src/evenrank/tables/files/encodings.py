@@ -11,20 +11,23 @@ from evenrank.options import Option
 
 REPLACEMENT = "\ufffd"
 """Stands where bytes fit no character."""
+_SEVEN_BIT = ("iso2022", "hz", "utf-7")
+"""Encodings whose every text would pass for UTF-8."""
 
 
 class Decoding:
     """A file's text, and what reading it has shown.
 
     Attributes:
-        encoding: The one given or, from the first block that is not ASCII, the one found.
+        encoding: The one that the first block beyond ASCII was found to have.
         damaged: Whether some bytes fit no character.
         word: Where Windows-1252 was a guess, a word that shows whether it was right.
     """
 
-    def __init__(self, encoding: str | None, path: Path, *, utf8_first: bool = False) -> None:
-        """With `utf8_first`, the given encoding is only for text that is not UTF-8."""
-        self.encoding = None if utf8_first else encoding
+    def __init__(self, encoding: str | None, path: Path) -> None:
+        """The given encoding is only for text that is not UTF-8, since a job's files may differ."""
+        is_seven_bit = encoding and codecs.lookup(encoding).name.startswith(_SEVEN_BIT)
+        self.encoding = encoding if is_seven_bit else None
         self._given = encoding
         self.damaged = False
         self.word: str | None = None

@@ -40,7 +40,6 @@ _DECISIONS = Role(
     needs_any_id=True,
     needs_rows=False,
     needs_renamed=False,
-    may_be_our_own=True,
 )
 
 
