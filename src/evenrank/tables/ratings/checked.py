@@ -108,20 +108,21 @@ def check_ratings(table: Table, asked: RatingOptions) -> Ratings:
     in_thumbs = _make_numeric(table)
     _drop_unrated(table)
     dates = asked.dates
-    decided = matches = None
+    decided = matches = times = None
     accepted = NO_FLAGS
     if asked.decisions is not None:
         if asked.decisions.selectors[START].count():
             _check_dated(table)
             dates = "optional" if dates == "unused" else dates  # A rollup is decided by its days.
-        decided, accepted, matches = apply_decisions(table, asked.decisions)
+        decided, accepted, matches, times = apply_decisions(table, asked.decisions)
     values = table.frame[RATING].to_numpy()
     stated = (0, 1) if in_thumbs and asked.scale is None else asked.scale
     scale = _checked_scale(table, values, stated)
     column = trust_column(table, asked.trust)
     trust = NO_FACTORS if column is None else read_trust(table, column)
     pairs = arrange(table)
-    times = _times_asked_for(table, dates)
+    if times is None or dates != "optional":  # Dates in text are too slow to read twice.
+        times = _times_asked_for(table, dates)
     by_row = [each for each in (values, times, trust, accepted) if each is not None and len(each)]
     pairs = guests_apart(table, pairs, by_row)
     table.count("ratings_by_guests", pairs.user_ids.null_count())

@@ -1,9 +1,11 @@
 """Applying a moderator's decisions: to a table's rows, and to the merged ratings of a rollup."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Flags, owners
+from evenrank.arrays import Flags, Floats, owners
 from evenrank.errors import InputError
 from evenrank.tables.columns import END, ITEM, RATING, REVIEW, START, TIMESTAMP, USER, naming
 from evenrank.tables.ratings.arranged import Ratings
@@ -23,6 +25,17 @@ from evenrank.tables.table import Table
 from evenrank.tables.times import DAY, seconds
 
 _ROUNDING = 1e-6  # A rating in single precision is not quite the number that a table spells.
+
+
+class Applied(NamedTuple):
+    """What is known of a table once its excluded rows are gone."""
+
+    decided: pl.DataFrame
+    """All the decided rows, with those that are gone."""
+    accepted: Flags
+    matches: Matches
+    times: Floats | None
+    """The seconds of each row, if the decisions needed them."""
 
 
 def covered(rated: pl.DataFrame, selectors: pl.DataFrame, on: str) -> pl.DataFrame:
@@ -75,11 +88,8 @@ def _decided(rows: pl.DataFrame, pairs: pl.DataFrame) -> tuple[pl.DataFrame, Fla
     return decided.drop("row", "decision").hstack(own), accepted, excluded
 
 
-def apply_decisions(table: Table, decisions: Decisions) -> tuple[pl.DataFrame, Flags, Matches]:
-    """Drop the excluded rows, and the ratings that they had replaced.
-
-    Give all the decided rows, and which of those left are accepted.
-    """
+def apply_decisions(table: Table, decisions: Decisions) -> Applied:
+    """Drop the excluded rows, and the ratings that they had replaced."""
     selectors = decisions.selectors
     if selectors[REVIEW].count() and REVIEW not in table.frame:
         raise InputError(
@@ -102,7 +112,8 @@ def apply_decisions(table: Table, decisions: Decisions) -> tuple[pl.DataFrame, F
     table.drop(replaced[~excluded], "earlier_ratings_replaced")
     table.count("rows_accepted", int(accepted.sum()))
     matches = Matches.of(decisions, pairs["decision"].to_numpy(), rows)
-    return decided, accepted[~excluded & ~replaced], matches
+    left = ~excluded & ~replaced
+    return Applied(decided, accepted[left], matches, times[left] if is_dated else None)
 
 
 def roll_up(ratings: Ratings, rollup: Rollup, decisions: Decisions | None) -> Ratings:
