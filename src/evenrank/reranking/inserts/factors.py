@@ -19,6 +19,7 @@ _PASSES = 6
 _PSEUDO_COUNT = 3.0
 _MOST_PAIRS = 5_000_000  # A longer history is sampled by user, which bounds time and memory.
 _ROUNDING = 1e-10
+_ROWS_AT_ONCE = 512
 
 
 class HistorySample(NamedTuple):
@@ -95,17 +96,35 @@ def _leading_directions(matrix: Any, popular: Floats) -> tuple[Floats, Floats]:
     That one says only what everybody likes, which the recommender knows.
     """
     popular = popular / (np.linalg.norm(popular) or 1.0)
+    if matrix.shape[0] < matrix.shape[1]:  # Products then jump about in the smaller array alone.
+        matrix = matrix.tocsc()
     basis = np.random.default_rng(0).standard_normal((len(popular), DIMENSIONS))
+    _project_out(popular, basis)
     squares = np.zeros(0)
     for _ in range(_PASSES):
-        basis -= np.outer(popular, popular @ basis)
-        basis = matrix.T @ (matrix @ basis)
-        basis -= np.outer(popular, popular @ basis)
+        basis = matrix @ basis  # In two steps, so that the old basis is freed before the new.
+        basis = matrix.T @ basis
+        _project_out(popular, basis)
         squares, rotation = np.linalg.eigh(basis.T @ basis)
         kept = squares > _ROUNDING * squares.max(initial=1.0)
         squares = squares[kept]
-        basis = basis @ (rotation[:, kept] / np.sqrt(squares))
+        rotation = rotation[:, kept] / np.sqrt(squares)
+        for rows in _blocks(len(basis)):
+            basis[rows, : len(squares)] = basis[rows] @ rotation
+        basis = basis[:, : len(squares)]
     return basis, squares**0.25
+
+
+def _project_out(direction: Floats, basis: Floats) -> None:
+    """Make each column orthogonal to a unit vector, in place."""
+    along = direction @ basis
+    for rows in _blocks(len(basis)):
+        basis[rows] -= np.outer(direction[rows], along)
+
+
+def _blocks(rows: int) -> list[slice]:
+    """Few enough rows at a time that what is made of them stays in the processor's cache."""
+    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows, _ROWS_AT_ONCE)]
 
 
 def _unit(vectors: Floats) -> Floats:
