@@ -74,7 +74,7 @@ def test_stating_an_outcome_selects_targets_and_a_saved_policy_repeats_it(cli):
 def test_max_loss_reports_its_loss_and_margin(cli):
     ran = cli(*RERANK, "--max-loss", "0.02", "--test", "test.csv")
     assert ran.status == 0
-    assert "is a margin for chance" in ran.err
+    assert "a margin for chance" in ran.err
 
 
 def test_protect_lists_quote_as_csv_does(cli, market):

@@ -122,6 +122,14 @@ def test_nothing_is_inserted_by_default_or_without_a_need():
     assert not reranker.rerank(candidates)["inserted"].any()
 
 
+def test_a_request_with_no_candidates_gets_no_list():
+    items, candidates = market()
+    method = er.Targets(each={"item_id": 0.2}, inserts=2)
+    reranker = er.Reranker(items, method=method).fit(candidates)
+    assert len(reranker.rerank_one(1, [3], [0.5])[0]) == 3
+    assert len(reranker.rerank_one(1, [], [])[0]) == 0
+
+
 def test_a_strict_floor_for_one_item_among_many_is_met_and_a_ceiling_holds():
     items, candidates = market(items=3_000)
     items = items.with_columns(new=pl.col("item_id") == 2_500)

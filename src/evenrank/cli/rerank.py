@@ -171,7 +171,7 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
         yield (
             f"nDCG loss: {budget['held_out_loss']:.2%} (95% interval {budget['held_out_low']:.2%} "
             f"to {budget['held_out_high']:.2%}) on {budget['held_out_users']:,} test users. The "
-            f"rest of the budget of {budget['max_loss']:.2%} is a margin for chance."
+            f"budget of {budget['max_loss']:.2%} must also hold a margin for chance."
         )
         if "worst_third" in budget:
             yield (

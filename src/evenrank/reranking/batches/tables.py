@@ -40,8 +40,7 @@ def picked_rows(chunk: Chunk, batch: Batch, picks: Ints) -> pl.DataFrame:
     """
     slots = np.flatnonzero(picks >= 0)
     lists, places = divmod(slots, picks.shape[1])
-    cleaned = batch.lists.positions if len(batch.items) else np.zeros(1, np.int64)
-    positions = cleaned.take(picks.take(slots), mode="clip")
+    positions = batch.lists.positions.take(picks.take(slots), mode="clip")
     frame = chunk.table.frame
     first_rows = chunk.raw.offsets[:-1].astype(np.uint32)
     item_rows = positions

@@ -155,7 +155,8 @@ def find_options(
             places[ring.drawn + step] = first + step - size * (first + step >= size)
         _affinities(ring.rows, ring.vectors, user_vectors, profile_rows[user], places, affinities)
 
-        low = 0
+        # A list of inserts alone would hide a recommender that has failed.
+        low = 0 if end > start else len(places)
         while low < len(places):
             high = low + 1 if low < ring.drawn else min(low + run, len(places))
             best = _best(affinities, low, high)
