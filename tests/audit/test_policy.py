@@ -271,6 +271,50 @@ def test_an_export_of_the_log_is_read_alike(items, requests_of, policy, tmp_path
     assert "per seller" in audit.html
 
 
+@pytest.fixture
+def pinned_log(requests_of):
+    """Three pins of one seller, then an insert past the end of the recommender's list."""
+    is_pin = pl.col("rank") < 4
+    return requests_of([20, 21, 22, 1]).with_columns(
+        pinned=is_pin, inserted=~is_pin, original_item_id=pl.when(is_pin).then("item_id")
+    )
+
+
+def with_flags(log, true, false):
+    return log.with_columns(pl.col("pinned", "inserted").replace_strict({True: true, False: false}))
+
+
+@pytest.mark.parametrize(("true", "false"), [("TRUE", "FALSE"), ("yes", None), (1.0, 0.0)])
+def test_a_log_that_pandas_saved_keeps_its_flags_and_own_order(
+    items, pinned_log, policy, tmp_path, true, false
+):
+    path = tmp_path / "log.csv"
+    with_flags(pinned_log, true, false).to_pandas().to_csv(path, index=False)
+    assert ",20.0" in path.read_text()
+    audit = er.audit_lists(path, items, policy=policy("caps = { seller = 2 }"))
+    assert audit.failed == []
+    changed = audit.providers.filter(pl.col("slots") > 0)
+    assert changed["slots_before", "gained", "inserted"].rows() == [(0, 60, 60), (180, 0, 0)]
+
+
+@pytest.mark.parametrize(("true", "false"), [("WAHR", "FALSCH"), (-1, 0)])
+def test_other_flags_are_refused(items, pinned_log, policy, true, false):
+    log = with_flags(pinned_log, true, false)
+    with pytest.raises(er.InputError, match="neither true nor false"):
+        er.audit_lists(log, items, policy=policy("caps = { seller = 2 }"))
+
+
+def test_original_items_of_another_kind_are_refused(items, pinned_log):
+    log = pinned_log.with_columns(original_item_id=pl.format("sku{}", "original_item_id"))
+    with pytest.raises(er.InputError, match="0% of the rows have their original_item_id"):
+        er.audit_lists(log, items, protect={"size": "small"})
+
+
+def test_no_checksum_looks_like_a_number(policy):
+    for k in range(1, 20):
+        assert open_policy(policy(f"k = {k}\n{FLOOR}")).checksum[0].isalpha()
+
+
 def test_a_policy_of_caps_alone_leaves_arms_nothing_to_compare(items, requests_of, policy):
     log = pl.concat([requests_of([20, 21], policy="a"), requests_of([20, 25], policy="b")])
     audit = er.audit_lists(log, items, policy=policy("caps = { seller = 1 }"), arm={"policy": "a"})

@@ -139,6 +139,20 @@ class Table:
             raise self.stray_texts(bad[0], problem, strays, guess=guess)
         return parsed.to_numpy()
 
+    def flags(self, column: str) -> Flags:
+        """A column of true and false, with false wherever the value is missing."""
+        cells = self.frame[column]
+        if cells.dtype == pl.Boolean:
+            return cells.fill_null(False).to_numpy()
+        codes, _, rows = number(column_keys(cells.cast(pl.String)))
+        words = self.text(cells[rows]).str.to_lowercase().str.strip_suffix(".0").fill_null("0")
+        is_true = words.is_in([*numbers.TRUE, "1"])
+        if len(bad := (~is_true & ~words.is_in([*numbers.FALSE, "0"])).arg_true()):
+            row = int(rows[bad.to_numpy()].min())
+            problem = f"{column} {cells[row]!r} is neither true nor false."
+            raise self.error(row, problem, "Write true and false, or 1 and 0.")
+        return is_true.to_numpy()[codes]
+
     def stray_texts(self, row: int, problem: str, texts: pl.Series, *, guess: bool) -> InputError:
         """The error for cells that are not what their column holds, with the ways to pass them."""
         distinct = texts.unique(maintain_order=True)

@@ -144,7 +144,7 @@ class ArmComparison:
         table = log.read.table
         values = read_values(value, table, self._inputs.items)[log.read.rows]
         if self._inputs.has_clicks:
-            return np.asarray(values * log.flags(CLICK))
+            return np.asarray(values * (log.amounts(CLICK) > 0 if log.has(CLICK) else 0))
         if not matches(value, table.frame.columns):
             raise InputError(
                 f"nothing says which items were chosen, and so earned their {value}.",

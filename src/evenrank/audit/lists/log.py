@@ -40,7 +40,7 @@ from evenrank.tables.keys.long_columns import long_column_keys
 from evenrank.tables.keys.numbering import Numbered, number
 from evenrank.tables.loading import load
 from evenrank.tables.reading import Reading
-from evenrank.tables.table import Table, TableLike
+from evenrank.tables.table import Table, TableLike, check_coverage
 from evenrank.tables.times import complete_seconds
 
 _LOG = replace(LISTS, may_have=(*LISTS.may_have, TIMESTAMP, CLICK, POLICY))
@@ -108,7 +108,9 @@ class Log:
 
     def flags(self, column: str) -> Flags:
         """The slots for which a column says true; none where the log lacks it."""
-        return self.amounts(column) > 0 if self.has(column) else np.zeros(len(self.items), bool)
+        if not self.has(column):
+            return np.zeros(len(self.items), bool)
+        return self.read.table.flags(column)[self.read.rows]
 
     def clicks(self) -> Floats | None:
         """The clicks on each slot, where the log has them."""
@@ -117,7 +119,7 @@ class Log:
     @cached_property
     def was_clicked(self) -> bool:
         """Whether any slot has a click."""
-        return bool(self.flags(CLICK).any())
+        return self.has(CLICK) and bool((self.amounts(CLICK) > 0).any())
 
     def in_own_order(self, catalogue: Catalogue) -> "Log | None":
         """The same slots as the recommender had filled them, if the log says so of them all."""
@@ -130,7 +132,14 @@ class Log:
             table.count("slots_without_an_original_item", unsaid)
             return None
         read = self.read._replace(shown=replace(self.read.shown, item_keys=keys))
-        return replace(self, read=read, items=catalogue.index.find(keys))
+        items = catalogue.index.find(keys)
+        is_known = items < catalogue.unknown
+        is_filled = keys != NOBODY
+        missing = table.frame[ORIGINAL_ITEM][self.read.rows[is_filled & ~is_known]]
+        check_coverage(
+            int(is_known.sum()), int(is_filled.sum()), missing, table.source, "the items table"
+        )
+        return replace(self, read=read, items=items)
 
 
 def load_log(

@@ -80,4 +80,6 @@ class StatedPolicy:
         """
         promised = replace(self, reading=Reading(bins=self.reading.bins)).document()
         text = json.dumps(promised, sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:_CHECKSUM_DIGITS]
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        # It starts with a letter, so that no spreadsheet or data frame takes it for a number.
+        return digest.lstrip("0123456789")[:_CHECKSUM_DIGITS]

@@ -8,7 +8,7 @@ import polars as pl
 
 from evenrank.tables import columns, where
 from evenrank.tables.arrow import iso_moments
-from evenrank.tables.columns import ALL_IDS, ITEM, RATING, TIMES, USER, Role
+from evenrank.tables.columns import ALL_IDS, ITEM, ORIGINAL_ITEM, RATING, TIMES, USER, Role
 from evenrank.tables.files.writing import FORMULA
 from evenrank.tables.reading import Reading
 from evenrank.tables.selection import used_columns
@@ -26,6 +26,8 @@ class ColumnTypes:
         self.odd_ids = False
         self._dates = role.compact and not reading.missing  # A date may be a mark of no value.
         self._meanings = {header: column for column, header in standard.items()}
+        if ORIGINAL_ITEM in role.extras:
+            self._meanings |= dict.fromkeys(columns.matches(ORIGINAL_ITEM, headers), ITEM)
         self._at = {h: str(place) for h, place in used_columns(headers, role, reading).items()}
         self.places = list(self._at.values())
         if reading.time_format:  # The format may count on leading zeros.
