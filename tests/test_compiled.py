@@ -40,6 +40,20 @@ with event.install_recorder("numba:compile") as compiled:
     print(multiplied(Bundle(ast.literal_eval(sys.argv[1]))))
 print("compiled" if compiled.buffer else "cached")
 """
+ROUNDING = """
+import sys
+from evenrank.compiled import subroutine, summing_kernel
+
+@subroutine
+def rounded_away(number):
+    return (number + 1e17) - 1e17
+
+@summing_kernel
+def caller(number):
+    return rounded_away(number)
+
+print(caller(float(sys.argv[1])))
+"""
 COMPILED = ["42", "compiled"]
 CACHED = ["42", "cached"]
 
@@ -152,3 +166,8 @@ def test_what_a_read_only_cache_lacks_is_kept_at_home(package):
 def test_nowhere_to_cache(package):
     package.make_read_only(package.folder)
     assert package.run() == COMPILED
+
+
+def test_a_subroutine_adds_as_written_whoever_calls_it(package):
+    (package.source / "program.py").write_text(ROUNDING)
+    assert package.run(1.0) == ["0.0"]

@@ -26,7 +26,8 @@ Value = TypeVar("Value")
 Fields: TypeAlias = tuple[Any, ...]
 """A named tuple as a bare one, for a kernel that every request calls. Numba takes a microsecond to
 recognise a named tuple, and a whole request has twenty."""
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# Where `fastmath` is not stated, a subroutine inherits it from its first caller.
+_OPTIONS: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Kernels raise none of these themselves, so a call that did has not yet run.
 _DAMAGE = EOFError, pickle.UnpicklingError
 _CACHE_FAULTS = OSError, *_DAMAGE
@@ -155,7 +156,11 @@ def _package_checksum() -> int:
 
 
 def summing_kernel(function: Function) -> Function:
-    """A kernel that may add in another order than it is written in, but the same in every run."""
+    """A kernel that may add in another order than it is written in, but the same in every run.
+
+    Only Python may call it. A copy inside another kernel is optimised again, and may then add in
+    one order where it was just compiled, and in another where it comes from the cache.
+    """
     return kernel(function, fastmath={"reassoc", "nsz"})
 
 

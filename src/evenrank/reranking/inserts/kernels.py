@@ -58,7 +58,7 @@ def sum_vectors(offsets: Ints, rows: Ints, vectors: Floats, sums: Floats) -> Non
             sums[user, dimension] = total[dimension] / np.sqrt(square)
 
 
-@summing_kernel
+@inlined
 def _affinities(
     rows: Ints, vectors: Floats, users: Floats, user: int, places: Ints, out: Floats
 ) -> None:
@@ -100,7 +100,7 @@ def _mark(items: Ints, start: int, end: int, mark: float, marks: Floats) -> None
         marks[items[at]] = mark
 
 
-@kernel
+@summing_kernel
 def find_options(
     lists: Fields,
     items: Ints,
