@@ -130,7 +130,7 @@ def test_the_jobs_reach_every_kernel_with_all_the_types_that_commands_give_it(fo
     ran = subprocess.run(command, input=lines, cwd=folder, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr[-800:]
     found = json.loads((folder / "found.json").read_text())
-    assert len(found) == 1 + len(COMMANDS) + 3
+    assert len(found) == 1 + len(COMMANDS) + len(list(folder.glob("*.evenrank")))
     missing = next(((where, kernels) for where, kernels in found.items() if kernels), None)
     assert missing is None, "Add a job to warming.JOBS, or give the kernel its usual types."
 

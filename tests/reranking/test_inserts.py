@@ -351,3 +351,9 @@ def test_interpreted_kernels_insert_too():
     printed = subprocess.check_output([sys.executable, "-c", INTERPRETED], env=environment)
     # Prices start at 0, so the first list has no insert.
     assert printed.strip() == b"[1, 2, 2, 2]"
+
+
+def test_inserts_with_no_floor_ask_for_one(tmp_path):
+    (tmp_path / "policy.toml").write_text("[method]\ninserts = 2\n")
+    with pytest.raises(er.InputError, match="needs an outcome"):
+        er.Reranker.from_file(tmp_path / "policy.toml", market()[0])

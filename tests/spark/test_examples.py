@@ -67,6 +67,9 @@ def test_the_manual_s_examples_run(up, market_folder, market):
     names = {
         name: up(getattr(market, name)) for name in ("ratings", "users", "items", "candidates")
     }
+    Path("policy.toml").write_text(
+        'protect = { seller_size = ["small"] }\n[method]\nname = "targets"\nshare = 0.4\n'
+    )
     for block in re.findall(r"```py\n(.*?)```", page, re.DOTALL):
         exec(block, names)
     assert names["board"].items.count() == market.ratings["item_id"].n_unique()

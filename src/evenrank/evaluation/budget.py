@@ -42,7 +42,22 @@ class BudgetSummary(WorstThird):
 
 
 class Budgeted(NamedTuple):
-    """The `Targets` found, a re-ranker fitted with it, and its loss on the test table."""
+    """What `targets_for_loss` gives.
+
+    Attributes:
+        targets: The `Targets` that was found.
+        reranker: A re-ranker that is fitted with it.
+        summary: Its share, and its loss on the test table.
+
+    Examples:
+        >>> import evenrank as er
+        >>> from evenrank.datasets import Marketplace
+        >>> market = Marketplace(n_users=200, n_items=100, candidates_per_user=30)
+        >>> options = {"test": market.test, "protect": {"seller_size": "small"}, "max_loss": 0.05}
+        >>> found = er.targets_for_loss(market.candidates, market.items, **options)
+        >>> found.reranker.method == found.targets
+        True
+    """
 
     targets: Targets
     reranker: Reranker

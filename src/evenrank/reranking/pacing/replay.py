@@ -44,6 +44,14 @@ class Replayed(NamedTuple, Generic[Frame]):
             log, at up to 200 moments: `before` re-ranking, at `fixed` prices where there is a fit,
             and `live`. Best-effort floors share one `value`: the part of them within a tenth.
         summary: As from `Reranker.rerank_with_summary`.
+
+    Examples:
+        >>> import evenrank as er, polars as pl
+        >>> items = pl.DataFrame({"item_id": [1, 2], "seller": ["big", "small"]})
+        >>> live = er.Reranker(items, method=er.Targets(at_least={"seller": {"small": 0.3}})).live()
+        >>> log = pl.DataFrame({"request_id": "a", "item_id": [1, 2], "score": [0.9, 0.1]})
+        >>> live.replay(log, k=2).lists["item_id"].to_list()
+        [1, 2]
     """
 
     lists: Frame

@@ -9,6 +9,7 @@ from typing import Any
 from evenrank.errors import InputError, suggestion
 from evenrank.options import Option
 from evenrank.reranking.methods.base import RerankingMethod
+from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.policy import saving
 from evenrank.reranking.policy.building import CatalogueSettings
 from evenrank.reranking.policy.guards import Guards
@@ -141,6 +142,11 @@ def _method(settings: Mapping[str, Any], reading: Reading) -> RerankingMethod:
         raise InputError(problem, "Check {}.", Option("method"))
     own = _part(settings, method)
     if strays := [each for each in settings if each in METHOD_KEYS and each not in own]:
+        if "method" not in settings and method is not Targets and strays[0] in keys_of(Targets):
+            outcomes = Option("share"), Option("each")
+            raise InputError(
+                "", "{} needs an outcome, such as {} or {}.", Option(strays[0]), *outcomes
+            )
         raise InputError("", f"{{}} does not apply to the method {method.name}.", Option(strays[0]))
     if not isinstance(own.get("floors", {}), Mapping):
         own["floors"] = read_floors(own["floors"], reading)

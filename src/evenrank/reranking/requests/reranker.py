@@ -28,6 +28,13 @@ class ExplainedList(NamedTuple):
         original_ranks: Each item's rank before re-ranking, from 1: pins first, then by score. An
             insert has -1.
         reasons: What moved each item; None if nothing did.
+
+    Examples:
+        >>> import evenrank as er, polars as pl
+        >>> items = pl.DataFrame({"item_id": [1, 2, 3], "seller": ["big", "big", "small"]})
+        >>> reranker = er.Reranker(items, caps={"seller": 1})
+        >>> reranker.rerank_one("ann", [1, 2, 3], [3, 2, 1], explain=True).original_ranks.tolist()
+        [1, 3]
     """
 
     item_ids: NDArray[Any]
