@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from evenrank.arrays import Floats, Ints, ratio
+from evenrank.arrays import Flags, Floats, Ints, ratio
 from evenrank.audit.lists.item_groups import ItemGroups
 from evenrank.audit.lists.log import Log
 from evenrank.audit.lists.shares import Breakdown, ItemLists, Sample
@@ -16,6 +16,9 @@ from evenrank.evaluation.read_lists import ReadLists
 from evenrank.evaluation.resampling import Bootstrap
 from evenrank.options import Option
 from evenrank.reranking.policy.catalogue import Catalogue
+from evenrank.reranking.policy.guards import Removal
+from evenrank.reranking.policy.policy import Policy
+from evenrank.tables.candidates.cleaning import RawLists
 from evenrank.tables.columns import CLICK, REQUEST, naming
 from evenrank.tables.keys.ids import NOBODY, column_keys, paired_keys
 from evenrank.tables.keys.numbering import Index, group_rows, number
@@ -72,9 +75,10 @@ class Stated:
 Baseline: TypeAlias = ShareOf | Stated
 
 
-def whole_catalogue(catalogue: Catalogue) -> Sample:
-    """Every item once."""
-    return Sample(ItemLists.of(np.array([0, catalogue.unknown]), np.arange(catalogue.unknown)))
+def whole_catalogue(in_stock: Flags) -> Sample:
+    """Every item in stock once."""
+    items = np.flatnonzero(in_stock)
+    return Sample(ItemLists.of(np.array([0, len(items)]), items))
 
 
 def held_out_choices(relevant: Relevant, catalogue: Catalogue, bootstrap: Bootstrap) -> Sample:
@@ -115,16 +119,17 @@ class Offered(NamedTuple):
     """Whether each list has one set of candidates, which stand best first."""
 
 
-def candidates_of(log: Log, shown: Sample, candidates: ReadLists, catalogue: Catalogue) -> Offered:
-    """Find each list's candidates.
+def candidates_of(log: Log, shown: Sample, candidates: ReadLists, policy: Policy) -> Offered:
+    """Find each list's candidates, less those that the policy's guards remove.
 
     They are those of its request where both tables name requests, else all those of its user,
     and for a table with no users, all the candidates there are.
     """
     theirs, ours = _matching_keys(candidates, log.read)
     owners = number(theirs)
-    items = candidates.positions_in(catalogue, candidates.table.source)
-    offsets, order = group_rows(owners.codes[candidates.shown.owners], len(owners.keys) + 1)
+    kept = _left_by_guards(candidates, policy)
+    items = candidates.positions_in(policy.catalogue, candidates.table.source)[kept]
+    offsets, order = group_rows(owners.codes[candidates.shown.owners[kept]], len(owners.keys) + 1)
     found = Index.of(owners.keys).find(ours)
     without = int((found == len(owners.keys)).sum())
     if 2 * without > len(found):
@@ -134,6 +139,13 @@ def candidates_of(log: Log, shown: Sample, candidates: ReadLists, catalogue: Cat
     ordered = "unordered" not in candidates.table.notes
     in_order = ordered and log.whole_lists and not without and len(owners.keys) == len(theirs)
     return Offered(Sample(lists, shown.blocks, shown.periods), in_order)
+
+
+def _left_by_guards(candidates: ReadLists, policy: Policy) -> Flags | slice:
+    lists = candidates.shown
+    raw = RawLists(lists.user_keys, lists.offsets, lists.item_keys, scores=np.empty(0))
+    removals = policy.guards.removals(raw, policy.catalogue, policy.profiles)
+    return slice(None) if removals is None else np.asarray(removals == Removal.NONE)
 
 
 def _matching_keys(candidates: ReadLists, lists: ReadLists) -> tuple[Ints, Ints]:

@@ -31,6 +31,8 @@ def rerank_command(
         "columns": {name: own for name, own in reading.columns.items() if name in renamed},
         "k": k,
     }
+    guards = asdict(inputs.reranker.policy.guards)
+    options |= {name: each for name, each in guards.items() if each}
     for keyword, value in options.items():
         if value not in (None, (), [], {}):
             words += Option(keyword, value).arguments()

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Floats, ratio, sums_by
+from evenrank.arrays import Flags, Floats, ratio, sums_by
 from evenrank.audit.lists.log import Log
 from evenrank.audit.pooling import FEWEST_PEOPLE
 from evenrank.audit.titles import with_titles
@@ -20,10 +20,10 @@ _SLOTS_SEARCHED = 200_000
 
 
 def concentration_tables(
-    by_item: Floats, provider: Feature | None
+    by_item: Floats, in_stock: Flags, provider: Feature | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The concentration of exposure, and the providers with none, largest first."""
-    rows = [_concentration("items", by_item)]
+    """How concentrated exposure is in the stock, and the providers with none, largest first."""
+    rows = [_concentration("items", by_item[in_stock])]
     never = pl.DataFrame(schema={"provider": pl.String, "items": pl.Int64})
     if provider is not None:
         if not len(provider.items):
@@ -32,7 +32,7 @@ def concentration_tables(
             )
         size = len(provider.labels)
         exposure = sums_by(provider.values, by_item[provider.items], size)
-        owned = np.bincount(provider.values, minlength=size)
+        owned = np.bincount(provider.values[in_stock[provider.items]], minlength=size)
         rows.append(_concentration("providers", exposure[owned > 0]))
         never = pl.DataFrame({"provider": provider.labels, "items": owned})
         never = never.filter((exposure == 0) & (owned > 0))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from evenrank.arrays import Floats, Ints, ratio, sums_by
+from evenrank.arrays import Flags, Floats, Ints, ratio, sums_by
 from evenrank.audit.lists.baselines import Baseline, ShareOf
 from evenrank.audit.lists.best_group import BestGroup
 from evenrank.audit.lists.item_groups import ItemGroups, ItemSets
@@ -75,6 +75,7 @@ def exposure_table(
     groups: ItemGroups,
     shown: Shown,
     by_item: Floats,
+    in_stock: Flags,
     baseline: Baseline,
     owners: Sequence[Owners],
     testing: Testing,
@@ -84,8 +85,8 @@ def exposure_table(
     expected = baseline.shares(resampled)
     parts = {name: resampled(sample, groups) for name, sample in shown.samples.items()}
     columns: dict[str, Any] = {
-        "items": groups.matrix.sum(axis=0).astype(np.int64),
-        "items_never_shown": ((by_item == 0) @ groups.matrix).astype(np.int64),
+        "items": (in_stock @ groups.matrix).astype(np.int64),
+        "items_never_shown": ((in_stock & (by_item == 0)) @ groups.matrix).astype(np.int64),
         "baseline": expected[:, 0],
     }
     for name, part in parts.items():

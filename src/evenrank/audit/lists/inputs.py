@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
+from evenrank.arrays import Flags
 from evenrank.audit.lists.arms import Arm, Arms, controls_of, earlier_lists, read_arms
 from evenrank.audit.lists.log import Log, load_log, read_log_candidates, too_few_users
 from evenrank.audit.lists.promises import PolicyFile, Promises
@@ -18,6 +21,7 @@ from evenrank.reranking.methods.boost import Boost
 from evenrank.reranking.methods.targets import Targets
 from evenrank.reranking.policy.building import set_up
 from evenrank.reranking.policy.catalogue import Catalogue, Protect, checked_protect
+from evenrank.reranking.policy.guards import Guards
 from evenrank.reranking.policy.profiles import HistoryTotals
 from evenrank.reranking.reranker import Reranker
 from evenrank.tables.candidates.chunks import Candidates
@@ -35,7 +39,7 @@ class ListInputs:
 
     items: Items
     reranker: Reranker
-    """Holds the catalogue and the history."""
+    """Holds the catalogue, the history and the policy's guards."""
     promises: Promises | None
     arms: Arms
     under_policy: list[str]
@@ -88,6 +92,16 @@ class ListInputs:
     def catalogue(self) -> Catalogue:
         """The items' features and protected values."""
         return self.reranker.policy.catalogue
+
+    @cached_property
+    def in_stock(self) -> Flags:
+        """The known items that are available, or that were when the log showed them."""
+        flags = np.array(self.catalogue.may_be_shown)
+        if self.catalogue.available is not None:
+            for arm in self.arms.shown:
+                flags[arm.log.items] = True
+            flags[self.catalogue.unknown] = False
+        return flags
 
     @cached_property
     def candidate_lists(self) -> ReadLists | None:
@@ -147,7 +161,8 @@ def _reranker_and_promises(
     else:
         example = Option("protect", {"genre": ["Horror", "Music"]})
         raise InputError("Say which items to look at,", "as in {}.", example)
-    return Reranker.from_policy(*set_up(items, history, own, method, reading)), promises
+    guards = settings.policy.stated.guards if settings.policy else Guards()
+    return Reranker.from_policy(*set_up(items, history, own, method, reading, guards)), promises
 
 
 def _united(first: Protect | None, second: Protect | None) -> dict[str, tuple[str, ...]]:

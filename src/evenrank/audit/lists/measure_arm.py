@@ -89,7 +89,7 @@ class ArmMeasurements:
         tables = {"groups": self._groups_table()}
         by_item = self.shown.samples["exposure"].lists.item_shares(inputs.catalogue.unknown + 1)
         tables["concentration"], tables["never_shown"] = concentration_tables(
-            by_item[:-1], job.provider
+            by_item, inputs.in_stock, job.provider
         )
         tables["most_shown"] = most_shown(by_item[:-1], self._log, inputs.items)
         if self._periods is not None:
@@ -169,7 +169,13 @@ class ArmMeasurements:
         job = self._job
         by_item = self.shown.judged.lists.item_shares(self._inputs.catalogue.unknown + 1)
         table = exposure_table(
-            job.groups, self.shown, by_item, self._baseline, job.owners, self._testing
+            job.groups,
+            self.shown,
+            by_item,
+            self._inputs.in_stock,
+            self._baseline,
+            job.owners,
+            self._testing,
         )
         if self._before is None:
             return table
@@ -182,8 +188,8 @@ class ArmMeasurements:
     def _offered(self) -> Offered | None:
         if (candidates := self._inputs.candidate_lists) is None:
             return None
-        catalogue = self._inputs.catalogue
-        return baselines.candidates_of(self._log, self.shown.judged, candidates, catalogue)
+        policy = self._inputs.reranker.policy
+        return baselines.candidates_of(self._log, self.shown.judged, candidates, policy)
 
     @cached_property
     def _baseline(self) -> Baseline:
@@ -206,7 +212,7 @@ class ArmMeasurements:
         if chosen == "candidates" and self._offered:
             by_lot = baselines.drawn_at_random(self._offered.sample, self._log, shown)
             return ShareOf(groups, by_lot)
-        return ShareOf(groups, baselines.whole_catalogue(catalogue))
+        return ShareOf(groups, baselines.whole_catalogue(self._inputs.in_stock))
 
     @cached_property
     def _lacks_clicks(self) -> bool:

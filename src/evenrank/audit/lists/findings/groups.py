@@ -60,7 +60,8 @@ class GroupFindings:
             due = max(row["baseline"] or 0, row.get("part_before", 0))
             return gap_weight(0, due) * (1 if is_clear else UNPROVEN)
 
-        rows = sorted(self._values.filter(part=0).to_dicts(), key=weight, reverse=True)
+        unshown = self._values.filter(pl.col("items") > 0, part=0)
+        rows = sorted(unshown.to_dicts(), key=weight, reverse=True)
         if not rows:
             return
         row = rows[0]
