@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from bounds import PROMISED_GAP, SOLVER_TOLERANCE, one_list, standard_error
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 from reranking.cases import fitted_lists, memberships, random_batch, targets
@@ -30,6 +30,7 @@ def shares_of(lists, catalogue, measure="slots"):
     st.sampled_from(["slots", "exposure"]),
     st.sampled_from([0.1, 1.0]),
 )
+@example(72723, 2, "ranks", None, "slots", 1.0)  # The best prices leave both lists exactly tied.
 def test_floors_and_ceilings_from_real_lists_are_met(seed, users, scores, caps, measure, noise):
     catalogue, candidates = random_batch(seed, users, scores, width=16)
     random = np.random.default_rng(seed)

@@ -31,6 +31,7 @@ _QUICK_COOLING = 0.3
 _SLOW_PASSES = 46
 _QUICK_PASSES = 45
 _RAISES = 30
+_PRICE_STEP = 2.0**-36
 _HALVINGS = 16
 
 
@@ -113,6 +114,8 @@ class PriceSearch:
     def _try(self, prices: Floats, temperature: float = 0.0) -> Trial:
         announce("Fitting prices", self.passes)
         self.passes += 1
+        # Newton's method can land on an exact tie, which a shortlist may break the other way.
+        prices = np.minimum(np.ceil(prices / _PRICE_STEP) * _PRICE_STEP, self.limits)
         trial = self._shortlists.at(prices, temperature)
         if (merit := self._merit(trial)) > self._best_merit:
             self.best = trial
