@@ -5,13 +5,11 @@ import numpy as np
 from evenrank.compiled import inlined, subroutine
 from evenrank.reranking.selection.bundles import (
     INSERT_RELEVANCE,
-    CandidateLists,
     InsertOptions,
     row_entries,
 )
 from evenrank.reranking.selection.constants import Constants
-from evenrank.reranking.selection.valuation_kernels import ValuedCandidates, cut_of
-from evenrank.tables.candidates.cleaning_kernels import MOVABLE
+from evenrank.reranking.selection.valuation_kernels import ValuedCandidates, cut_of, room_for
 
 _BEST_OF_32 = np.log(32)
 
@@ -45,23 +43,9 @@ def with_options(
     noise makes each item's part of the inserts rise smoothly with its price, as in a logit model.
     """
     lists = valued.lists
-    size = lists.offsets[-1] + options.offsets[-1]
-    users = len(lists.movable)
-    out = ValuedCandidates(
-        lists=CandidateLists(
-            offsets=np.zeros(users + 1, np.int64),
-            items=np.empty(size, np.uint32),
-            relevance=np.empty(size),
-            movable=np.empty(users, MOVABLE),
-        ),
-        sources=np.empty(size, np.uint32),
-        values=np.empty(size),
-        by_score=np.empty(size),
-        by_history=np.empty(size),
-        weights=valued.weights,
-    )
+    out = room_for(lists.offsets[-1] + options.offsets[-1], valued.weights)
     to = 0
-    for user in range(users):
+    for user in range(len(lists.movable)):
         movable = lists.movable[user]
         left_out = 0.0
         if movable.end > movable.start:

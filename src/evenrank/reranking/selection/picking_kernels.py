@@ -8,7 +8,6 @@ from evenrank.arrays import Flags, Floats, Ints, Sparse
 from evenrank.compiled import Fields, Unboxed, kernel, subroutine
 from evenrank.reranking.inserts.valuation_kernels import with_options
 from evenrank.reranking.selection.bundles import (
-    CandidateLists,
     Caps,
     InsertOptions,
     LossBound,
@@ -27,9 +26,10 @@ from evenrank.reranking.selection.valuation_kernels import (
     Typical,
     ValuedCandidates,
     break_ties,
+    room_for,
     value_by_score,
 )
-from evenrank.tables.candidates.cleaning_kernels import MOVABLE, Lists
+from evenrank.tables.candidates.cleaning_kernels import Lists
 
 BY_MERIT, BY_SCORE, HOLDING_PLACES = range(3)
 """How picks are ordered: by value plus price; by score plus some price; and so, with none lower."""
@@ -74,20 +74,7 @@ def value(
     rules = pricing.value
     constants = rules.constants
     size = len(items)
-    users = len(profile_rows)
-    valued = ValuedCandidates(
-        lists=CandidateLists(
-            offsets=np.empty(users + 1, np.int64),
-            items=np.empty(size, np.uint32),
-            relevance=np.empty(size),
-            movable=np.empty(users, MOVABLE),
-        ),
-        sources=np.empty(size + 1, np.uint32),
-        values=np.empty(size),
-        by_score=np.empty(size),
-        by_history=np.empty(size),
-        weights=np.empty(users),
-    )
+    valued = room_for(size, np.empty(len(profile_rows)))
     value_by_score(cleaned, items, rules.typical, constants, rules.may_enter, k, valued)
     if tastes is not None:
         known = Tastes(*tastes)

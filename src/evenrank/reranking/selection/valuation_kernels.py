@@ -8,7 +8,7 @@ from evenrank.arrays import Flags, Floats, Ints
 from evenrank.compiled import inlined, subroutine
 from evenrank.reranking.selection.bundles import CandidateLists, entries, row_entries
 from evenrank.reranking.selection.constants import Constants
-from evenrank.tables.candidates.cleaning_kernels import Lists, flatness
+from evenrank.tables.candidates.cleaning_kernels import MOVABLE, Lists, flatness
 
 _MOST_ODDS_RATIO = 100.0
 NEWCOMER = -1.0
@@ -27,6 +27,24 @@ class ValuedCandidates(NamedTuple):
     by_history: Floats
     weights: Floats
     """Each list's cost weight: how much a unit of relevance matters to its user."""
+
+
+@inlined
+def room_for(size: int, weights: Floats) -> ValuedCandidates:
+    """Empty arrays for so many candidates, in lists that have these weights."""
+    return ValuedCandidates(
+        lists=CandidateLists(
+            offsets=np.zeros(len(weights) + 1, np.int64),
+            items=np.empty(size, np.uint32),
+            relevance=np.empty(size),
+            movable=np.empty(len(weights), MOVABLE),
+        ),
+        sources=np.empty(size + 1, np.uint32),
+        values=np.empty(size),
+        by_score=np.empty(size),
+        by_history=np.empty(size),
+        weights=weights,
+    )
 
 
 class Typical(NamedTuple):
@@ -73,7 +91,6 @@ def value_by_score(
     A retrained recommender bends its scores, so r/(r + odds ratio·(1 − r)) first bends them back.
     """
     kept: Any = np.uint64(0)
-    out.lists.offsets[0] = 0
     for user in range(len(lists.movable)):
         movable = lists.movable[user]
         pins = movable.start - lists.offsets[user]
